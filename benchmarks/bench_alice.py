@@ -27,7 +27,7 @@ def main():
     env = os.environ | {f"{pool}_NUM_THREADS": str(args.threads) for pool in pools}
     with tempfile.TemporaryDirectory() as temporary:
         data, output = Path(temporary) / "data", Path(temporary) / "results"
-        build = [sys.executable, "-m", "tests.alice.standin", data, "--noise", str(NOISE)]
+        build = [sys.executable, "-m", "tests.datasets.alice.standin", data, "--noise", str(NOISE)]
         build += ["--seconds", "2"] * args.quick
         subprocess.run(build, cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
         command = [sys.executable, "-m", "skstrf", "alice", "--subjects", "S01", "--no-download"]

@@ -15,7 +15,7 @@ import pandas as pd
 from _common import start
 
 from skstrf import fmri, rsa
-from skstrf._progress import progress_bar
+from skstrf._utils.progress import progress_bar
 from skstrf.datasets import fetch_ds002236
 from skstrf.studies.alignment._controls import build_controls
 from skstrf.studies.alignment._ds002236 import glm_options, stimulus_table
@@ -24,7 +24,7 @@ from skstrf.studies.alignment._inputs import read_patterns, read_stimuli, stimul
 from skstrf.studies.alignment._measure import ESTIMATORS, ceiling_row, measure_cells
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.alignment import stand_in
+from tests.datasets.ds002236 import standin
 
 N_SUBJECTS = {"AudRhyme": 26, "AudSem": 27}  # the study's largest cells
 SIGNALS = (0.06, 0.1)  # the responses' SD, as a fraction of the BOLD noise's SD
@@ -52,22 +52,22 @@ def load(task):
     if "SKSTRF_TEST_DATA" not in os.environ:
         return fetch_ds002236(1, task, images=False)
     with tempfile.TemporaryDirectory() as folder:
-        stand_in.unpack_metadata(os.environ["SKSTRF_TEST_DATA"], folder)
+        standin.unpack_metadata(os.environ["SKSTRF_TEST_DATA"], folder)
         return fetch_ds002236(1, task, images=False, data_home=folder, download=False)
 
 
 def noise_runs(rng, task, args):
-    lengths = [stand_in.n_scans(task, run) for run in (1, 2)]
+    lengths = [standin.n_scans(task, run) for run in (1, 2)]
     if not args.mixed_noise:
-        return [stand_in.ar1_noise(rng, (length, args.voxels)) for length in lengths]
+        return [standin.ar1_noise(rng, (length, args.voxels)) for length in lengths]
     coefficients = rng.uniform(0, 0.7, args.voxels)
-    return [np.column_stack([stand_in.ar1_noise(rng, n, c) for c in coefficients]) for n in lengths]
+    return [np.column_stack([standin.ar1_noise(rng, n, c) for c in coefficients]) for n in lengths]
 
 
 def add_late_response(runs, rng, data, args):
     pattern = rng.standard_normal(args.voxels)
     for run, (_, words) in zip(runs, data.events.query("is_word").groupby("run"), strict=True):
-        late = stand_in.regressors(words, len(run), -args.late_response / stand_in.T_R)
+        late = standin.regressors(words, len(run), -args.late_response / standin.T_R)
         run += np.outer(late.sum(axis=1), pattern)
 
 
@@ -85,7 +85,7 @@ def measure(group, estimator):
 def simulate(task, args):
     data, rng = load(task), np.random.default_rng(0)
     table = read_stimuli(stimulus_table("all", data).drop(columns=["stim1_file", "stim2_file"]))
-    features = stand_in.planted_features(data.stimuli)
+    features = standin.planted_features(data.stimuli)
     designs = {estimator: glm_options(data.events, estimator) for estimator in sorted(ESTIMATORS)}
     controls, rows = {}, []
     for _ in progress_bar(range(args.repeats), desc=task):

@@ -17,7 +17,7 @@ from _common import SFREQ, TMAX, TMIN, peak_megabytes, reference_workload, repor
 from skstrf import BoostingTRF
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.boosting.peer import eelbrain_boosting
+from tests.trf.boosting.peer import eelbrain_boosting
 
 SETTINGS = {"partitions": 5, "test": True, "basis": 0.05, "selective_stopping": 1}
 TARGETS = {"l2": {"floor": 300, "aim": 3000}, "l1": {"floor": 50, "aim": 300}}

@@ -35,7 +35,7 @@ from skstrf.studies.neuroprobe import run_study
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from tests.neuroprobe.standin import build_standin
+from tests.datasets.neuroprobe.standin import build_standin
 
 COMPARED = ["speech", "word_index"]
 

@@ -1,4 +1,5 @@
 from . import datasets as datasets
+from . import exceptions as exceptions
 from . import features as features
 from . import fmri as fmri
 from . import metrics as metrics
@@ -8,13 +9,13 @@ from . import rsa as rsa
 from . import stats as stats
 from . import studies as studies
 from . import viz as viz
-from ._as_trials import as_trials as as_trials
-from ._banded import BandedRidgeTRFCV as BandedRidgeTRFCV
-from ._boosting import BoostingTRF as BoostingTRF
-from ._io import load_trf as load_trf
-from ._io import save_trf as save_trf
-from ._population import PopulationTRF as PopulationTRF
-from ._ridge import RidgeTRF as RidgeTRF
-from ._ridge import RidgeTRFCV as RidgeTRFCV
+from ._inputs import as_trials as as_trials
+from ._trf import BandedRidgeTRFCV as BandedRidgeTRFCV
+from ._trf import BoostingTRF as BoostingTRF
+from ._trf import PopulationTRF as PopulationTRF
+from ._trf import RidgeTRF as RidgeTRF
+from ._trf import RidgeTRFCV as RidgeTRFCV
+from ._trf import load_trf as load_trf
+from ._trf import save_trf as save_trf
 
 __version__: str

@@ -6,7 +6,9 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
-PAGES = sorted((Path(__file__).parents[1] / "doc").glob("*.rst"))
+MANUAL = Path(__file__).parents[1] / "doc"
+PARTS = ("tutorials", "topics", "reference")
+PAGES = sorted(page for part in PARTS for page in (MANUAL / part).glob("*.rst"))
 
 
 @pytest.mark.parametrize(

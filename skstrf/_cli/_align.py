@@ -63,10 +63,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Run the study, and print the gate's verdict and the main tables."""
-    from .._optional import import_optional
+    from .._utils import import_optional
     from ..studies import alignment
-    from ..studies.alignment._inputs import read_models
-    from ..studies.alignment._run import check_settings
+    from ..studies.alignment import check_settings, read_models
 
     preparation = {name: getattr(args, name) for name in _DS002236_OPTIONS if name in args}
     if (args.patterns is None) != (args.stimuli is None):

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
-from .._atomic import atomic_path
-from .._ridge import RidgeTRFCV
+from .._trf import RidgeTRFCV
+from .._utils import atomic_path
 from ..datasets import load_flicker_eeg
 from ..metrics import corrcoef
 from ..viz import plot_kernel

@@ -41,22 +41,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     """Download what is missing, and print the folder that holds the data."""
     if args.dataset == "alice":
-        from ..datasets._alice_files import fetch_alice_files
+        from ..datasets import fetch_alice_files
 
         folder = fetch_alice_files(args.subjects, data_home=args.data_home).folder
     elif args.dataset == "mtrf-speech":
-        from ..datasets._mtrf_speech import fetch_mtrf_speech_file
+        from ..datasets import fetch_mtrf_speech_file
 
         folder = fetch_mtrf_speech_file(data_home=args.data_home).parent
     elif args.dataset == "neuroprobe":
-        from ..datasets._neuroprobe import prefetch_neuroprobe
+        from ..datasets import prefetch_neuroprobe
 
         folder = prefetch_neuroprobe(
             tier=args.tier, subjects=args.subjects, data_home=args.data_home
         )
     else:
-        from ..datasets import fetch_ds002236
-        from ..datasets._download import data_folder
+        from ..datasets import data_folder, fetch_ds002236
 
         fetch_ds002236(
             args.subjects,

@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from .. import _neuroprobe_protocol as protocol
+from .._inputs import neuroprobe_protocol as protocol
 
 _DETAILS = {
     "model_name": "the model's name",
@@ -150,7 +150,7 @@ def _grid(text: str) -> dict[str, list[Any]]:
 
 def _check_submission(args: argparse.Namespace) -> dict[str, Any] | None:
     """Refuse before the run what the leaderboard writer would refuse after it."""
-    from ..studies.neuroprobe._leaderboard import check_submitter
+    from ..studies.neuroprobe import check_submitter
 
     details = {name: getattr(args, name) for name in _DETAILS}
     if not args.leaderboard:

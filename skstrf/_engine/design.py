@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import fft
 
-from .._lags import LagWindows
+from .windows import LagWindows
 
 
 class Design:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from .._agreement import Agreement
+from .agreement_sums import Agreement
 from .problem import FLAT, Penalty, Problem, Solution
 from .solvers import RidgeSolver, is_safe
 

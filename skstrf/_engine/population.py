@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from .._agreement import Agreement
+from .agreement_sums import Agreement
 from .problem import Fit, Judge, Penalty, Problem, Solution
 from .ridge import blank_models, blank_scores
 

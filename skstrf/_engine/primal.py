@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg.blas import dger, dtrmm
 
-from .._agreement import Agreement
+from .agreement_sums import Agreement
 from .convolution import Convolver
 from .moments import CANCELLED, FeatureMoments, ResponseMoments
 from .problem import FLAT, Penalty, Problem, Solution

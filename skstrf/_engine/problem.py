@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from .._agreement import Agreement
+from .agreement_sums import Agreement
 from .design import Design
 from .signal import LaggedSignal, column_means, typical_values
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .._memory import require_memory
+from .._utils import require_memory
 from .design import Design
 from .dual import DualProblem
 from .primal import PrimalProblem

@@ -1,5 +1,21 @@
 """Shipped, simulated and downloadable data sets."""
 
-import lazy_loader
+from .._utils import attach
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_INTERNAL = [
+    "AGE_BINS",
+    "AliceFiles",
+    "NeuroprobeFiles",
+    "AliceRecording",
+    "Subjects",
+    "check_preprocessing",
+    "check_segments",
+    "data_folder",
+    "fetch_alice_files",
+    "fetch_mtrf_speech_file",
+    "prefetch_neuroprobe",
+    "read_stimuli",
+    "select_runs",
+]
+
+__getattr__, __dir__, __all__ = attach(__name__, __file__, _INTERNAL)

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
-from .._checks import check_choice
-from .._frames import n_frames
-from .._progress import progress_bar
-from .._tables import read_table
+from .._engine import n_frames
+from .._inputs import read_table
+from .._utils import check_choice, progress_bar
+from ..exceptions import DataWarning
 from ._alice_files import SEGMENTS, AliceFiles, Subjects, fetch_alice_files
-from ._alice_recording import CHANNELS, Recording
+from ._alice_recording import CHANNELS, AliceRecording
 
 _EEG_SFREQ = 500
 _NUMERIC_COLUMNS = (
@@ -130,7 +130,7 @@ def fetch_alice(
     check_choice(treat_subjects_as, "treat_subjects_as", ("neurons", "repeats"))
     wanted = check_segments(segments)
     files = fetch_alice_files(subjects, data_home=data_home, download=download, progress=progress)
-    recordings = [Recording(subject, path) for subject, path in files.eeg.items()]
+    recordings = [AliceRecording(subject, path) for subject, path in files.eeg.items()]
     numbers = [n for n in wanted if any(n in recording.onsets for recording in recordings)]
     if not numbers:
         raise ValueError(f"None of the subjects {list(files.eeg)} has any of segments {wanted}.")
@@ -268,7 +268,7 @@ def _read_audio(path: Path) -> tuple[int, np.ndarray]:
     return rate, np.array(mapped)
 
 
-def _warn_of_overlap(recording: Recording, records: dict[int, dict[str, Any]]) -> None:
+def _warn_of_overlap(recording: AliceRecording, records: dict[int, dict[str, Any]]) -> None:
     for number, record in records.items():
         gap = recording.onsets.get(number + 1, np.inf) - recording.onsets.get(number, -np.inf)
         if gap < record["duration"] - 0.1:
@@ -276,17 +276,18 @@ def _warn_of_overlap(recording: Recording, records: dict[int, dict[str, Any]]) -
                 f"In {recording.path}, segment {number + 1} starts {gap:.2f} s after segment "
                 f"{number}, whose audio lasts {record['duration']:.2f} s. If a stretch was cut out "
                 "of the recording, EEG and audio no longer line up.",
+                DataWarning,
                 stacklevel=3,
             )
 
 
-def _channel_table(subject: str, recording: Recording) -> pd.DataFrame:
+def _channel_table(subject: str, recording: AliceRecording) -> pd.DataFrame:
     x, y, z = np.array([channel["loc"][:3] for channel in recording.info["chs"]]).T
     bad = np.isin(CHANNELS, recording.info["bads"])
     return pd.DataFrame({"subject": subject, "name": CHANNELS, "x": x, "y": y, "z": z, "bad": bad})
 
 
-def _make_info(recordings: list[Recording], sfreq: float, bad_channels: str) -> Any:
+def _make_info(recordings: list[AliceRecording], sfreq: float, bad_channels: str) -> Any:
     import mne
 
     info = mne.create_info(CHANNELS, sfreq, "eeg")

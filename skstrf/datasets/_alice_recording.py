@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ..exceptions import DataWarning
 from ._alice_files import SEGMENTS
 
 CHANNELS = [str(number) for number in range(1, 62)]
 
 
-class Recording:
+class AliceRecording:
     """The header of one ``.fif`` file. The samples are read by `segments`.
 
     Attributes
@@ -44,6 +45,7 @@ class Recording:
             warnings.warn(
                 f"{path} lists channels '5' and '9' as bad, where the recording lab's notes have "
                 "'59'. All three are treated as bad.",
+                DataWarning,
                 stacklevel=2,
             )
             self.info["bads"] = ["5", "9", "59"]

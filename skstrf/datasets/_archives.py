@@ -5,8 +5,7 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from .._atomic import atomic_path
-from .._progress import progress_bar
+from .._utils import atomic_path, progress_bar
 from ._transfer import leaves_folder, require_space
 
 DEFAULT_MAX_BYTES = 64 * 2**30

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .._progress import progress_bar
+from .._utils import progress_bar
 from ._archives import DEFAULT_MAX_BYTES, unzip
 from ._transfer import DownloadError, RemoteFile, find_fault, require_space, transfer
 

@@ -6,10 +6,9 @@ import numpy as np
 from scipy.signal import lfilter
 from sklearn.utils import Bunch
 
-from .._checks import as_random_state, check_count, check_positive
-from .._engine.convolution import convolve
-from .._lags import lag_windows
-from .._trials import object_array
+from .._engine import convolve
+from .._inputs import lag_windows, object_array
+from .._utils import as_random_state, check_count, check_positive
 
 
 def _coloured(rng: np.random.RandomState, shape: tuple[int, ...], memory: float) -> np.ndarray:

@@ -10,7 +10,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any, BinaryIO
 
 from .. import __version__
-from .._progress import progress_bar
+from .._utils import progress_bar
 
 # Some hosts answer 403 to the default User-Agent of Python's HTTP libraries.
 USER_AGENT = f"skstrf/{__version__}"

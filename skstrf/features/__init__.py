@@ -1,5 +1,7 @@
 """Transformers for trials, epochs and text."""
 
-import lazy_loader
+from .._utils import attach
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_INTERNAL = ["DEFAULT_ADAPTATION", "EpochTransformer", "default_time_constants"]
+
+__getattr__, __dir__, __all__ = attach(__name__, __file__, _INTERNAL)

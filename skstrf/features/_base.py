@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import check_choice
-from .._trials import Layout, Trials, check_features, pack, read_features, remember_features
+from .._inputs import Layout, Trials, check_features, pack, read_features, remember_features
+from .._utils import check_choice
 
 
 class TrialTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]

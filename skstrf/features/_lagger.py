@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from .._checks import check_choice
-from .._engine.signal import column_means
-from .._lags import Seconds, lag_windows
-from .._memory import require_memory
+from .._engine import column_means
+from .._inputs import Seconds, lag_windows
+from .._utils import check_choice, require_memory
 from ._base import TrialTransformer
 
 

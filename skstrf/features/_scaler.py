@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import check_flag
-from .._engine.signal import column_statistics
+from .._engine import column_statistics
+from .._utils import check_flag
 from ._base import TrialTransformer
 
 

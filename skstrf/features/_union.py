@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.utils import Bunch, Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._trials import (
+from .._inputs import (
     LENGTH_TOLERANCE,
     check_features,
     forget_features,

@@ -1,8 +1,7 @@
 """From BOLD images to one activity pattern per stimulus."""
 
-from ._estimate import design_covariance, estimate_patterns
-from ._fmriprep import load_fmriprep
-from ._patterns import Patterns
-from ._realign import realign
+from .._utils import attach
 
-__all__ = ["Patterns", "design_covariance", "estimate_patterns", "load_fmriprep", "realign"]
+_INTERNAL = ["effective_voxels", "framewise_displacement", "warn_if_alike"]
+
+__getattr__, __dir__, __all__ = attach(__name__, __file__, _INTERNAL)

@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import linalg
 
-from .._tables import read_table
-from ._glm import Design, make_design
+from .._inputs import read_table
+from ._glm import RunDesign, make_design
 from ._images import as_runs, masked_series
 from ._labels import warn_if_alike
 from ._patterns import Patterns
@@ -259,7 +259,7 @@ def _run_design(
     slice_time_ref: float,
     high_pass: float,
     flexible_hrf: bool,
-) -> tuple[list[str], Design]:
+) -> tuple[list[str], RunDesign]:
     """Give a run's sorted stimuli and its design, in which they come first."""
     last_scan = (n_scans - 1 + slice_time_ref) * t_r
     # nilearn ignores what happened more than 24 s before the first scan.

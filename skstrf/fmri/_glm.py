@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import linalg
 
-from .._optional import import_optional
+from .._utils import import_optional
 
 Array = NDArray[np.float64]
 
@@ -33,7 +33,7 @@ class RunFit(NamedTuple):
     n_effective_voxels: float
 
 
-class Design:
+class RunDesign:
     """A design matrix whose first ``n_items`` columns are wanted, with its factorisations."""
 
     def __init__(self, matrix: Array, n_items: int) -> None:
@@ -53,7 +53,7 @@ class Design:
         self._residual_basis = left[:, n_columns:]
         self._ar1_operators: dict[float, Array] = {}
 
-    def with_confounds(self, confounds: Array) -> "Design":
+    def with_confounds(self, confounds: Array) -> "RunDesign":
         """Add nuisance columns. Constant and repeated ones cost nothing."""
         varying = confounds[:, np.ptp(confounds, axis=0) > 0]
         if varying.size == 0:
@@ -61,7 +61,7 @@ class Design:
         varying = (varying - varying.mean(axis=0)) / varying.std(axis=0)
         nuisance = np.column_stack([self.matrix[:, self.n_items :], varying])
         basis = linalg.orth(nuisance / np.linalg.norm(nuisance, axis=0), rcond=1e-6)
-        return Design(np.column_stack([self.matrix[:, : self.n_items], basis]), self.n_items)
+        return RunDesign(np.column_stack([self.matrix[:, : self.n_items], basis]), self.n_items)
 
     def fit(self, series: Array, noise_model: str) -> RunFit:
         """Estimate the items' responses in ``series``, of shape (n_scans, n_voxels)."""
@@ -207,7 +207,7 @@ def make_design(
     slice_time_ref: float,
     high_pass: float,
     flexible_hrf: bool,
-) -> Design:
+) -> RunDesign:
     """Build nilearn's design (SPM response, cosine drift) for (onset, duration, column) events.
 
     Subjects who share their timing share the result, and with it the factorisations.
@@ -224,7 +224,7 @@ def make_design(
     drift = first_level.make_first_level_design_matrix(
         frame_times, drift_model="cosine" if high_pass else None, high_pass=high_pass
     )
-    design = Design(np.column_stack([*columns, drift.to_numpy()]), n_items)
+    design = RunDesign(np.column_stack([*columns, drift.to_numpy()]), n_items)
     if not flexible_hrf:
         return design
     kinds = table.groupby(table["column"].clip(lower=n_items - 1))

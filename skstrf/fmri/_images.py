@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._optional import import_optional
+from .._utils import import_optional
 
 
 def as_runs(value: Any) -> list[Any]:

@@ -5,6 +5,8 @@ import warnings
 
 import pandas as pd
 
+from ..exceptions import DataWarning
+
 
 def warn_if_alike(labels: pd.Series, origin: str) -> None:
     """Warn of two labels that differ only in case, character width or a final full stop."""
@@ -15,6 +17,7 @@ def warn_if_alike(labels: pd.Series, origin: str) -> None:
             warnings.warn(
                 f"{origin}: {seen[key]!r} and {label!r} count as two values of {labels.name!r}. "
                 "If they are one, spell them alike.",
+                DataWarning,
                 stacklevel=2,
             )
             return

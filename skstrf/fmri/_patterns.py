@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import linalg
 
-from .._atomic import atomic_path
-from .._optional import import_optional
+from .._utils import atomic_path, import_optional
 
 _FORMAT_VERSION = 1
 

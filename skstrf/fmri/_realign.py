@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from sklearn.utils import Bunch
 
-from .._optional import import_optional
-from .._progress import progress_bar
+from .._utils import import_optional, progress_bar
 from ._images import as_runs, load_image
 
 MOTION_COLUMNS = ["trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z"]

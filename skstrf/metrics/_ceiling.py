@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import as_random_state, check_choice
-from .._engine.signal import column_means
-from .._trials import Trials, mean_over_repeats, read_responses, split_trials
+from .._engine import agreement, column_means
+from .._inputs import Trials, mean_over_repeats, read_responses, split_trials
+from .._utils import as_random_state, check_choice
 from ._inputs import read_pair
-from ._scores import agreement
 
 _MAX_SPLITS = 126
 

@@ -1,14 +1,12 @@
 """Pair measured and predicted responses, and average scores over channels."""
 
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from .._trials import Trials, match_lengths, read_responses, split_trials
-
-_CHUNK_VALUES = 2**18
+from .._inputs import Trials, match_lengths, read_responses, split_trials
+from ..exceptions import DataWarning
 
 
 def read_pair(y_true: Any, y_pred: Any, *, keep_repeats: bool = False) -> tuple[Trials, Trials]:
@@ -27,6 +25,7 @@ def read_pair(y_true: Any, y_pred: Any, *, keep_repeats: bool = False) -> tuple[
         warnings.warn(
             f"y_true has shape {measured.arrays[0].shape} and is read as (n_times, n_channels). "
             "If its rows are trials, pass list(y_true) and list(y_pred).",
+            DataWarning,
             stacklevel=3,
         )
     if measured.n_columns != predicted.n_columns:
@@ -44,22 +43,3 @@ def read_pair(y_true: Any, y_pred: Any, *, keep_repeats: bool = False) -> tuple[
     if not np.array_equal(measured.lengths, predicted.lengths):
         return match_lengths(measured, predicted, names=("y_true", "y_pred"))
     return measured, predicted
-
-
-def paired_chunks(
-    true: list[np.ndarray], pred: list[np.ndarray]
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Yield float64 copies of a few rows, 0 wherever either is NaN, and the mask of the rest."""
-    step = max(1, _CHUNK_VALUES // true[0].shape[1])
-    for y, p in zip(true, pred, strict=True):
-        for start in range(0, len(y), step):
-            a, b = (array[start : start + step].astype(np.float64) for array in (y, p))
-            missing = np.isnan(a) | np.isnan(b)
-            a[missing] = b[missing] = 0
-            yield a, b, ~missing
-
-
-def mean_of_scored(scores: np.ndarray, axis: int | None = None) -> Any:
-    """Average the scores that are not NaN; the mean of none is NaN."""
-    with np.errstate(invalid="ignore"):
-        return np.nansum(scores, axis=axis) / np.sum(~np.isnan(scores), axis=axis)

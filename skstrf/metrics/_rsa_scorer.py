@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import check_choice
-from ..rsa._compare import compare_rdms
-from ..rsa._distances import UNLABELLED_METRICS, compute_rdm
-from ..rsa._similarity import check_method
-from ..rsa._validation import as_floats
+from .._inputs import as_floats
+from .._utils import check_choice
+from ..rsa import UNLABELLED_METRICS, check_method, compare_rdms, compute_rdm
 
 
 def make_rsa_scorer(

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import check_choice
-from .._trials import read_responses, split_trials
+from .._inputs import read_responses, split_trials
+from .._utils import check_choice, mean_of_scored
 from ._ceiling import normalized_corrcoef
-from ._inputs import mean_of_scored
 from ._scores import corrcoef, fve, proportion_explained
 
 _METRICS: dict[str, Callable[..., np.ndarray]] = {

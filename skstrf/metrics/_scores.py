@@ -4,43 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._agreement import Agreement
-from .._checks import check_choice
-from ._inputs import paired_chunks, read_pair
-
-# Variation this small beside the mean is rounding error, whatever the unit.
-_FLAT = 16 * np.finfo(np.float64).eps
-
-
-def _means(true: list[np.ndarray], pred: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Count each channel's paired samples, and return the means of both, of shape (2, n)."""
-    sums = sum(
-        np.array([part.sum(axis=0) for part in chunk]) for chunk in paired_chunks(true, pred)
-    )
-    assert isinstance(sums, np.ndarray)
-    if not sums[2].any():
-        raise ValueError(
-            "Nothing was measured: every sample is NaN in the response or in its prediction."
-        )
-    return sums[2], sums[:2] / np.maximum(sums[2], 1)
-
-
-def agreement(true: list[np.ndarray], pred: list[np.ndarray]) -> Agreement:
-    """Pool trials of shape (n_times, n_channels), skipping NaN."""
-    count, means = _means(true, pred)
-    residues, products = np.zeros_like(means), np.zeros((2, *means.shape))
-    for y, p, measured in paired_chunks(true, pred):
-        centred = (np.stack([y, p]) - means[:, None]) * measured
-        residues += centred.sum(axis=1)
-        products += np.einsum("atc,btc->abc", centred, centred)
-    # The first pass's means carry rounding error, which would make a flat channel vary.
-    residues /= np.maximum(count, 1)
-    squares = products[[0, 1], [0, 1]]
-    varying = squares - count * residues**2
-    varying[varying <= np.maximum(count * (_FLAT * means) ** 2, 1e-9 * squares)] = 0
-    product = (products[0, 1] - count * residues[0] * residues[1]) * varying.all(axis=0)
-    bias = means[1] - means[0] + residues[1] - residues[0]
-    return Agreement(count, varying[0], varying[1], product, bias)
+from .._engine import agreement, paired_chunks, paired_means
+from .._utils import check_choice
+from ._inputs import read_pair
 
 
 def corrcoef(y_true: Any, y_pred: Any) -> np.ndarray:
@@ -109,7 +75,7 @@ def proportion_explained(y_true: Any, y_pred: Any, *, error: str = "l2") -> np.n
     scores = agreement(true.arrays, pred.arrays).score("fve")
     if error == "l2":
         return scores
-    mean = _means(true.arrays, pred.arrays)[1][0]
+    mean = paired_means(true.arrays, pred.arrays)[1][0]
     residual, total = np.zeros((2, true.n_columns))
     for y, p, measured in paired_chunks(true.arrays, pred.arrays):
         residual += np.abs(y - p).sum(axis=0)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
-from .._checks import check_count
+from .._inputs import contiguous_blocks
+from .._utils import check_count
 
 
 class ContiguousBlockSplit(BaseCrossValidator):
@@ -40,22 +41,8 @@ class ContiguousBlockSplit(BaseCrossValidator):
         self, X: Any, y: Any = None, groups: Any = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the training and test indices of each fold. ``y`` and ``groups`` are ignored."""
-        samples = np.arange(X.shape[0] if hasattr(X, "shape") else len(X))
-        if len(samples) < self.n_splits:
-            raise ValueError(
-                f"Cannot cut {len(samples)} sample(s) into {self.n_splits} blocks. Use fewer "
-                "splits, or cut long trials with as_trials(..., n_blocks=)."
-            )
-        folds = [
-            (samples[(samples < test[0] - self.gap) | (samples > test[-1] + self.gap)], test)
-            for test in np.array_split(samples, self.n_splits)
-        ]
-        if not all(train.size for train, _ in folds):
-            raise ValueError(
-                f"gap={self.gap} leaves a fold none of the {len(samples)} samples to train on. "
-                "With trial input, gap counts whole trials."
-            )
-        yield from folds
+        n_samples = X.shape[0] if hasattr(X, "shape") else len(X)
+        yield from contiguous_blocks(n_samples, self.n_splits, self.gap)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """Return the number of folds."""

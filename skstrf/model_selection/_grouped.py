@@ -7,41 +7,7 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length
 
-HOW_TO_PASS_GROUPS = (
-    "Pass them as fit(X, y, groups=groups). For an estimator's inner cv under cross_val_score, "
-    'call cross_val_score(model, X, y, groups=groups, params={"groups": groups}), writing the key '
-    'as "<step name>__groups" in a Pipeline. With metadata routing on, pass only '
-    'params={"groups": groups}.'
-)
-
-
-def _as_table(groups: Any) -> np.ndarray:
-    """Read labels as (n_samples, 1 or 2), keeping the type of each."""
-    import pandas as pd
-
-    if isinstance(groups, pd.DataFrame) and {"subject", "session"} <= set(groups.columns):
-        groups = groups[["subject", "session"]]
-    table = np.asarray(groups, dtype=None if isinstance(groups, np.ndarray) else object)
-    if table.ndim == 1:
-        table = table[:, None]
-    if table.ndim != 2 or table.shape[1] not in (1, 2):
-        raise ValueError(
-            f"groups has shape {table.shape}. Give one label for each sample, or two columns "
-            "(subject, session)."
-        )
-    if (missing := pd.isna(table).any(axis=1)).any():
-        raise ValueError(f"groups has no label for sample {missing.argmax()}. Label every sample.")
-    return table
-
-
-def encode_groups(groups: Any) -> np.ndarray:
-    """Replace labels by their sorted rank; a second column ranks (subject, session) pairs."""
-    import pandas as pd
-
-    codes = np.column_stack([pd.factorize(labels, sort=True)[0] for labels in _as_table(groups).T])
-    if codes.shape[1] == 2:
-        codes[:, 1] = np.unique(codes, axis=0, return_inverse=True)[1].ravel()
-    return codes
+from .._inputs import HOW_TO_PASS_GROUPS, encode_groups, group_table
 
 
 class _GroupSplit(BaseCrossValidator):
@@ -96,7 +62,7 @@ class CrossSessionSplit(_GroupSplit):
             test = sessions == session
             train = (subjects == subjects[test.argmax()]) & ~test
             if not train.any():
-                label = _as_table(groups)[test.argmax()].tolist()[0]
+                label = group_table(groups)[test.argmax()].tolist()[0]
                 who = f"Subject {label!r}" if codes.shape[1] == 2 else "groups"
                 raise ValueError(
                     f"{who} has only one session, so there is no other to train on. Leave such "
@@ -137,7 +103,7 @@ class CrossSubjectSplit(_GroupSplit):
         if self.anchor is None:
             return [(~test, test) for test in tests]
         anchor = list(self.anchor) if isinstance(self.anchor, tuple | list) else [self.anchor]
-        labels = _as_table(groups)[:, : len(anchor)].tolist()
+        labels = group_table(groups)[:, : len(anchor)].tolist()
         train = np.array([label == anchor for label in labels])
         if not train.any():
             known = list(dict.fromkeys(x[0] if len(x) == 1 else tuple(x) for x in labels))

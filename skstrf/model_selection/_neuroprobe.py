@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
-from .._checks import check_choice
-from .._neuroprobe_protocol import WINDOW_SAMPLES, check_regime, true_sfreq
+from .._inputs import neuroprobe_protocol as protocol
+from .._utils import check_choice
 
 Parts = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -63,7 +63,7 @@ class NeuroprobeSplit(BaseCrossValidator):
         gap: float = 10.0,
     ) -> None:
         check_choice(part, "part", ("test", "val"))
-        if check_regime(regime) != "within-session" and strict:
+        if protocol.check_regime(regime) != "within-session" and strict:
             raise ValueError(
                 f"strict=True is for the within-session regime. In {regime}, training and test "
                 "windows already come from different recordings."
@@ -88,7 +88,7 @@ class NeuroprobeSplit(BaseCrossValidator):
         n_splits : int
             The number of folds.
         """
-        return 2 if check_regime(self.regime) == "within-session" else 1
+        return 2 if protocol.check_regime(self.regime) == "within-session" else 1
 
     def split(
         self, X: Any, y: Any = None, groups: Any = None
@@ -128,7 +128,7 @@ class NeuroprobeSplit(BaseCrossValidator):
             Row numbers.
         """
         table = _check_groups(X, groups)
-        regime, found = check_regime(self.regime), _regime_of(table)
+        regime, found = protocol.check_regime(self.regime), _regime_of(table)
         if regime != found:
             raise ValueError(
                 f"The splitter is {regime}, but these windows were fetched for the {found} "
@@ -139,8 +139,8 @@ class NeuroprobeSplit(BaseCrossValidator):
             role = table["role"].to_numpy()[order]
             folds = [(order[role == "train"], order[role == "val"], order[role == "test"])]
         elif self.strict:
-            gap = self.gap * true_sfreq(table["subject"].iloc[0])
-            folds = _strict_folds(table["start"].to_numpy(), WINDOW_SAMPLES + gap)
+            gap = self.gap * protocol.true_sfreq(table["subject"].iloc[0])
+            folds = _strict_folds(table["start"].to_numpy(), protocol.WINDOW_SAMPLES + gap)
         else:
             if not np.array_equal(np.sort(table["position"]), np.arange(len(table))):
                 raise ValueError(

@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._engine.signal import column_statistics
+from .._engine import column_statistics
+from ..exceptions import FitWarning
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ def split_samples(
         warnings.warn(
             f"validation={validation!r} leaves nothing to score or nothing to train on, so all "
             "samples train for max_epochs, without early stopping.",
+            FitWarning,
             stacklevel=3,
         )
         return usable, None
@@ -92,6 +94,7 @@ def split_samples(
         warnings.warn(
             f"The output(s) {np.flatnonzero(untrained).tolist()} were measured only in the "
             "samples held out for early stopping, and take no part in training. Change validation.",
+            FitWarning,
             stacklevel=3,
         )
     return training, held_out

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._jit import compiled
+from .._utils import compiled
 
 _ONE, _TWO = np.float32(1), np.float32(2)
 

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..features._adaptation import DEFAULT_ADAPTATION
+from ..features import DEFAULT_ADAPTATION
 from ._architecture import Architecture, local_patches
 from ._gru import run_gru
 

@@ -9,15 +9,19 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import TrialRegressor
-from .._checks import as_random_state, check_choice, check_count, check_flag, check_positive
-from .._engine.signal import LaggedSignal
-from .._lags import lag_windows
-from .._optional import import_optional
-from .._output_labels import read_output_labels
-from ..features._adaptation import default_time_constants
-from ..metrics._inputs import mean_of_scored
-from ..metrics._scores import agreement
+from .._engine import LaggedSignal, agreement
+from .._inputs import lag_windows, read_output_labels
+from .._trf import TrialRegressor
+from .._utils import (
+    as_random_state,
+    check_choice,
+    check_count,
+    check_flag,
+    check_positive,
+    import_optional,
+    mean_of_scored,
+)
+from ..features import default_time_constants
 from ._architecture import Architecture, Schedule
 from ._data import Scaling, network_input, split_samples
 

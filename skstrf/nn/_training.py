@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from .._progress import progress_bar
+from .._utils import progress_bar
 from ._architecture import Schedule
 from ._network import Network, RecurrentCore
 from ._windows import draw_windows, span_windows

@@ -6,6 +6,8 @@ symmetric with a zero diagonal: then it is one square RDM. A 3-D array is a stac
 NaN marks a pair that was not measured.
 """
 
-import lazy_loader
+from .._utils import attach
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_INTERNAL = ["UNLABELLED_METRICS", "check_method"]
+
+__getattr__, __dir__, __all__ = attach(__name__, __file__, _INTERNAL)

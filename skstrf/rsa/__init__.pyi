@@ -2,6 +2,7 @@ from ._bootstrap import BootstrapResult as BootstrapResult
 from ._bootstrap import bootstrap_test as bootstrap_test
 from ._ceiling import noise_ceiling as noise_ceiling
 from ._compare import compare_rdms as compare_rdms
+from ._distances import UNLABELLED_METRICS as UNLABELLED_METRICS
 from ._distances import compute_rdm as compute_rdm
 from ._geometry import effective_rank as effective_rank
 from ._geometry import linear_cka as linear_cka
@@ -16,5 +17,6 @@ from ._reweighting import FeatureReweighter as FeatureReweighter
 from ._scaler import RunScaler as RunScaler
 from ._searchlight import searchlight as searchlight
 from ._searchlight import searchlight_rdms as searchlight_rdms
+from ._similarity import check_method as check_method
 from ._ttest import TTestResult as TTestResult
 from ._ttest import subject_ttest as subject_ttest

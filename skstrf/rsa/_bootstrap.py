@@ -9,10 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from scipy.spatial.distance import squareform
 
-from .._checks import RandomState, as_generator, check_choice, check_count
-from .._progress import progress_bar
-from . import _similarity
-from ._validation import (
+from .._inputs import (
     as_covariates,
     as_floats,
     as_stack,
@@ -22,6 +19,8 @@ from ._validation import (
     encode_labels,
     measured_pairs,
 )
+from .._utils import RandomState, as_generator, check_choice, check_count, progress_bar
+from . import _similarity
 
 
 @dataclass(frozen=True, eq=False, repr=False)

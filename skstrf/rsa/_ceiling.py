@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import check_choice
+from .._inputs import as_covariates, as_stack, check_enough_pairs, measured_pairs
+from .._utils import check_choice
 from . import _similarity
-from ._validation import as_covariates, as_stack, check_enough_pairs, measured_pairs
 
 
 def noise_ceiling(

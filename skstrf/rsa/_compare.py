@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._inputs import as_covariates, as_stack, check_enough_pairs, drop_single, measured_pairs
 from ._similarity import check_method, similarity
-from ._validation import as_covariates, as_stack, check_enough_pairs, drop_single, measured_pairs
 
 
 def compare_rdms(

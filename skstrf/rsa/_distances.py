@@ -9,10 +9,10 @@ from scipy import sparse
 from scipy.linalg.blas import dtrmm
 from scipy.spatial.distance import pdist, squareform
 
-from .._checks import check_choice
+from .._inputs import as_floats, as_patterns, encode_labels
+from .._utils import check_choice
 from ._noise import NoisePrecision, whitened_parts
 from ._similarity import centre, row_norms
-from ._validation import as_floats, as_patterns, encode_labels
 
 UNLABELLED_METRICS = ("correlation", "cosine", "sqeuclidean")  # need nothing but the patterns
 WEIGHTED = ("mahalanobis", "crossnobis")
@@ -82,13 +82,13 @@ def compute_rdm(
     data = as_patterns(patterns)
     if precision is not None and metric not in WEIGHTED:
         raise ValueError(f"metric={metric!r} uses no precision. Use 'mahalanobis' or 'crossnobis'.")
-    design = Design.from_labels(len(data), metric, labels, folds)
+    design = ConditionDesign.from_labels(len(data), metric, labels, folds)
     weights = _check_precision(precision, data.shape[1])
     return design.distances(design.average(centre(data) if remove_mean else data), weights)
 
 
 @dataclass(frozen=True)
-class Design:
+class ConditionDesign:
     """Which item, and for crossnobis which fold, each row of the patterns belongs to."""
 
     metric: str
@@ -99,7 +99,7 @@ class Design:
     @classmethod
     def from_labels(
         cls, n_rows: int, metric: str, labels: ArrayLike | None, folds: ArrayLike | None
-    ) -> "Design":
+    ) -> "ConditionDesign":
         """Check the labels and folds against the metric."""
         if folds is not None and metric != "crossnobis":
             raise ValueError(f"metric={metric!r} uses no folds. Use 'crossnobis', or drop them.")

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import squareform
 
+from .._inputs import as_patterns, as_stack, drop_single
 from ._similarity import centre
-from ._validation import as_patterns, as_stack, drop_single
 
 
 def effective_rank(rdms: ArrayLike, *, threshold: float = 0.9) -> Any:

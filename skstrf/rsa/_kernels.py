@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._jit import compiled
+from .._utils import compiled
 
 
 @compiled()

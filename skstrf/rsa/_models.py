@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ._validation import as_floats
+from .._inputs import as_floats
 
 
 def _pairs(values: np.ndarray, name: str) -> tuple[np.ndarray, ...]:

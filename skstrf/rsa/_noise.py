@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
 
-from .._checks import check_choice
-from ._validation import as_patterns, encode_labels
+from .._inputs import as_patterns, encode_labels
+from .._utils import check_choice
 
 NOISE_METHODS = ("shrinkage_diag", "shrinkage_eye", "diag", "full")
 

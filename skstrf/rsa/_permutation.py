@@ -8,10 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import squareform
 
-from .._checks import RandomState, as_generator, check_choice, check_count
-from .._progress import progress_bar
-from ._similarity import COSINE, KENDALL, check_method, embed, similarity
-from ._validation import (
+from .._inputs import (
     as_covariates,
     as_stack,
     check_enough_pairs,
@@ -20,6 +17,8 @@ from ._validation import (
     encode_labels,
     measured_pairs,
 )
+from .._utils import RandomState, as_generator, check_choice, check_count, progress_bar
+from ._similarity import COSINE, KENDALL, check_method, embed, similarity
 
 _BATCH_CELLS = 2**16  # permutations x pairs held at once; small enough to stay in cache
 

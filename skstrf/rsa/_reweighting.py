@@ -12,11 +12,11 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._checks import check_choice
+from .._inputs import as_floats, as_stack, encode_labels
+from .._utils import check_choice
 from ._compare import compare_rdms
 from ._distances import UNLABELLED_METRICS, compute_rdm
 from ._similarity import centre, check_method
-from ._validation import as_floats, as_stack, encode_labels
 
 
 class FeatureReweighter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):

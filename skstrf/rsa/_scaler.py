@@ -10,7 +10,8 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from ._validation import encode_labels
+from .._inputs import encode_labels
+from ..exceptions import DataWarning
 
 
 class RunScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -77,6 +78,7 @@ class RunScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             warnings.warn(
                 "RunScaler was given no runs, so it takes all rows for one run. Set run_column, "
                 "or pass runs= by keyword.",
+                DataWarning,
                 stacklevel=2,
             )
         self._has_runs = runs is not None

@@ -11,12 +11,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 
-from .._checks import check_choice
-from .._progress import progress_bar
-from ._distances import WEIGHTED, Design, FlatPatternError, check_metric
-from ._noise import NOISE_METHODS, FlatNoiseError, centre_residuals, estimate_precision
-from ._similarity import check_method, similarity
-from ._validation import (
+from .._inputs import (
     as_covariates,
     as_floats,
     as_patterns,
@@ -25,6 +20,11 @@ from ._validation import (
     drop_single,
     measured_pairs,
 )
+from .._utils import check_choice, progress_bar
+from ..exceptions import DataWarning
+from ._distances import WEIGHTED, ConditionDesign, FlatPatternError, check_metric
+from ._noise import NOISE_METHODS, FlatNoiseError, centre_residuals, estimate_precision
+from ._similarity import check_method, similarity
 
 _BATCH_CELLS = 2**20  # spheres x pairs in one job
 
@@ -250,12 +250,12 @@ def _prepare(
     residuals: Any,
     noise_method: str,
     dof: float | None,
-) -> tuple[Design, np.ndarray, Noise]:
+) -> tuple[ConditionDesign, np.ndarray, Noise]:
     """Check the input, and do once the averaging that all spheres share."""
     check_metric(metric)
     check_choice(noise_method, "noise_method", NOISE_METHODS)
     table = spheres.table(patterns, "patterns")
-    design = Design.from_labels(len(table), metric, labels, folds)
+    design = ConditionDesign.from_labels(len(table), metric, labels, folds)
     if residuals is None:
         return design, design.average(table), None
     if metric not in WEIGHTED:
@@ -266,7 +266,7 @@ def _prepare(
 
 def _run(
     spheres: _Spheres,
-    design: Design,
+    design: ConditionDesign,
     means: np.ndarray,
     noise: Noise,
     score: Score,
@@ -295,6 +295,7 @@ def _run(
         warnings.warn(
             f"{n_undefined} of {n_spheres} spheres are NaN, because a pattern or the noise has no "
             "variance in them. Take voxels without signal out of the mask.",
+            DataWarning,
             stacklevel=3,
         )
     return output
@@ -302,7 +303,7 @@ def _run(
 
 def _batch(
     members: list[np.ndarray],
-    design: Design,
+    design: ConditionDesign,
     means: np.ndarray,
     noise: Noise,
     score: Score,

@@ -9,8 +9,8 @@ from functools import lru_cache
 import numpy as np
 from scipy import sparse
 
-from .._checks import check_choice
-from ._validation import count_items
+from .._inputs import count_items
+from .._utils import check_choice
 
 KENDALL = ("tau-a", "tau-b", "kendall")
 RANKED = ("spearman", "rho-a")

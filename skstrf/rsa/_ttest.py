@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from .._inputs import as_covariates, as_stack, check_enough_pairs, drop_single, measured_pairs
 from ._similarity import check_method, similarity
-from ._validation import as_covariates, as_stack, check_enough_pairs, drop_single, measured_pairs
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,5 @@
 """Model comparison, null distributions, group tests, latencies and attention decoding."""
 
-import lazy_loader
+from .._utils import attach
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = attach(__name__, __file__)

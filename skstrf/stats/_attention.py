@@ -8,13 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._checks import RandomState, as_generator, check_count, check_positive
-from .._trials import match_lengths, read_responses
-from ..metrics._inputs import mean_of_scored
-from ..model_selection._grouped import encode_groups
-from ._held_out import Recording, Splits, fit_on, make_splits
+from .._inputs import encode_groups, match_lengths, read_responses
+from .._utils import (
+    RandomState,
+    as_generator,
+    check_count,
+    check_positive,
+    mean_of_scored,
+    run_tasks,
+)
+from ..exceptions import InferenceWarning
+from ._held_out import Splits, SubjectData, fit_on, make_splits
 from ._pairings import distinct_draws
-from ._parallel import run_tasks
 from ._permutation import read_sfreq
 from ._stimuli import same_stimulus
 
@@ -51,7 +56,7 @@ class _Task:
     """Everything but the choice of which stream counts as attended."""
 
     decoder: Any
-    data: Recording
+    data: SubjectData
     streams: list[np.ndarray]
     splits: Splits | None
     windows: list[tuple[int, int]]
@@ -95,7 +100,7 @@ def _null_wins(task: _Task, labels: np.ndarray) -> np.ndarray:
         return task.wins(labels)
 
 
-def _read_streams(data: Recording, ignored: tuple[Any, ...]) -> list[np.ndarray]:
+def _read_streams(data: SubjectData, ignored: tuple[Any, ...]) -> list[np.ndarray]:
     """Stack each trial's streams as (n_streams, n_times, n_bands), the attended one first."""
     if not ignored:
         raise ValueError("Pass the competing stream after the attended one.")
@@ -210,7 +215,7 @@ def decode_attention(
     )
     if check_positive(overlap, "overlap", allow_zero=True) >= 1:
         raise ValueError(f"overlap is a fraction of the window, below 1; got {overlap}.")
-    data = Recording.read(X, attended)
+    data = SubjectData.read(X, attended)
     streams = _read_streams(data, ignored)
     sizes = [round(check_positive(w, "windows") * sfreq) for w in np.ravel(windows).tolist()]
     longest = max(trial.shape[1] for trial in streams)
@@ -255,6 +260,7 @@ def decode_attention(
         warnings.warn(
             f"{units.max() + 1} independent trial(s) allow only {len(others)} relabelling(s), so "
             "no accuracy can be significant.",
+            InferenceWarning,
             stacklevel=2,
         )
     return pd.DataFrame(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ._parallel import run_tasks
+from .._utils import run_tasks
 
 _BATCH = 250
 _TFCE = {"start": 0.0, "step": 0.2, "e_power": 0.5, "h_power": 2}

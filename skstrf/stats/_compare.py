@@ -9,19 +9,20 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from .._engine.signal import column_means
-from .._trials import split_trials
-from ..metrics._scores import fve
+from .._engine import column_means
+from .._inputs import split_trials
+from .._utils import run_tasks
+from ..exceptions import AlphaEdgeWarning
+from ..metrics import fve
 from ._held_out import (
     Metric,
-    Recording,
     Splits,
+    SubjectData,
     channel_column,
     held_out_scores,
     make_splits,
     read_metric,
 )
-from ._parallel import run_tasks
 from ._subsets import describe_features, find_features, restrict
 
 # The number of fits doubles with each band.
@@ -29,7 +30,7 @@ _MAX_BANDS = 5
 _EDGE = "The best alpha is on the edge"
 
 Model = tuple[Any, Any]
-Subjects = dict[Any, tuple[Recording, Splits]]
+Subjects = dict[Any, tuple[SubjectData, Splits]]
 
 
 def _read_subjects(X: Any, y: Any, cv: Any, groups: Any, *, keep_repeats: bool = False) -> Subjects:
@@ -48,7 +49,7 @@ def _read_subjects(X: Any, y: Any, cv: Any, groups: Any, *, keep_repeats: bool =
     for subject, response in responses.items():
         own_X, own_groups = (v[subject] if isinstance(v, Mapping) else v for v in (X, groups))
         try:
-            data = Recording.read(own_X, response, keep_repeats=keep_repeats)
+            data = SubjectData.read(own_X, response, keep_repeats=keep_repeats)
             subjects[subject] = data, make_splits(data, cv, own_groups)
         except (TypeError, ValueError) as error:
             error.add_note(
@@ -67,7 +68,7 @@ def _read_subjects(X: Any, y: Any, cv: Any, groups: Any, *, keep_repeats: bool =
 
 
 def _score_one(
-    where: str, model: Model, data: Recording, splits: Splits, metric: Metric
+    where: str, model: Model, data: SubjectData, splits: Splits, metric: Metric
 ) -> tuple[np.ndarray, list[Warning | str]]:
     """Return the scores, and the warnings of the fits."""
     estimator, features = model
@@ -97,6 +98,7 @@ def _warn_once(caught: list[Warning | str]) -> None:
             f"{_EDGE} of the grid: the smallest in {low} fit(s), and the largest in {high}. If "
             "that is many of them, extend alphas that way. The largest also wins where there is "
             "little or nothing to predict.",
+            AlphaEdgeWarning,
             stacklevel=4,
         )
 
@@ -124,7 +126,7 @@ def _score_all(
     return {subject: {name: next(scores) for name in models} for subject in subjects}
 
 
-def _tabulate(blocks: list[tuple[Any, Recording, dict[str, Any]]]) -> pd.DataFrame:
+def _tabulate(blocks: list[tuple[Any, SubjectData, dict[str, Any]]]) -> pd.DataFrame:
     frames = [
         pd.DataFrame(
             {"subject": [subject] * len(data.channels), "channel": data.channels} | columns
@@ -320,7 +322,7 @@ def partition_variance(
     blocks = []
     for subject, scores in _score_all(models, subjects, fve, n_jobs, progress).items():
         data, splits = subjects[subject]
-        blank = Recording(data.y.arrays, "single" if data.layout == "single" else "list", data.y)
+        blank = SubjectData(data.y.arrays, "single" if data.layout == "single" else "list", data.y)
         scores[()] = held_out_scores(_TrainingMean(), blank, splits, fve)
         for part in sets:
             # Inclusion and exclusion over the members of the part, with all other bands present.

@@ -8,12 +8,18 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from .._checks import RandomState, as_generator, check_choice, check_count, check_positive
-from ..metrics._inputs import mean_of_scored
+from .._inputs import is_info, is_tidy, read_adjacency, read_info, read_values, widen
+from .._trf import holds_models, is_pooled, read_kernels
+from .._utils import (
+    RandomState,
+    as_generator,
+    check_choice,
+    check_count,
+    check_positive,
+    mean_of_scored,
+)
+from ..exceptions import InferenceWarning
 from ._clusters import TMap, cluster_test, pointwise_test
-from ._kernels import holds_models, is_pooled, read_kernels
-from ._sensors import is_info, read_adjacency, read_info
-from ._tidy import is_tidy, read_values, widen
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,6 +224,7 @@ def group_test(
         warnings.warn(
             f"{len(data)} subjects allow only {2 ** len(data)} sign flips, so p-values are coarse "
             "and may be unable to reach 0.05. Test each subject with permutation_test.",
+            InferenceWarning,
             stacklevel=2,
         )
     rng = as_generator(random_state)

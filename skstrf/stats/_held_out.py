@@ -12,13 +12,11 @@ from sklearn import get_config
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from .._agreement import SCORINGS
-from .._checks import check_choice
-from .._folds import read_folds
-from .._trials import Layout, Trials, pack, read_responses, split_trials
-from ..metrics._inputs import mean_of_scored
-from ..metrics._scores import corrcoef, fve
-from ..model_selection._grouped import encode_groups
+from .._engine import SCORINGS
+from .._inputs import Layout, Trials, encode_groups, pack, read_folds, read_responses, split_trials
+from .._utils import check_choice, mean_of_scored
+from ..exceptions import LeakageWarning
+from ..metrics import corrcoef, fve
 from ._stimuli import same_stimulus
 
 Pair = tuple[np.ndarray, np.ndarray]
@@ -30,7 +28,7 @@ def _rows(item: Any, rows: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Recording:
+class SubjectData:
     """One subject's trials. ``x`` is as the user gave it, which may be records or audio."""
 
     x: list[Any]
@@ -79,7 +77,9 @@ class Splits:
     stimuli: np.ndarray
 
 
-def make_splits(data: Recording, cv: Any, groups: Any, stimuli: np.ndarray | None = None) -> Splits:
+def make_splits(
+    data: SubjectData, cv: Any, groups: Any, stimuli: np.ndarray | None = None
+) -> Splits:
     """Make folds. By default, trials that share a stimulus are held out together."""
     if data.layout != "single" and len(data.x) == 1:
         raise ValueError(
@@ -100,6 +100,7 @@ def make_splits(data: Recording, cv: Any, groups: Any, stimuli: np.ndarray | Non
             "Some test trials have the same stimulus as a training trial, so a model can gain by "
             "memorising the response to it. Hold out whole stimuli with groups=. If there is only "
             "one, cut the trials in time with skstrf.as_trials(..., n_blocks=).",
+            LeakageWarning,
             stacklevel=3,
         )
     return Splits(pairs, None if groups is None else np.asarray(groups), stimuli)
@@ -120,7 +121,7 @@ def _groups_key(estimator: Any) -> str | None:
     return "groups" if has_fit_parameter(estimator, "groups") else None
 
 
-def fit_on(estimator: Any, data: Recording, train: np.ndarray, groups: np.ndarray | None) -> Any:
+def fit_on(estimator: Any, data: SubjectData, train: np.ndarray, groups: np.ndarray | None) -> Any:
     """Fit a silent copy of ``estimator`` on the training samples."""
     model, params = clone(estimator), {}
     bars = [name for name in model.get_params() if name.split("__")[-1] == "progress"]
@@ -138,7 +139,9 @@ def read_metric(scoring: Any) -> Metric:
     return corrcoef if scoring == "corrcoef" else fve
 
 
-def held_out_scores(estimator: Any, data: Recording, splits: Splits, metric: Metric) -> np.ndarray:
+def held_out_scores(
+    estimator: Any, data: SubjectData, splits: Splits, metric: Metric
+) -> np.ndarray:
     """Return each channel's score, averaged over the folds in which it was measured.
 
     Predictions are not pooled over folds. Pooled r is biased below zero, most for the smallest

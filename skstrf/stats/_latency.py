@@ -7,10 +7,18 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from .._checks import RandomState, as_generator, check_choice, check_count, check_positive
-from ..metrics._inputs import mean_of_scored
+from .._inputs import find
+from .._trf import Kernels, global_field_power, read_kernels
+from .._utils import (
+    RandomState,
+    as_generator,
+    check_choice,
+    check_count,
+    check_positive,
+    mean_of_scored,
+)
+from ..exceptions import InferenceWarning
 from ._group import check_paired
-from ._kernels import Kernels, find, global_field_power, read_kernels
 
 _BATCH = 100
 
@@ -174,6 +182,7 @@ def peak_latency(
         warnings.warn(
             "The largest value is on the edge of the window, so it may be a slope and not a peak. "
             "Widen tmin and tmax.",
+            InferenceWarning,
             stacklevel=2,
         )
     if n_subjects == 1:

@@ -8,15 +8,21 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._checks import RandomState, as_generator, check_choice, check_count, check_positive
-from .._trials import LENGTH_TOLERANCE, split_trials
-from ..metrics._inputs import mean_of_scored
-from ..model_selection._grouped import encode_groups
+from .._inputs import LENGTH_TOLERANCE, encode_groups, split_trials
+from .._trf import final_step
+from .._utils import (
+    RandomState,
+    as_generator,
+    check_choice,
+    check_count,
+    check_positive,
+    mean_of_scored,
+    run_tasks,
+)
+from ..exceptions import InferenceWarning
 from ._clusters import share_at_least
-from ._held_out import Metric, Recording, Splits, held_out_scores, make_splits, read_metric
-from ._kernels import final_step
+from ._held_out import Metric, Splits, SubjectData, held_out_scores, make_splits, read_metric
 from ._pairings import FEW_PAIRS, draw_derangements, draw_orders, draw_shifts
-from ._parallel import run_tasks
 from ._stimuli import same_stimulus
 
 
@@ -81,14 +87,14 @@ def read_sfreq(estimator: Any, sfreq: Any) -> float:
     return check_positive(own if sfreq is None else sfreq, "sfreq")
 
 
-def _at_rate_of_y(trials: list[Any], data: Recording) -> bool:
+def _at_rate_of_y(trials: list[Any], data: SubjectData) -> bool:
     return all(
         not isinstance(x, Mapping) and abs(np.shape(x)[0] - n) <= LENGTH_TOLERANCE
         for x, n in zip(trials, data.y.lengths, strict=True)
     )
 
 
-def _features(estimator: Any, data: Recording) -> list[Any]:
+def _features(estimator: Any, data: SubjectData) -> list[Any]:
     """Return ``X`` at the rate of ``y``, running a pipeline's transformers if it is not."""
     trials, pipeline = data.x, getattr(estimator, "estimator", estimator)
     if not _at_rate_of_y(trials, data) and len(getattr(pipeline, "steps", ())) > 1:
@@ -101,7 +107,7 @@ def _features(estimator: Any, data: Recording) -> list[Any]:
     return trials
 
 
-def _crop(data: Recording) -> Recording:
+def _crop(data: SubjectData) -> SubjectData:
     """Cut every trial to the shortest, so that any two can be paired."""
     lengths = data.y.lengths
     shortest = lengths.min()
@@ -163,7 +169,7 @@ def _shifts(
 
 
 def _score_pairing(
-    estimator: Any, data: Recording, splits: Splits, metric: Metric, move: str, row: np.ndarray
+    estimator: Any, data: SubjectData, splits: Splits, metric: Metric, move: str, row: np.ndarray
 ) -> np.ndarray:
     if move == "shift":
         data = data.with_y([np.roll(y, k, -2) for y, k in zip(data.y.arrays, row, strict=True)])
@@ -270,7 +276,7 @@ def permutation_test(
     check_choice(method, "method", ("shift", "mismatch"))
     check_choice(stimulus_in, "stimulus_in", ("X", "y", None))
     count, metric = check_count(n_permutations, "n_permutations"), read_metric(scoring)
-    data = Recording.read(X, y, keep_repeats=callable(scoring))
+    data = SubjectData.read(X, y, keep_repeats=callable(scoring))
     rng, lags = as_generator(random_state), _lag_range(estimator)
     side = stimulus_in or ("y" if lags is not None and sum(lags) < 0 else "X")
     signals = _features(estimator, data)
@@ -296,6 +302,7 @@ def permutation_test(
         warnings.warn(
             f"The data allow only {len(pairings)} distinct wrong pairing(s), so no p-value can be "
             f"below {1 / (len(pairings) + 1):.2g}. It takes more stimuli, or longer ones.",
+            InferenceWarning,
             stacklevel=2,
         )
     setting = (estimator, data, make_splits(data, cv, groups, labels), metric, move)

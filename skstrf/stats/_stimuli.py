@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import fft
 from scipy.sparse.csgraph import connected_components
 
-from .._trials import mean_over_repeats
-from ..metrics._inputs import mean_of_scored
+from .._inputs import mean_over_repeats
+from .._utils import mean_of_scored
 
 # Correlations between the sample-to-sample changes of two signals. Changes are used because
 # slow signals correlate by chance, and correlations because scaling must not hide a copy.

@@ -7,12 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, clone
 
-from .._bands import read_bands
-from .._lags import match_prefixes
-from .._trials import read_features
-from ..features._scaler import TrialScaler
-from ._held_out import Recording
-from ._kernels import find
+from .._inputs import find, match_prefixes, read_bands, read_features
+from ..features import TrialScaler
+from ._held_out import SubjectData
 
 
 def find_features(wanted: Any, names: np.ndarray | None, count: int) -> list[int]:
@@ -31,7 +28,7 @@ def find_features(wanted: Any, names: np.ndarray | None, count: int) -> list[int
     return sorted(columns)
 
 
-def describe_features(data: Recording) -> tuple[np.ndarray | None, int]:
+def describe_features(data: SubjectData) -> tuple[np.ndarray | None, int]:
     """Return the names and the number of the columns of ``X``."""
     if isinstance(data.x[0], Mapping):
         raise ValueError(
@@ -57,7 +54,7 @@ def _narrow_parameters(model: Any, kept: list[int], names: np.ndarray | None, co
         model.set_params(bands={band: own.tolist() for band, own in places.items() if own.size})
 
 
-def restrict(estimator: Any, data: Recording, wanted: Any) -> tuple[Any, Recording]:
+def restrict(estimator: Any, data: SubjectData, wanted: Any) -> tuple[Any, SubjectData]:
     """Keep the ``wanted`` columns of ``X``, with their lag windows and bands."""
     names, count = describe_features(data)
     kept = find_features(wanted, names, count)

@@ -1,5 +1,7 @@
 """Matplotlib figures. Each takes ``ax`` and returns what it drew."""
 
-import lazy_loader
+from .._utils import attach
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_INTERNAL = ["get_axes", "plain"]
+
+__getattr__, __dir__, __all__ = attach(__name__, __file__, _INTERNAL)

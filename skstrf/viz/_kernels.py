@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..metrics._inputs import mean_of_scored
-from ..stats._kernels import find, global_field_power, read_kernels
+from .._inputs import find
+from .._trf import global_field_power, read_kernels
+from .._utils import mean_of_scored
 from ._common import colour_limits, get_axes, plain, read_mask
 
 if TYPE_CHECKING:

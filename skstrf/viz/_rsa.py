@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import squareform
 from scipy.stats import rankdata
 
-from ..rsa._validation import as_stack, encode_labels
+from .._inputs import as_stack, encode_labels
 from ._common import get_axes
 
 if TYPE_CHECKING:

@@ -5,11 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._checks import check_positive
-from ..metrics._inputs import mean_of_scored
-from ..stats._kernels import global_field_power, is_pooled, read_kernels
-from ..stats._sensors import check_positions, read_info
-from ..stats._tidy import read_values
+from .._inputs import check_positions, read_info, read_values
+from .._trf import global_field_power, is_pooled, read_kernels
+from .._utils import check_positive, mean_of_scored
 from ._common import colour_limits, get_axes, read_mask
 
 if TYPE_CHECKING:

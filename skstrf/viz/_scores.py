@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ..metrics._inputs import mean_of_scored
-from ..stats._kernels import final_step, find
+from .._inputs import find
+from .._trf import final_step
+from .._utils import mean_of_scored
 from ._common import get_axes, plain
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_s
 from sklearn.pipeline import make_pipeline
 
 import skstrf
-from skstrf import _memory
+from skstrf._utils import memory as _memory
 from skstrf.datasets import make_trf
 from skstrf.features import TrialScaler
 from skstrf.metrics import corrcoef

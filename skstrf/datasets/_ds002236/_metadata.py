@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._tables import read_table
+from ..._inputs import read_table
+from ...exceptions import DataWarning
 
 STIMULUS_TABLE = "stimuli/Stimulus_Charactersitics.tsv"  # sic
 AGE_BINS = {"ses-9": 8, "ses-11": 10, "ses-11+": 12}  # the lowest age of each, in years
@@ -104,6 +105,7 @@ def read_stimuli(events: pd.DataFrame, folder: Path) -> pd.DataFrame:
         warnings.warn(
             f"{folder / STIMULUS_TABLE} has no row for {len(lost)} pairs, such as "
             f"{lost.iloc[0]!r}, so their properties are NaN. Delete it to have it fetched again.",
+            DataWarning,
             stacklevel=3,
         )
     for name in ("stim1_file", "stim2_file"):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._neuroprobe_protocol import NOMINAL_SFREQ
+from ..._inputs import neuroprobe_protocol as protocol
 
 _WITHIN = [("within_session", fold, part) for fold in (0, 1) for part in ("val", "test")]
 _ACROSS = [("cross_x", 0, "val"), ("cross_x", 0, "test")]
@@ -27,7 +27,7 @@ def stored_windows(
         if all(key in file for key in keys):
             seconds = np.concatenate([file[key]["start"][:] for key in keys])
             labels = np.concatenate([file[key]["label"][:] for key in keys])
-            starts = np.rint(seconds * NOMINAL_SFREQ).astype(np.int64)
+            starts = np.rint(seconds * protocol.NOMINAL_SFREQ).astype(np.int64)
             return pd.DataFrame({"start": starts, "label": labels.astype(np.int64)})
     return None
 

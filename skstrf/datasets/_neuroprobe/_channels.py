@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._tables import read_table
+from ..._inputs import read_table
+from ...exceptions import DataWarning
 from ._brainsets import stored_channels
-from ._files import Files, constants, read_json
+from ._files import NeuroprobeFiles, constants, read_json
 from ._recording import is_prepared, open_recording
 
 _COLUMNS = ["name", "subject", "electrode", "column", "included", "region", *"LIPXYZ"]
 
 
 def channel_tables(
-    files: Files, path: Path, subject: int, tier: str, *, need_regions: bool = False
+    files: NeuroprobeFiles, path: Path, subject: int, tier: str, *, need_regions: bool = False
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return all of a recording's channels in file order, and the tier's in the benchmark's."""
     with open_recording(path) as file:
@@ -32,6 +33,7 @@ def channel_tables(
         warnings.warn(
             f"{path} has {n_stored} channels but {origin} names {len(table)}. Channels are matched "
             "to names by position, so check that no name was removed from the list.",
+            DataWarning,
             stacklevel=3,
         )
     table = _add_cortex(table, files.find("localization/elec_coords_full.csv"), subject)
@@ -118,6 +120,7 @@ def _select(table: pd.DataFrame, subject: int, tier: str, origin: Path) -> np.nd
         warnings.warn(
             f"Subject {subject}'s {tier} electrode(s) {corrupted} are marked as corrupted and are "
             f"left out, as neuroprobe does. The published results used {len(wanted)} electrodes.",
+            DataWarning,
             stacklevel=4,
         )
     return np.array([row_of[name] for name in wanted if name in row_of], dtype=int)

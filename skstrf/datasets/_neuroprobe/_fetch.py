@@ -10,17 +10,16 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
-from ... import _neuroprobe_protocol as protocol
-from ..._checks import check_choice
-from ..._lazy_epochs import LazyEpochs
-from ..._neuroprobe_protocol import Session, check_session
-from ..._progress import progress_bar
-from ...model_selection._neuroprobe import NeuroprobeSplit
+from ..._inputs import LazyEpochs
+from ..._inputs import neuroprobe_protocol as protocol
+from ..._utils import check_choice, progress_bar
+from ...exceptions import DataWarning
+from ...model_selection import NeuroprobeSplit
 from ._brainsets import stored_windows
 from ._channels import channel_tables
-from ._files import DataHome, Files
+from ._files import DataHome, NeuroprobeFiles
 from ._labels import windows_from_tables
-from ._recording import Recording, is_prepared, open_recording
+from ._recording import RecordingWindows, is_prepared, open_recording
 
 
 def neuroprobe_windows(
@@ -66,7 +65,7 @@ def neuroprobe_windows(
         windows = neuroprobe_windows("speech", subject=1, session=1)
     """
     recording = _check_request(task, subject, session, tier, label_mode)
-    files = Files(data_home, download=download, progress=progress)
+    files = NeuroprobeFiles(data_home, download=download, progress=progress)
     # The recording is only a shortcut here, so a damaged one is no obstacle.
     with suppress(OSError, ValueError):
         if path := files.find_recording(recording):
@@ -168,9 +167,10 @@ def fetch_neuroprobe(
             f"Subject {subject} was recorded at {sfreq:g} Hz, but Neuroprobe treats every "
             "recording as 2048 Hz. Its windows have the benchmark's 2048 samples and so last 2 s; "
             "data.sfreq is the true rate.",
+            DataWarning,
             stacklevel=2,
         )
-    files = Files(data_home, download=download, progress=progress)
+    files = NeuroprobeFiles(data_home, download=download, progress=progress)
     paths = [files.recording(recording) for recording in recordings]
     tables = []
     for recording, path in zip(recordings, paths, strict=True):
@@ -247,8 +247,8 @@ def fetch_neuroprobe_raw(
     """
     from ._raw import RawBrainTreebank
 
-    recording = check_session(subject, session, "full" if tier is None else tier)
-    files = Files(data_home, download=download, progress=progress)
+    recording = protocol.check_session(subject, session, "full" if tier is None else tier)
+    files = NeuroprobeFiles(data_home, download=download, progress=progress)
     path = files.recording(recording)
     every, chosen = channel_tables(files, path, recording[0], tier or "full")
     return RawBrainTreebank(path, chosen if tier else every, protocol.true_sfreq(recording[0]))
@@ -270,7 +270,7 @@ def prefetch_neuroprobe(
         known = list(dict.fromkeys(str(subject) for subject, _ in sessions))
         chosen = [check_choice(str(subject), f"{tier} subject", known) for subject in subjects]
         sessions = tuple(pair for pair in sessions if str(pair[0]) in chosen)
-    files = Files(data_home, download=True, progress=progress)
+    files = NeuroprobeFiles(data_home, download=True, progress=progress)
     for recording in progress_bar(sessions, desc="Recordings", enabled=progress):
         path = files.recording(recording)
         channel_tables(files, path, recording[0], tier, need_regions=False)
@@ -285,15 +285,17 @@ def prefetch_neuroprobe(
     return files.folders[0]
 
 
-def _check_request(task: str, subject: int, session: int, tier: str, label_mode: str) -> Session:
+def _check_request(
+    task: str, subject: int, session: int, tier: str, label_mode: str
+) -> protocol.Session:
     check_choice(task, "task", protocol.TASKS)
     check_choice(label_mode, "label_mode", protocol.LABEL_MODES)
-    return check_session(subject, session, tier)
+    return protocol.check_session(subject, session, tier)
 
 
 def _channel_axis(
-    files: Files, recordings: list[Session], paths: list[Path], tier: str
-) -> tuple[pd.DataFrame, pd.DataFrame, tuple[Recording, ...]]:
+    files: NeuroprobeFiles, recordings: list[protocol.Session], paths: list[Path], tier: str
+) -> tuple[pd.DataFrame, pd.DataFrame, tuple[RecordingWindows, ...]]:
     """Return all channels, those of ``X``, and where each recording's lie among the latter."""
     across = recordings[0][0] != recordings[-1][0]
     tables = [
@@ -314,13 +316,13 @@ def _channel_axis(
             table["name"] = "sub_" + table["subject"].astype(str) + "/" + table["electrode"]
     offsets = [0, len(first) if across else 0]
     sources = tuple(
-        Recording(path, tuple(own["column"]), tuple(own["name"]), offset, len(channels))
+        RecordingWindows(path, tuple(own["column"]), tuple(own["name"]), offset, len(channels))
         for path, (_, own), offset in zip(paths, tables, offsets, strict=False)
     )
     return every, channels, sources
 
 
-def _groups(recordings: list[Session], tables: list[pd.DataFrame]) -> pd.DataFrame:
+def _groups(recordings: list[protocol.Session], tables: list[pd.DataFrame]) -> pd.DataFrame:
     n_tested = len(tables[-1])
     held_out = np.where(np.arange(n_tested) < n_tested // 2, "val", "test")
     roles = ["both"] if len(recordings) == 1 else ["train", held_out]

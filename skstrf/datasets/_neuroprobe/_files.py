@@ -8,7 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from ..._neuroprobe_protocol import Session, recording_name
+from ..._inputs import neuroprobe_protocol as protocol
 from .._download import RemoteFile, data_folder, fetch_archive, fetch_files
 
 BRAINTREEBANK_URL = "https://braintreebank.dev/data/"
@@ -27,11 +27,11 @@ def constants() -> dict[str, Any]:
     return json.loads((files("skstrf.datasets") / "data" / "neuroprobe.json").read_text("utf-8"))
 
 
-def _movie(recording: Session) -> str:
+def _movie(recording: protocol.Session) -> str:
     return constants()["movies"]["{}_{}".format(*recording)]
 
 
-class Files:
+class NeuroprobeFiles:
     """The data folder. Each method returns a local path, downloading the file if need be."""
 
     def __init__(self, data_home: DataHome, *, download: bool, progress: bool) -> None:
@@ -53,14 +53,14 @@ class Files:
         paths = (folder / name for folder in self.folders for name in names)
         return next((path for path in paths if path.is_file() and path.stat().st_size), None)
 
-    def find_recording(self, recording: Session) -> Path | None:
+    def find_recording(self, recording: protocol.Session) -> Path | None:
         """Return a recording's file if it is on disk."""
-        name = f"{recording_name(recording)}.h5"
+        name = f"{protocol.recording_name(recording)}.h5"
         return self.find(name, f"all_subject_data/{name}")
 
-    def recording(self, recording: Session) -> Path:
+    def recording(self, recording: protocol.Session) -> Path:
         """Return the HDF5 file of one session."""
-        name = f"{recording_name(recording)}.h5"
+        name = f"{protocol.recording_name(recording)}.h5"
         folder = "subject_data/sub_{}/trial{:03}/".format(*recording)
         return self.find_recording(recording) or self._unpack(f"{name}.zip", name, folder)
 
@@ -74,7 +74,7 @@ class Files:
         name = "corrupted_elec.json"
         return self.find(name) or self._fetch(RemoteFile(BRAINTREEBANK_URL + name, name))
 
-    def transcript(self, recording: Session) -> Path:
+    def transcript(self, recording: protocol.Session) -> Path:
         """Return the features of each word of a session's film."""
         name = f"transcripts/{_movie(recording)}/features.csv"
         return self.find(name) or self._unpack("transcripts.zip", name)
@@ -86,15 +86,15 @@ class Files:
             return self.find(name) or self._unpack("localization.zip", name)
         return self.find(name)
 
-    def words(self, recording: Session) -> Path:
+    def words(self, recording: protocol.Session) -> Path:
         """Return the table of the words heard in a session."""
         return self._table(_ALIGNMENT.format(*recording, "words"))
 
-    def nonverbal(self, recording: Session) -> Path:
+    def nonverbal(self, recording: protocol.Session) -> Path:
         """Return the table of a session's windows without speech."""
         return self._table(_ALIGNMENT.format(*recording, "nonverbal"))
 
-    def pitch(self, recording: Session) -> Path:
+    def pitch(self, recording: protocol.Session) -> Path:
         """Return the pitch of each word of a session's film."""
         return self._table(f"pitch_volume_features/{_movie(recording)}_pitch_volume_features.json")
 

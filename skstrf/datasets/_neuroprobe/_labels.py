@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..._neuroprobe_protocol import Session
-from ..._tables import read_table
-from ._files import Files, read_json
+from ..._inputs import neuroprobe_protocol as protocol
+from ..._inputs import read_table
+from ._files import NeuroprobeFiles, read_json
 
 _CAPS = {"full": np.inf, "lite": 3500, "nano": 1000}
 
@@ -34,7 +34,7 @@ _PARTS_OF_SPEECH = ("NOUN", "VERB", "PRON", "DET", "ADJ", "ADV")
 
 
 def windows_from_tables(
-    files: Files, recording: Session, task: str, tier: str, label_mode: str
+    files: NeuroprobeFiles, recording: protocol.Session, task: str, tier: str, label_mode: str
 ) -> pd.DataFrame:
     """Return the columns ``start`` and ``label`` of one task in one session."""
     # pandas' default float parser is part of the benchmark: word_gap ranks rounding errors.

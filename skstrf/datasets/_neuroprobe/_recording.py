@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._lazy_epochs import Batches, epochs_per_batch
-from ..._neuroprobe_protocol import WINDOW_SAMPLES
+from ..._inputs import Batches, epochs_per_batch
+from ..._inputs import neuroprobe_protocol as protocol
 
 # One read costs about as much as this many more samples in the previous one.
-_LARGEST_SKIP = 4 * WINDOW_SAMPLES
-_LONGEST_SPAN = 48 * WINDOW_SAMPLES
+_LARGEST_SKIP = 4 * protocol.WINDOW_SAMPLES
+_LONGEST_SPAN = 48 * protocol.WINDOW_SAMPLES
 
 
 @contextmanager
@@ -83,13 +83,13 @@ class ChannelReader:
 
     def check_windows(self, starts: np.ndarray) -> None:
         """Raise an error if a window reaches outside the recording."""
-        outside = starts[(starts < 0) | (starts + WINDOW_SAMPLES > self.n_times)]
+        outside = starts[(starts < 0) | (starts + protocol.WINDOW_SAMPLES > self.n_times)]
         if len(outside):
             raise ValueError(
                 f"{len(outside)} of {len(starts)} windows lie past the end of the recording "
                 f"{self._where}, which has {self.n_times} samples: the first covers samples "
-                f"{outside[0]} to {outside[0] + WINDOW_SAMPLES}. The file is incomplete or from "
-                "another session. Delete it to have it downloaded again."
+                f"{outside[0]} to {outside[0] + protocol.WINDOW_SAMPLES}. The file is "
+                "incomplete or from another session. Delete it to have it downloaded again."
             )
 
     def read(self, start: int, stop: int, out: np.ndarray) -> None:
@@ -105,7 +105,7 @@ class ChannelReader:
 
 
 @dataclass(frozen=True)
-class Recording:
+class RecordingWindows:
     """A source of lazy epochs.
 
     Its channels take the places from ``offset`` on among ``n_channels``; the others are NaN.
@@ -125,19 +125,24 @@ class Recording:
     def read(self, starts: np.ndarray) -> Batches:
         """Yield positions in ``starts`` and their windows, reading the file once, in order."""
         own = slice(self.offset, self.offset + len(self.columns))
-        size = epochs_per_batch(4 * self.n_channels * WINDOW_SAMPLES)
+        size = epochs_per_batch(4 * self.n_channels * protocol.WINDOW_SAMPLES)
         span = np.empty((len(self.columns), _LONGEST_SPAN), np.float32)
         with open_recording(self.path) as file:
             reader = ChannelReader(file, self.columns, self.names)
             reader.check_windows(starts)
             for positions in _spans(starts):
-                first, stop = int(starts[positions[0]]), int(starts[positions[-1]]) + WINDOW_SAMPLES
+                first, stop = (
+                    int(starts[positions[0]]),
+                    int(starts[positions[-1]]) + protocol.WINDOW_SAMPLES,
+                )
                 reader.read(first, stop, span[:, : stop - first])
                 for rows in np.split(positions, range(size, len(positions), size)):
-                    batch = np.empty((len(rows), self.n_channels, WINDOW_SAMPLES), np.float32)
+                    batch = np.empty(
+                        (len(rows), self.n_channels, protocol.WINDOW_SAMPLES), np.float32
+                    )
                     batch[:, : own.start] = batch[:, own.stop :] = np.nan
                     for epoch, start in zip(batch, starts[rows] - first, strict=True):
-                        epoch[own] = span[:, start : start + WINDOW_SAMPLES]
+                        epoch[own] = span[:, start : start + protocol.WINDOW_SAMPLES]
                     yield rows, batch
 
 
@@ -148,8 +153,8 @@ def _spans(starts: np.ndarray) -> Iterator[np.ndarray]:
     for index in range(1, len(times) + 1):
         if (
             index == len(times)
-            or times[index] - times[index - 1] > WINDOW_SAMPLES + _LARGEST_SKIP
-            or times[index] + WINDOW_SAMPLES - times[begin] > _LONGEST_SPAN
+            or times[index] - times[index - 1] > protocol.WINDOW_SAMPLES + _LARGEST_SKIP
+            or times[index] + protocol.WINDOW_SAMPLES - times[begin] > _LONGEST_SPAN
         ):
             yield order[begin:index]
             begin = index

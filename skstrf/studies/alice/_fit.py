@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ..._boosting import BoostingTRF
-from ..._checks import check_choice
-from ..._optional import import_optional
-from ..._ridge import RidgeTRFCV
+from ..._trf import BoostingTRF, RidgeTRFCV
+from ..._utils import check_choice, import_optional
 from ...features import TrialScaler
 from ...metrics import corrcoef, proportion_explained
 from ...model_selection import ContiguousBlockSplit

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
-from ...metrics._inputs import mean_of_scored
+from ..._utils import mean_of_scored
+from ...exceptions import InferenceWarning
 from ...stats import group_test, peak_latency
 from ._ladder import COMPARISONS, MODELS, PREDICTORS, features_of
 
@@ -42,6 +43,7 @@ def analyze(
         warnings.warn(
             f"With {len(subjects)} subjects, p-values from sign flips are coarse and may be unable "
             f"to reach 0.05. Use {ENOUGH_SUBJECTS} or more.",
+            InferenceWarning,
             stacklevel=3,
         )
 

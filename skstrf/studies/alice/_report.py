@@ -14,8 +14,7 @@ from matplotlib.figure import Figure
 from sklearn.utils import Bunch
 
 from ... import viz
-from ..._atomic import atomic_path
-from ...metrics._inputs import mean_of_scored
+from ..._utils import atomic_path, mean_of_scored
 from ._group import ENOUGH_SUBJECTS, SCORES
 from ._ladder import AUDITORY_SENSORS, COMPARISONS, FRONTOCENTRAL_SENSOR
 

@@ -12,15 +12,19 @@ from sklearn.utils import Bunch
 from sklearn.utils.parallel import Parallel, delayed
 
 from ... import __version__
-from ..._atomic import atomic_path
-from ..._checks import check_count, check_positive
-from ..._lags import lag_windows
-from ..._progress import progress_bar
-from ..._tables import write_table
-from ...datasets._alice import check_preprocessing, check_segments, fetch_alice, read_stimuli
-from ...datasets._alice_files import AliceFiles, Subjects, fetch_alice_files
-from ...datasets._alice_recording import Recording
-from .._store import ResultStore, fingerprint
+from ..._inputs import lag_windows, write_table
+from ..._storage import ResultStore, fingerprint
+from ..._utils import atomic_path, check_count, check_positive, progress_bar
+from ...datasets import (
+    AliceFiles,
+    AliceRecording,
+    Subjects,
+    check_preprocessing,
+    check_segments,
+    fetch_alice,
+    fetch_alice_files,
+    read_stimuli,
+)
 from ._fit import cross_validate_model, event_related_average, make_estimator
 from ._group import TABLES, analyze
 from ._ladder import check_models, features_of
@@ -138,7 +142,7 @@ def run_study(
 
     files = fetch_alice_files(subjects, data_home=data_home, download=download, progress=progress)
     for subject, path in files.eeg.items():
-        if (count := len(Recording(subject, path).onsets.keys() & numbers)) < cv:
+        if (count := len(AliceRecording(subject, path).onsets.keys() & numbers)) < cv:
             raise ValueError(
                 f"{subject} has {count} of the chosen segments, too few for cv={cv} folds. Lower "
                 "cv, choose more segments, or leave the subject out."

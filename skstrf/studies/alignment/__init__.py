@@ -1,6 +1,7 @@
 """Brain-model alignment by RSA, behind a gate of positive controls."""
 
-from ._ds002236 import ds002236_cells, prepare_ds002236
-from ._run import run_study
+from ..._utils import attach
 
-__all__ = ["ds002236_cells", "prepare_ds002236", "run_study"]
+_INTERNAL = ["check_settings", "read_models"]
+
+__getattr__, __dir__, __all__ = attach(__name__, __file__, _INTERNAL)

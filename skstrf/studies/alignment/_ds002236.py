@@ -13,13 +13,12 @@ from scipy import linalg
 from sklearn.utils import Bunch
 
 from ... import fmri
-from ..._optional import import_optional
-from ..._progress import progress_bar
-from ..._tables import write_table
-from ...datasets._ds002236 import fetch_ds002236, select_runs
-from ...datasets._ds002236._metadata import AGE_BINS
-from ...fmri._realign import framewise_displacement
-from .._store import ResultStore
+from ..._inputs import write_table
+from ..._storage import ResultStore
+from ..._utils import import_optional, progress_bar
+from ...datasets import AGE_BINS, fetch_ds002236, select_runs
+from ...exceptions import DataWarning
+from ...fmri import framewise_displacement
 from ._measure import check_estimator
 
 Subjects = int | str | Iterable[int | str] | None
@@ -201,7 +200,9 @@ def _fetch(subjects: Subjects, tasks: str | Iterable[str], **options: Any) -> di
 def _by_age(participants: pd.DataFrame) -> list[tuple[str, list[str]]]:
     if len(unknown := participants["subject"][participants["age_bin"].isna()]):
         warnings.warn(
-            f"Left out for want of an age from 8 years: {unknown.tolist()}.", stacklevel=3
+            f"Left out for want of an age from 8 years: {unknown.tolist()}.",
+            DataWarning,
+            stacklevel=3,
         )
     bins = participants.groupby("age_bin")["subject"].agg(list)
     return [(name, bins[name]) for name in AGE_BINS if name in bins.index]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ... import rsa
-from ..._progress import progress_bar
+from ..._utils import progress_bar
 from ._controls import Control
 from ._measure import Cell
 

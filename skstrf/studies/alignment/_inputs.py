@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ..._tables import read_table
-from ...fmri import Patterns
-from ...fmri._labels import warn_if_alike
+from ..._inputs import read_table
+from ...exceptions import DataWarning
+from ...fmri import Patterns, warn_if_alike
 
 Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
@@ -117,7 +117,11 @@ def read_models(source: Table) -> pd.DataFrame:
     )
     columns = [*_MODEL_TEXT, *_MODEL_NUMBERS]
     if unknown := [name for name in table if name not in columns]:
-        warnings.warn(f"{origin}: ignoring {unknown}. The known columns: {columns}.", stacklevel=2)
+        warnings.warn(
+            f"{origin}: ignoring {unknown}. The known columns: {columns}.",
+            DataWarning,
+            stacklevel=2,
+        )
     table = table.reindex(columns=columns).reset_index(drop=True)
     table = table.astype(dict.fromkeys(_MODEL_TEXT, object) | dict.fromkeys(_MODEL_NUMBERS, float))
     table["family"] = table["family"].astype(str)

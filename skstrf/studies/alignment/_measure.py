@@ -9,9 +9,8 @@ import pandas as pd
 from scipy import stats
 
 from ... import rsa
-from ..._progress import progress_bar
-from ...fmri import Patterns
-from ...fmri._glm import effective_voxels
+from ..._utils import progress_bar
+from ...fmri import Patterns, effective_voxels
 
 ESTIMATORS = ("whitened", "original")
 MIN_STIMULI = 8

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ... import rsa
-from ..._progress import progress_bar
+from ..._utils import progress_bar
 from ._inputs import read_features
 
 

@@ -10,8 +10,8 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from ... import __version__
-from ..._atomic import atomic_path
-from ..._tables import write_table
+from ..._inputs import write_table
+from ..._utils import atomic_path
 from ._figures import draw_figures
 from ._measure import Cell
 

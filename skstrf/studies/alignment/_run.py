@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
-from ..._checks import RandomState, as_generator
-from ..._progress import progress_bar
+from ..._utils import RandomState, as_generator, progress_bar
+from ...exceptions import InferenceWarning
 from . import _summaries
 from ._controls import build_controls
 from ._gate import run_gate
@@ -48,7 +48,7 @@ def run_study(
 
     The gate tests plain properties of the stimuli against each cell (a task and session). If it
     fails, a warning is given and the models are still scored, with ``gate_passed`` false in every
-    table. :doc:`/alignment` defines the inputs and every column.
+    table. :doc:`/topics/alignment` defines the inputs and every column.
 
     Parameters
     ----------
@@ -149,7 +149,7 @@ def run_study(
     controls = run_gate(cells, predictors, estimator, n_permutations, gate_rng, progress)
     gate_passed = bool(controls["significant"].any())
     if not gate_passed:
-        warnings.warn(verdict(controls), stacklevel=2)
+        warnings.warn(verdict(controls), InferenceWarning, stacklevel=2)
 
     ceilings = pd.DataFrame(
         ceiling_row(cell, estimator, n_simulations, noise_rng, progress)

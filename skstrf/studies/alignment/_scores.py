@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import stats
 
 from ... import rsa
-from ..._progress import progress_bar
+from ..._utils import progress_bar
 from ._gate import alternative
 from ._measure import Cell
 

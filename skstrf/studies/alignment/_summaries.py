@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ...stats._equivalence import equivalence_test
+from ...stats import equivalence_test
 from ._gate import ALPHA
 from ._scores import interval
 

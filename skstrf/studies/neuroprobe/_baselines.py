@@ -6,8 +6,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch
 
-from ..._checks import check_choice
-from ..._neuroprobe_protocol import NOMINAL_SFREQ
+from ..._inputs import neuroprobe_protocol as protocol
+from ..._utils import check_choice
 from ...features import BandPower, LaplacianReference, RegionPooler, STFTSpectrogram
 from ._scaler import FlatScaler
 
@@ -51,14 +51,14 @@ def make_baseline(name: str, data: Bunch) -> Pipeline:
     if name in ("laplacian-spectrogram", "band-power"):
         steps.append(("laplacian", LaplacianReference(channels["name"].tolist())))
     if name == "band-power":
-        if across and data.sfreq != NOMINAL_SFREQ:
+        if across and data.sfreq != protocol.NOMINAL_SFREQ:
             raise ValueError(
                 f"band-power needs one sampling rate, but the test subject has {data.sfreq:g} Hz "
                 "and the training subject 2048 Hz. Leave subject 9 out of cross-subject runs."
             )
         steps.append(("power", BandPower(data.sfreq)))
     elif name != "voltage":
-        steps.append(("spectrogram", STFTSpectrogram(NOMINAL_SFREQ)))
+        steps.append(("spectrogram", STFTSpectrogram(protocol.NOMINAL_SFREQ)))
     if across:
         if not data.shared_regions:
             raise ValueError(

@@ -14,10 +14,10 @@ from joblib import effective_n_jobs
 from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
-from ..._lazy_epochs import LazyEpochs
-from ..._progress import progress_bar
-from ...features._epoch_base import EpochTransformer
-from .._store import fingerprint
+from ..._inputs import LazyEpochs
+from ..._storage import fingerprint
+from ..._utils import progress_bar
+from ...features import EpochTransformer
 
 _WINDOWS_PER_JOB = 256
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..._atomic import atomic_path
+from ..._utils import atomic_path
 from ._report import Scores, leaderboard_obstacle, read_scores
 
 # The validator wants these two statements word for word, and "SIGN" twice. That word is left

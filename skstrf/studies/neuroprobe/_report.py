@@ -9,11 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ... import _neuroprobe_protocol as protocol
-from ..._atomic import atomic_path
-from ..._checks import check_choice
-from ..._tables import read_table, write_table
-from ...viz._common import get_axes, plain
+from ..._inputs import neuroprobe_protocol as protocol
+from ..._inputs import read_table, write_table
+from ..._utils import atomic_path, check_choice
+from ...viz import get_axes, plain
 
 Scores: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 

@@ -13,14 +13,11 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Bunch
 from sklearn.utils.parallel import Parallel, delayed
 
-from ... import _neuroprobe_protocol as protocol
-from ..._checks import check_choice
-from ..._neuroprobe_protocol import Session
-from ..._progress import progress_bar
-from ...datasets import fetch_neuroprobe
-from ...datasets._neuroprobe._files import Files
+from ..._inputs import neuroprobe_protocol as protocol
+from ..._storage import ResultStore, fingerprint
+from ..._utils import check_choice, progress_bar
+from ...datasets import NeuroprobeFiles, fetch_neuroprobe
 from ...model_selection import NeuroprobeSplit
-from .._store import ResultStore, fingerprint
 from ._baselines import BASELINES, PARAM_GRIDS, make_baseline
 from ._features import FeatureCache, split_stateless
 from ._folds import score_fold
@@ -34,7 +31,7 @@ def run_study(
     *,
     regime: str | Sequence[str] = "cross-session",
     tasks: str | Sequence[str] | None = None,
-    sessions: Sequence[Session] | None = None,
+    sessions: Sequence[protocol.Session] | None = None,
     tier: str = "lite",
     label_mode: str = "binary",
     strict: bool = False,
@@ -133,7 +130,7 @@ def run_study(
 
     if not download:
         # A missing recording should not come to light hours into the run.
-        files = Files(data_home, download=False, progress=progress)
+        files = NeuroprobeFiles(data_home, download=False, progress=progress)
         for cv, test in plan:
             files.recording(protocol.training_session(test, cv.regime, tier))
             files.recording(test)
@@ -189,8 +186,10 @@ def _distinct(name: str, values: Any, check: Callable[[Any], Any]) -> list[Any]:
     return checked
 
 
-def _sessions(sessions: Sequence[Session] | None, regime: str, tier: str) -> list[Session]:
-    def check(pair: Any) -> Session:
+def _sessions(
+    sessions: Sequence[protocol.Session] | None, regime: str, tier: str
+) -> list[protocol.Session]:
+    def check(pair: Any) -> protocol.Session:
         if isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2:
             raise ValueError(
                 f"sessions must list (subject, session) pairs, such as [(1, 1)], got {sessions!r}."

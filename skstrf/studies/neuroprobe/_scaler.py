@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..._lazy_epochs import LazyEpochs
+from ..._inputs import LazyEpochs
 
 
 class FlatScaler(TransformerMixin, BaseEstimator):

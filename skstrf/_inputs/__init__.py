@@ -1,0 +1,5 @@
+"""Turn what users pass into arrays: trials, MNE objects, lags, folds, names and tables."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,77 @@
+"""Turn labels of subjects, sensors, groups and conditions into integer codes."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+HOW_TO_PASS_GROUPS = (
+    "Pass them as fit(X, y, groups=groups). For an estimator's inner cv under cross_val_score, "
+    'call cross_val_score(model, X, y, groups=groups, params={"groups": groups}), writing the key '
+    'as "<step name>__groups" in a Pipeline. With metadata routing on, pass only '
+    'params={"groups": groups}.'
+)
+
+
+def read_output_labels(labels: Any, name: str, n_outputs: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct labels in order of appearance, and each output's index among them.
+
+    One label stands for all outputs, and None gives each output its own.
+    """
+    if labels is None:
+        return np.arange(n_outputs), np.arange(n_outputs)
+    values = np.asarray(labels, dtype=object)
+    if values.shape not in [(), (n_outputs,)]:
+        raise ValueError(
+            f"{name} needs one label for each of the {n_outputs} outputs of y; got shape "
+            f"{values.shape}. With subjects side by side in y, repeat the labels as np.tile "
+            "(sensors) or np.repeat (subjects) does."
+        )
+    codes, distinct = pd.factorize(np.broadcast_to(values, n_outputs))
+    if (codes < 0).any():
+        raise ValueError(f"{name} has no label for output {codes.argmin()}.")
+    return np.asarray(distinct), codes.astype(np.int64)
+
+
+def group_table(groups: Any) -> np.ndarray:
+    """Read labels as (n_samples, 1 or 2), keeping the type of each."""
+    if isinstance(groups, pd.DataFrame) and {"subject", "session"} <= set(groups.columns):
+        groups = groups[["subject", "session"]]
+    table = np.asarray(groups, dtype=None if isinstance(groups, np.ndarray) else object)
+    if table.ndim == 1:
+        table = table[:, None]
+    if table.ndim != 2 or table.shape[1] not in (1, 2):
+        raise ValueError(
+            f"groups has shape {table.shape}. Give one label for each sample, or two columns "
+            "(subject, session)."
+        )
+    if (missing := pd.isna(table).any(axis=1)).any():
+        raise ValueError(f"groups has no label for sample {missing.argmax()}. Label every sample.")
+    return table
+
+
+def encode_groups(groups: Any) -> np.ndarray:
+    """Replace labels by their sorted rank; a second column ranks (subject, session) pairs."""
+    codes = np.column_stack(
+        [pd.factorize(labels, sort=True)[0] for labels in group_table(groups).T]
+    )
+    if codes.shape[1] == 2:
+        codes[:, 1] = np.unique(codes, axis=0, return_inverse=True)[1].ravel()
+    return codes
+
+
+def encode_labels(labels: Any, n_rows: int | None, name: str) -> tuple[list[Any], np.ndarray]:
+    """Return the sorted distinct labels, and each row's position among them."""
+    # Objects, because NumPy would turn a NaN among strings into the label "nan".
+    array = np.asarray(labels, dtype=object)
+    if array.ndim != 1 or n_rows not in (None, len(array)):
+        wanted = "(n,)" if n_rows is None else f"({n_rows},)"
+        raise ValueError(f"{name} must have shape {wanted}, one label each; got {array.shape}.")
+    missing = np.flatnonzero(pd.isna(array))
+    if missing.size:
+        raise ValueError(f"{name} is missing at position {missing[0]}. Label it or drop it.")
+    try:
+        distinct, codes = np.unique(array, return_inverse=True)
+    except TypeError as error:
+        raise ValueError(f"{name} mixes types that cannot be sorted: {error}.") from error
+    return [v.item() if isinstance(v, np.generic) else v for v in distinct], codes

@@ -1,0 +1,5 @@
+"""The TRF estimators. They validate and keep state; solvers go from arrays to arrays."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

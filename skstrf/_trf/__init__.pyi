@@ -1,0 +1,14 @@
+from .base import TrialRegressor as TrialRegressor
+from .boosting.estimator import BoostingTRF as BoostingTRF
+from .kernels import Kernels as Kernels
+from .kernels import final_step as final_step
+from .kernels import global_field_power as global_field_power
+from .kernels import holds_models as holds_models
+from .kernels import is_pooled as is_pooled
+from .kernels import read_kernels as read_kernels
+from .ridge.banded import BandedRidgeTRFCV as BandedRidgeTRFCV
+from .ridge.estimators import RidgeTRF as RidgeTRF
+from .ridge.estimators import RidgeTRFCV as RidgeTRFCV
+from .ridge.population import PopulationTRF as PopulationTRF
+from .saving import load_trf as load_trf
+from .saving import save_trf as save_trf

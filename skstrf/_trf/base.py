@@ -1,0 +1,148 @@
+"""What every model of time series shares: reading input, predicting and scoring."""
+
+import warnings
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._engine import SCORINGS, agreement
+from .._inputs import (
+    Trials,
+    check_features,
+    match_lengths,
+    pack,
+    read_features,
+    read_responses,
+    remember_features,
+    warn_if_shuffled,
+)
+from .._utils import check_choice, mean_of_scored
+from ..exceptions import DataWarning
+
+
+class TrialRegressor(RegressorMixin, BaseEstimator):
+    """A regressor from time series to time series.
+
+    A subclass has the parameters ``nan_policy`` and ``scoring``. Its ``fit`` starts with
+    ``_read_features`` and ``_read_training`` and sets ``coef_``; it predicts in
+    ``_predict_trials``.
+    """
+
+    nan_policy: str
+    scoring: str
+
+    # With metadata routing on, Pipeline.score offers sample_weight=None, and fails if no step
+    # knows that name.
+    __metadata_request__score: ClassVar[dict[str, None]] = {"sample_weight": None}
+
+    def _predict_trials(self, trials: list[np.ndarray]) -> list[np.ndarray]:
+        """Map trials of shape (n_times, n_features) to (n_times, n_outputs)."""
+        raise NotImplementedError
+
+    def _read_features(self, X: Any) -> Trials:
+        check_choice(self.nan_policy, "nan_policy", ("raise", "omit"))
+        remedy = 'Fill it in, or pass nan_policy="omit" to leave out the samples it affects.'
+        warn_if_shuffled(X)
+        return read_features(X, nan_remedy=None if self.nan_policy == "omit" else remedy)
+
+    def _read_training(self, features: Trials, y: Any, *, n_lags: int = 1) -> tuple[Trials, Trials]:
+        """Pair ``features`` with ``y``, and remember the names and shapes of both."""
+        check_choice(self.scoring, "scoring", SCORINGS)
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        responses = read_responses(y, in_trials=features.layout != "single")
+        features, responses = match_lengths(features, responses, n_lags=n_lags)
+        if features.lengths.sum() < 2:
+            raise ValueError("X has 1 sample, which is too few to fit.")
+        lowest = np.fmin.reduce([np.fmin.reduce(trial) for trial in responses.arrays])
+        if np.isnan(lowest).all():
+            raise ValueError("Nothing was measured: every value of y is NaN.")
+        if not any((trial > lowest).any() for trial in responses.arrays):
+            warnings.warn(
+                "Every channel of y is flat, so there is nothing to fit.", DataWarning, stacklevel=4
+            )
+        # A fit that fails from here on must not leave an earlier fit's weights in use.
+        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+            delattr(self, name)
+        remember_features(self, features)
+        self.n_outputs_ = responses.n_columns
+        self.y_ndim_ = 1 if responses.one_dimensional else 2
+        if responses.names is not None:
+            self.output_names_ = responses.names
+        return features, responses
+
+    def _read_new(self, X: Any) -> Trials:
+        check_is_fitted(self)
+        features = self._read_features(X)
+        check_features(self, features)
+        return features
+
+    def _pack_predictions(self, predictions: list[np.ndarray], features: Trials) -> np.ndarray:
+        columns, dtype = 0 if self.y_ndim_ == 1 else slice(None), features.dtype
+        return pack([p[:, columns].astype(dtype, copy=False) for p in predictions], features.layout)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the response.
+
+        Parameters
+        ----------
+        X : array of shape (n_times, n_features), or trials of that shape
+            The input.
+
+        Returns
+        -------
+        ndarray
+            (n_times, n_outputs) for each trial, or (n_times,) if the model was fitted on 1-D
+            targets. A list of trials gives a 1-D object array; a 3-D array gives one array.
+        """
+        features = self._read_new(X)
+        return self._pack_predictions(self._predict_trials(features.arrays), features)
+
+    def score(self, X: Any, y: Any) -> float:
+        """Score the prediction with trials pooled, and average over channels.
+
+        Parameters
+        ----------
+        X : array of shape (n_times, n_features), or trials of that shape
+            The input.
+        y : array of shape (n_times,) or (n_times, n_outputs), or trials of those shapes
+            The response. NaN marks samples that were not measured.
+
+        Returns
+        -------
+        float
+            Mean Pearson r, or mean R² with ``scoring="fve"``. Flat and unmeasured channels are
+            left out. :mod:`skstrf.metrics` gives one score per channel.
+        """
+        check_choice(self.scoring, "scoring", SCORINGS)
+        features = self._read_new(X)
+        responses = read_responses(y, in_trials=features.layout != "single")
+        features, responses = match_lengths(features, responses)
+        if responses.n_columns != self.n_outputs_:
+            raise ValueError(
+                f"y has {responses.n_columns} channels, but {type(self).__name__} was fitted on "
+                f"{self.n_outputs_}. Pass the same channels, with NaN for those not measured."
+            )
+        fitted = getattr(self, "output_names_", None)
+        if not (fitted is None or responses.names is None or list(fitted) == list(responses.names)):
+            raise ValueError(
+                f"y has the columns {list(responses.names)}, but the model was fitted on "
+                f"{list(fitted)}. Pass the same columns in the same order."
+            )
+        sums = agreement(responses.arrays, self._predict_trials(features.arrays))
+        return float(mean_of_scored(sums.score(self.scoring)))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.nan_policy == "omit"
+        tags.input_tags.three_d_array = True
+        tags.target_tags.multi_output = True
+        return tags

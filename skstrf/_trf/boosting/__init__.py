@@ -1,0 +1,1 @@
+"""Temporal response functions by boosting. Numba is imported by the first fit."""

@@ -1,0 +1,1 @@
+"""Temporal response functions by ridge regression."""

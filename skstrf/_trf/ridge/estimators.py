@@ -1,0 +1,250 @@
+"""Temporal response functions by ridge regression."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from ..._engine import Penalty, fit_chosen, score_fold
+from ..._inputs import Seconds
+from ..._utils import check_flag
+from .base import BaseRidgeSearch, BaseRidgeTRF, read_alphas
+
+
+class RidgeTRF(BaseRidgeTRF):
+    """Temporal response function by ridge regression.
+
+    Minimises ``||y - Zw - b||² + alpha ||w||²`` for each channel, where ``Z`` holds the lagged
+    features of every trial, so that::
+
+        y[t, c] = intercept_[c] + sum over f, k of coef_[c, f, k] * x[t - lags_[k], f]
+
+    For a decoder, pass the recording as ``X`` and use negative lags. See :ref:`conventions`.
+
+    Parameters
+    ----------
+    tmin, tmax : float, sequence of float, or dict
+        The lag window in seconds, rounded to the nearest sample, both ends included. A positive
+        lag means that the response follows the stimulus. Give one value for all features, one
+        for each, or a dict keyed by the start of the feature names, where the longest key wins.
+    sfreq : float
+        Sampling rate of ``X`` and ``y`` in Hz.
+    alpha : float or array of shape (n_outputs,), default=1.0
+        Strength of the penalty, on the scale of :class:`sklearn.linear_model.Ridge`.
+    penalty : {"ridge", "smoothness"}, default="ridge"
+        ``"smoothness"`` penalises the squared differences between neighbouring lags of each
+        feature instead of the squared weights.
+    basis : float, optional
+        Build the kernel from Hamming windows of this length in seconds, one at each lag. The
+        penalty applies to their weights, and the kernel reaches half a window further each way.
+    fit_intercept : bool, default=True
+        Whether to fit the unpenalised offset ``b``.
+    padding : {"mean", "zero"}, default="mean"
+        The value of a feature outside its trial: its training mean, or 0.
+    nan_policy : {"raise", "omit"}, default="raise"
+        For NaN in ``X``. With ``"omit"``, a feature that is NaN throughout gets weight 0, and
+        samples whose window touches any other NaN are left out and are predicted as NaN.
+    scoring : {"corrcoef", "fve"}, default="corrcoef"
+        What :meth:`score` averages over channels: Pearson r or R².
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_outputs, n_features, n_lags)
+        The kernels, in units of ``y`` per unit of ``X``. Zero for a flat or all-NaN channel.
+    intercept_ : ndarray of shape (n_outputs,)
+        The offsets.
+    times_, lags_ : ndarray of shape (n_lags,)
+        The lags, in seconds and in samples.
+    support_ : ndarray of shape (n_features, n_lags)
+        Where the kernels may differ from zero.
+    pad_values_ : ndarray of shape (n_features,)
+        The value of each feature outside a trial.
+    n_features_in_, n_outputs_, y_ndim_ : int
+        Numbers of features and channels, and whether a trial of ``y`` was 1-D or 2-D.
+    feature_names_in_, output_names_ : ndarray of str
+        The columns of ``X`` and of ``y``, if those were DataFrames.
+
+    See Also
+    --------
+    RidgeTRFCV : Chooses ``alpha`` by cross-validation.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(0).standard_normal((500, 1))
+    >>> y = np.r_[np.zeros(3), x[:-3, 0]]
+    >>> model = RidgeTRF(tmin=0, tmax=0.1, sfreq=100).fit(x, y)
+    >>> float(model.times_[model.coef_[0, 0].argmax()])
+    0.03
+    """
+
+    def __init__(
+        self,
+        tmin: Seconds,
+        tmax: Seconds,
+        sfreq: float,
+        *,
+        alpha: Any = 1.0,
+        penalty: str = "ridge",
+        basis: float | None = None,
+        fit_intercept: bool = True,
+        padding: str = "mean",
+        nan_policy: str = "raise",
+        scoring: str = "corrcoef",
+    ) -> None:
+        self.tmin = tmin
+        self.tmax = tmax
+        self.sfreq = sfreq
+        self.alpha = alpha
+        self.penalty = penalty
+        self.basis = basis
+        self.fit_intercept = fit_intercept
+        self.padding = padding
+        self.nan_policy = nan_policy
+        self.scoring = scoring
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit the kernels.
+
+        Parameters
+        ----------
+        X : array of shape (n_times, n_features), or trials of that shape
+            The input. No trial may be shorter than the lag window.
+        y : array of shape (n_times,) or (n_times, n_outputs), or trials of those shapes
+            The response. NaN marks samples that were not measured. A trial of shape
+            (n_repeats, n_times, n_outputs) stands for its mean over repeats.
+
+        Returns
+        -------
+        self : object
+            The fitted model.
+        """
+        alphas = read_alphas(self.alpha, "alpha")
+        training = self._prepare(X, y)
+        if len(alphas) not in (1, self.n_outputs_):
+            raise ValueError(
+                f"alpha has {len(alphas)} values but y has {self.n_outputs_} channels. Give one "
+                "number or one for each channel. To search over alphas, use RidgeTRFCV."
+            )
+        alphas = np.broadcast_to(alphas, self.n_outputs_)
+        problem = self._problem(training)
+        fit = problem.fit(training.signal.all_rows())
+        self._set_ridge_model(training, fit, *fit_chosen(problem, fit, alphas))
+        return self
+
+
+class RidgeTRFCV(BaseRidgeSearch):
+    """Ridge TRF that chooses its penalty by cross-validation.
+
+    On trials the result equals that of ``GridSearchCV`` over :class:`RidgeTRF`, but all alphas
+    and folds share one pass over the data, and all alphas one factorisation per fold.
+
+    Parameters
+    ----------
+    tmin, tmax : float, sequence of float, or dict
+        The lag window in seconds, as for :class:`RidgeTRF`.
+    sfreq : float
+        Sampling rate of ``X`` and ``y`` in Hz.
+    alphas : array of shape (n_alphas,), optional
+        The candidates. By default, half decades from 1e-6 to 1e5 (1e9 for the smoothness
+        penalty) times the number of samples times the features' mean variance. A best alpha on
+        the edge of the grid gives a warning.
+    cv : int, splitter or list of (train, test) index pairs, default=5
+        A count gives contiguous blocks of a single recording, or of whole trials, or whole
+        groups if ``fit`` gets ``groups``; with fewer trials or groups than that, each is held
+        out once. Splitters and pairs index the trials, or the time points of 2-D input.
+    alpha_per_target : bool, default=False
+        Whether each channel gets its own alpha.
+    penalty, basis, fit_intercept, padding, nan_policy
+        As for :class:`RidgeTRF`.
+    scoring : {"corrcoef", "fve"}, default="corrcoef"
+        What the search maximises and :meth:`score` reports. Pearson r ignores the size of the
+        prediction, so use ``"fve"`` if the kernels' amplitudes matter.
+    progress : bool, default=True
+        Whether a search that takes more than two seconds shows a progress bar.
+
+    Attributes
+    ----------
+    alpha_ : float, or ndarray of shape (n_outputs,) with ``alpha_per_target``
+        The chosen penalty.
+    alphas_ : ndarray of shape (n_alphas,)
+        The candidates.
+    cv_scores_ : ndarray of shape (n_folds, n_alphas, n_outputs)
+        Held-out scores; NaN where a channel is flat or unmeasured in a fold.
+    best_score_ : float
+        The mean of those at ``alpha_``. It is optimistic, having been maximised: report the
+        score of an outer cross-validation instead.
+    coef_, intercept_, times_ : ndarray
+        The model refitted on all data, with the other attributes of :class:`RidgeTRF`.
+
+    Examples
+    --------
+    >>> from skstrf.datasets import make_trf
+    >>> data = make_trf(n_features=2, n_outputs=3, random_state=0)
+    >>> model = RidgeTRFCV(0, 0.4, data.sfreq).fit(data.X, data.y)
+    >>> model.coef_.shape
+    (3, 2, 41)
+    """
+
+    def __init__(
+        self,
+        tmin: Seconds,
+        tmax: Seconds,
+        sfreq: float,
+        *,
+        alphas: Any = None,
+        cv: Any = 5,
+        alpha_per_target: bool = False,
+        penalty: str = "ridge",
+        basis: float | None = None,
+        fit_intercept: bool = True,
+        padding: str = "mean",
+        nan_policy: str = "raise",
+        scoring: str = "corrcoef",
+        progress: bool = True,
+    ) -> None:
+        self.tmin = tmin
+        self.tmax = tmax
+        self.sfreq = sfreq
+        self.alphas = alphas
+        self.cv = cv
+        self.alpha_per_target = alpha_per_target
+        self.penalty = penalty
+        self.basis = basis
+        self.fit_intercept = fit_intercept
+        self.padding = padding
+        self.nan_policy = nan_policy
+        self.scoring = scoring
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Choose the penalty, then refit on all data.
+
+        Parameters
+        ----------
+        X, y : array or trials
+            As for :meth:`RidgeTRF.fit`.
+        groups : array of shape (n_samples,) or (n_samples, 2), optional
+            A label for each trial, or for each time point of 2-D input, passed on to ``cv``.
+
+        Returns
+        -------
+        self : object
+            The fitted model.
+        """
+        check_flag(self.alpha_per_target, "alpha_per_target")
+        training = self._prepare(X, y)
+        problem = self._problem(training)
+        self.alphas_ = self._grid(problem, problem.variances.mean())
+        penalties = [Penalty(self.alphas_)]
+        self.cv_scores_ = self._cross_validate(
+            training,
+            problem,
+            groups,
+            lambda fit, judge, tick: score_fold(problem, fit, judge, penalties, self.scoring, tick),
+        )[:, 0]
+        _, chosen, self.best_score_ = self._choose(
+            self.cv_scores_, per_channel=self.alpha_per_target
+        )
+        self.alpha_ = chosen if self.alpha_per_target else float(chosen[0])
+        fit = problem.fit(training.signal.all_rows())
+        self._set_ridge_model(training, fit, *fit_chosen(problem, fit, chosen))
+        return self

@@ -1,0 +1,16 @@
+from .atomic import atomic_path as atomic_path
+from .checks import RandomState as RandomState
+from .checks import as_generator as as_generator
+from .checks import as_random_state as as_random_state
+from .checks import check_choice as check_choice
+from .checks import check_count as check_count
+from .checks import check_flag as check_flag
+from .checks import check_positive as check_positive
+from .exports import attach as attach
+from .jit import compiled as compiled
+from .jit import helper as helper
+from .means import mean_of_scored as mean_of_scored
+from .memory import require_memory as require_memory
+from .optional import import_optional as import_optional
+from .parallel import run_tasks as run_tasks
+from .progress import progress_bar as progress_bar

@@ -1,0 +1,3 @@
+"""Features of sounds. :mod:`skstrf.features` exports them."""
+
+__all__: list[str] = []

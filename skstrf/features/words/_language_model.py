@@ -1,0 +1,268 @@
+"""Texts to the hidden states of a language model."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from ..._utils import check_choice, check_count
+from ._hugging_face import Encoder, Source
+
+
+class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
+    """Represent each text by the hidden states of a Hugging Face model.
+
+    One pass gives every layer, and all of them are cached for each text, so trying other layers
+    or other cross-validation folds runs the model no further. A text's result does not depend
+    on the other texts: batches hold texts with equally many tokens, and nothing is padded.
+    Needs the ``lm`` extra.
+
+    Parameters
+    ----------
+    model : str or path-like, default="distilbert/distilgpt2"
+        A name on the Hugging Face hub, or a folder written by ``save_pretrained``. Of an
+        encoder-decoder model the encoder is used. Code in a repository is never run.
+    revision : str, default=None
+        A branch, tag or commit on the hub, such as ``"step1000"`` for a Pythia checkpoint.
+    layer : int, sequence of int or "all", default=-1
+        An index into the model's ``hidden_states``: in a transformer 0 is the embedding and
+        ``k`` is block ``k``. Negative values count from the end. Several layers are joined
+        side by side.
+    pooling : {"mean", "last", "first"}, default="mean"
+        Average over a text's tokens, special ones included, or take its last or first token.
+    final_norm : bool, default=True
+        Many models normalise the last block's output, and report that as their last layer.
+        ``False`` takes the output before this norm, as the BrainAlign study does.
+    add_special_tokens : bool, default=True
+        Let the tokenizer add the tokens it usually does, such as ``[CLS]``.
+    max_length : int, default=None
+        Cut texts to this many tokens. By default a text too long for the model is an error.
+    tokenizer : str or path-like, default=None
+        A hub name or folder, for a checkpoint that has no tokenizer of its own.
+    batch_size : int, default=32
+        The most texts in one pass.
+    device : str, default="cpu"
+        A PyTorch device.
+    dtype : {"float32", "bfloat16", "float16"}, default="float32"
+        The precision that the model runs in. The output is always float32.
+    cache_dir : str or path-like, default=None
+        A folder that keeps the states across processes, by model commit, settings and text.
+        With or without it, the latest 256 MB and the latest model stay in memory.
+    download : bool, default=True
+        If False, the network is never used: the model must be a folder or in the hub's cache.
+    progress : bool, default=True
+        Show a progress bar if embedding takes long.
+
+    Attributes
+    ----------
+    n_parameters_ : int
+        The size of the published model, with its output head; tied weights count once.
+    n_layers_ : int
+        The number of hidden states, usually one more than the number of blocks.
+    layers_ : list of int
+        The layers in the output, as non-negative indices.
+    revision_ : str
+        The commit on the hub, or a fingerprint of the folder's file names, sizes and times.
+
+    Examples
+    --------
+    This downloads the model on first use::
+
+        embedder = LanguageModelEmbedder("distilbert/distilgpt2", layer=3)
+        embedder.fit_transform(["tone known", "mouth youth"])  # shape (2, 768)
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = "distilbert/distilgpt2",
+        *,
+        revision: str | None = None,
+        layer: int | Sequence[int] | str = -1,
+        pooling: str = "mean",
+        final_norm: bool = True,
+        add_special_tokens: bool = True,
+        max_length: int | None = None,
+        tokenizer: str | os.PathLike[str] | None = None,
+        batch_size: int = 32,
+        device: str = "cpu",
+        dtype: str = "float32",
+        cache_dir: str | os.PathLike[str] | None = None,
+        download: bool = True,
+        progress: bool = True,
+    ) -> None:
+        self.model = model
+        self.revision = revision
+        self.layer = layer
+        self.pooling = pooling
+        self.final_norm = final_norm
+        self.add_special_tokens = add_special_tokens
+        self.max_length = max_length
+        self.tokenizer = tokenizer
+        self.batch_size = batch_size
+        self.device = device
+        self.dtype = dtype
+        self.cache_dir = cache_dir
+        self.download = download
+        self.progress = progress
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Find the model and check the settings. Nothing is learned from the texts.
+
+        Parameters
+        ----------
+        X : sequence of str, default=None
+            The texts, which are only checked.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+            The fitted transformer.
+        """
+        if X is not None:
+            _as_texts(X)
+        self._check_settings()
+        encoder = self._resolve()
+        facts = encoder.describe(str(self.device), self._cache_folder())
+        n_layers = len(facts["widths"]) - facts["has_last_block"]
+        if not self.final_norm and not facts["has_last_block"]:
+            raise ValueError(f"The last block of {self.model} was not found. Use final_norm=True.")
+        everything = isinstance(self.layer, str) and self.layer == "all"
+        layers = np.atleast_1d(range(n_layers) if everything else self.layer)
+        if (
+            layers.dtype.kind not in "iu"
+            or layers.ndim != 1
+            or not ((-n_layers <= layers) & (layers < n_layers)).all()
+        ):
+            raise ValueError(
+                f"{self.model} has layers 0 to {n_layers - 1}, so layer must be one of them, a "
+                f"list of them or 'all'; got {self.layer!r}."
+            )
+        edges = np.cumsum([0, *facts["widths"]])
+        self._spans = [slice(edges[i], edges[i + 1]) for i in range(n_layers)]
+        if not self.final_norm:
+            self._spans[-1] = slice(edges[-2], edges[-1])
+        self._encoder, self._size = encoder, int(edges[-1])
+        self.n_parameters_, self.n_layers_ = facts["n_parameters"], n_layers
+        self.layers_, self.revision_ = (layers % n_layers).tolist(), encoder.model.version
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Embed texts.
+
+        Parameters
+        ----------
+        X : sequence of str of shape (n_texts,) or (n_texts, 1)
+            The texts, used as they are: case and leading spaces matter to most tokenizers.
+
+        Returns
+        -------
+        ndarray of shape (n_texts, n_selected_layers * n_units)
+            The pooled states, layer after layer.
+        """
+        check_is_fitted(self)
+        return np.hstack(self._embed(X, self.layers_))
+
+    def hidden_states(self, X: Any) -> list[np.ndarray]:
+        """Embed texts in every layer, whatever ``layer`` is.
+
+        Parameters
+        ----------
+        X : sequence of str of shape (n_texts,) or (n_texts, 1)
+            The texts.
+
+        Returns
+        -------
+        list of ndarray of shape (n_texts, n_units)
+            The pooled states of each of the ``n_layers_`` layers.
+        """
+        check_is_fitted(self)
+        return self._embed(X, range(self.n_layers_))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the output columns.
+
+        Parameters
+        ----------
+        input_features : None
+            Ignored.
+
+        Returns
+        -------
+        ndarray of str
+            Names such as ``"layer6_0"``, for unit 0 of layer 6.
+        """
+        check_is_fitted(self)
+        widths = [span.stop - span.start for span in self._spans]
+        names = [f"layer{layer}_{unit}" for layer in self.layers_ for unit in range(widths[layer])]
+        return np.array(names, dtype=object)
+
+    def _embed(self, X: Any, layers: Sequence[int]) -> list[np.ndarray]:
+        texts = _as_texts(X)
+        if self._resolve() != self._encoder:
+            raise ValueError(f"{self.model} or the settings have changed since fit. Fit again.")
+        rows = defaultdict(list)
+        for row, text in enumerate(texts):
+            rows[text].append(row)
+        spans = [self._spans[layer] for layer in layers]
+        outputs = [np.empty((len(texts), span.stop - span.start), np.float32) for span in spans]
+        for text, states in self._encoder.encode(
+            texts,
+            self._size,
+            batch_size=self.batch_size,
+            device=str(self.device),
+            cache_dir=self._cache_folder(),
+            progress=self.progress,
+        ):
+            for output, span in zip(outputs, spans, strict=True):
+                output[rows[text]] = states[span]
+        return outputs
+
+    def _check_settings(self) -> None:
+        check_choice(self.pooling, "pooling", ("mean", "last", "first"))
+        check_choice(self.dtype, "dtype", ("float32", "bfloat16", "float16"))
+        check_count(self.batch_size, "batch_size")
+        if self.max_length is not None:
+            check_count(self.max_length, "max_length")
+
+    def _resolve(self) -> Encoder:
+        resolve = partial(Source.resolve, download=bool(self.download))
+        model = tokenizer = resolve(os.fspath(self.model), self.revision, "config.json")
+        if self.tokenizer is not None:
+            tokenizer = resolve(os.fspath(self.tokenizer), None, "tokenizer_config.json")
+        max_length = None if self.max_length is None else int(self.max_length)
+        special = bool(self.add_special_tokens)
+        return Encoder(model, tokenizer, self.pooling, special, max_length, self.dtype)
+
+    def _cache_folder(self) -> Path | None:
+        return None if self.cache_dir is None else Path(self.cache_dir).expanduser()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        tags.input_tags.two_d_array = False
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+
+def _as_texts(X: Any) -> list[str]:
+    array = np.asarray(X, dtype=object)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1 or not len(array):
+        raise ValueError(
+            f"X must be a list or one column of texts; got shape {array.shape}. Put a single "
+            "text in a list, and join several columns into one string."
+        )
+    for row, text in enumerate(array):
+        if not isinstance(text, str) or not text:
+            raise ValueError(f"Text {row} is {text!r}, but each must be a non-empty string.")
+    return [str(text) for text in array]

@@ -1,0 +1,1 @@
+from tests.datasets.alice.conftest import copy, metadata, small  # noqa: F401

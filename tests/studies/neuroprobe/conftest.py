@@ -1,0 +1,1 @@
+from tests.datasets.neuroprobe.conftest import _planted, planted, tables  # noqa: F401
