@@ -3,7 +3,7 @@
 import hashlib
 import json
 import threading
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -12,36 +12,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
+from packaging.version import Version
 
 from ..._utils import atomic_path, import_optional, progress_bar
 
 _FORMAT = 1  # of the cache; raise it whenever the stored numbers change meaning
-_MEMORY_BYTES = 256 * 2**20
 # Threads share the loaded model, its hook and the memory cache.
 _LOCK = threading.RLock()
-
-
-class _MemoryCache:
-    """The most recently used arrays, up to a total size."""
-
-    def __init__(self) -> None:
-        self.arrays: OrderedDict[str, np.ndarray] = OrderedDict()
-        self.n_bytes = 0
-
-    def get(self, key: str) -> np.ndarray | None:
-        if key in self.arrays:
-            self.arrays.move_to_end(key)
-        return self.arrays.get(key)
-
-    def put(self, key: str, array: np.ndarray) -> None:
-        if key not in self.arrays:
-            self.arrays[key] = array
-            self.n_bytes += array.nbytes
-        while self.n_bytes > _MEMORY_BYTES:
-            self.n_bytes -= self.arrays.popitem(last=False)[1].nbytes
-
-
-_MEMORY = _MemoryCache()
+_MEMORY: LRUCache[str, np.ndarray] = LRUCache(256 * 2**20, getsizeof=lambda array: array.nbytes)
 _LOADED: dict[tuple[Any, ...], tuple[Any, Any]] = {}  # one model at a time
 
 
@@ -149,7 +128,7 @@ class Encoder:
 
         def keep(text: str, states: np.ndarray, write: bool) -> None:
             with _LOCK:
-                _MEMORY.put(key + text, states)
+                _MEMORY[key + text] = states
             if cache_dir and write:
                 with atomic_path(cache_dir / key / f"{_digest(text)}.npy") as temporary:
                     np.save(temporary, states)
@@ -243,8 +222,8 @@ def _load_tokenizer(source: Source) -> Any:
 def _load_network(source: Source, dtype: str, device: str) -> tuple[Any, dict[str, Any]]:
     torch = import_optional("torch", extra="lm")
     transformers = import_optional("transformers", extra="lm")
-    version = tuple(int(part) for part in transformers.__version__.split(".")[:2])
-    options = {"dtype" if version >= (4, 56) else "torch_dtype": getattr(torch, dtype)}
+    renamed = Version(transformers.__version__) >= Version("4.56")
+    options = {"dtype" if renamed else "torch_dtype": getattr(torch, dtype)}
     whole, report = source.load(transformers.AutoModel, output_loading_info=True, **options)
     network = whole.get_encoder() if hasattr(whole, "encoder") and _has_decoder(whole) else whole
     used = {id(weight) for weight in network.parameters()}

@@ -6,6 +6,7 @@ import ssl
 import numpy as np
 import pandas as pd
 import pytest
+from cachetools import LRUCache
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
@@ -37,7 +38,7 @@ def passes(monkeypatch):
             batches.append(tokens)
         return forward(network, tokens)
 
-    monkeypatch.setattr(_hugging_face, "_MEMORY", _hugging_face._MemoryCache())
+    _hugging_face._MEMORY.clear()
     monkeypatch.setattr(_hugging_face, "_forward", counted)
     return batches
 
@@ -137,7 +138,7 @@ def test_other_architectures(tmp_path, kind, norm):
     assert embedder.n_parameters_ == sum(weight.numel() for weight in model.parameters())
 
 
-def test_disk_cache_needs_no_model_and_survives_damage(tmp_path, passes, monkeypatch):
+def test_disk_cache_needs_no_model_and_survives_damage(tmp_path, passes):
     save_tiny(tmp_path / "model")
     embedder = LanguageModelEmbedder(tmp_path / "model", cache_dir=tmp_path / "cache")
     first = embedder.fit_transform(["a b", "c"])
@@ -145,7 +146,7 @@ def test_disk_cache_needs_no_model_and_survives_damage(tmp_path, passes, monkeyp
     def restart():
         passes.clear()
         _hugging_face._LOADED.clear()
-        monkeypatch.setattr(_hugging_face, "_MEMORY", _hugging_face._MemoryCache())
+        _hugging_face._MEMORY.clear()
 
     restart()
     assert_array_equal(clone(embedder).fit_transform(["c", "a b"]), first[::-1])
@@ -189,7 +190,7 @@ def test_without_download_the_cached_model_is_read_with_no_network(monkeypatch, 
     expected, attempts = online.transform(TEXTS), []
     _hugging_face._LOADED.clear()
     _hugging_face._load_tokenizer.cache_clear()
-    monkeypatch.setattr(_hugging_face, "_MEMORY", _hugging_face._MemoryCache())
+    _hugging_face._MEMORY.clear()
     # Sending covers the connections that are open already.
     for owner, name in [
         (socket.socket, "connect"),
@@ -207,10 +208,10 @@ def test_without_download_the_cached_model_is_read_with_no_network(monkeypatch, 
 
 def test_memory_cache_is_bounded(tmp_path, passes, monkeypatch):
     save_tiny(tmp_path)
-    monkeypatch.setattr(_hugging_face, "_MEMORY_BYTES", 600)
+    monkeypatch.setattr(_hugging_face, "_MEMORY", LRUCache(600, _hugging_face._MEMORY.getsizeof))
     found = LanguageModelEmbedder(tmp_path).fit_transform(list("abcdefgh"))
     assert len(np.unique(found, axis=0)) == 8
-    assert 0 < _hugging_face._MEMORY.n_bytes <= 600
+    assert 0 < _hugging_face._MEMORY.currsize <= 600
 
 
 def test_data_frames_in_and_out(tmp_path):
