@@ -16,9 +16,9 @@ def current():
     return interface.describe()
 
 
-@pytest.fixture(params=interface.releases(), ids=lambda folder: folder.name)
-def pinned(request):
-    return json.loads((request.param / "interface.json").read_text())
+@pytest.fixture
+def pinned(release):
+    return json.loads((release / "interface.json").read_text())
 
 
 def test_the_released_interface_holds(pinned, current):
