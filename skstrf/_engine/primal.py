@@ -13,6 +13,19 @@ from .moments import CANCELLED, FeatureMoments, ResponseMoments
 from .problem import FLAT, Penalty, Problem, Solution
 from .solvers import CHOLESKY_LIMIT, RidgeSolver, diagonalize, is_safe, solve_downdated
 
+# Costs, in the time that a matrix product takes per operation. Those of factorisations are per n³,
+# timed against such a product at n = 1,200 on one core.
+_CHOLESKY, _TRIDIAGONAL, _EIGH = 0.5, 2.7, 8
+# Filling one entry of a Gram matrix or of a convolution is bound by memory: about 15 ns.
+_ENTRY = 600
+# Conjugate gradients take about 12 steps, of 4 operations per removed row, weight and vector.
+_ITERATING = 12 * 4
+# A product with fewer vectors than this is bound by memory too, and is no faster.
+_MIN_VECTORS = 12
+# Python's share: per group with gaps, in removed rows, and per eigendecomposition, per weight.
+_GROUP_OVERHEAD, _EIGH_OVERHEAD = 100, 10**5
+_MAX_REMOVED_VALUES = 2**24  # 128 MB
+
 
 def _add_outer(matrix: np.ndarray, weight: float, vector: np.ndarray) -> None:
     dger(weight, vector, vector, a=matrix.T, overwrite_a=True)
@@ -150,20 +163,21 @@ class _PrimalFit:
         return [int((self.part.x.rows & ~measured).sum()) for _, measured in self._groups]
 
     def _worth_downdating(self, groups: list[int], penalty: Penalty) -> list[int]:
-        """Pick the groups that are cheaper to solve from one shared eigendecomposition.
-
-        Costs are rough counts of operations per weight, at the speed of a matrix product.
-        """
+        """Pick the groups that cost less, per weight, from one shared eigendecomposition."""
         n, n_alphas = self.problem.design.n_weights, len(penalty.alphas)
-        direct = n**2 * (2.7 if n_alphas > CHOLESKY_LIMIT else n_alphas / 2) + 600 * n
-        savings = {}
+        factorising = _TRIDIAGONAL if n_alphas > CHOLESKY_LIMIT else n_alphas * _CHOLESKY
+        direct, savings = factorising * n**2 + _ENTRY * n, {}
         for group in groups:
-            n_vectors = max(12, n_alphas * len(penalty.select(self._groups[group][0])))
+            n_vectors = max(_MIN_VECTORS, n_alphas * len(penalty.select(self._groups[group][0])))
             n_missing = self._n_missing[group]
-            cost = (n_missing + 100 * (n_missing > 0)) * (50 * n_vectors + 600) + 50 * n
-            if cost < direct and 3 * n_missing < self.part.x.count and n_missing * n < 2**24:
+            n_rows = n_missing + _GROUP_OVERHEAD * (n_missing > 0)
+            # The last term rotates a vector there and back.
+            cost = n_rows * (_ITERATING * n_vectors + _ENTRY) + 4 * _MIN_VECTORS * n
+            # Without a third of its rows, a system is too far from the whole to converge quickly.
+            few = 3 * n_missing < self.part.x.count and n_missing * n < _MAX_REMOVED_VALUES
+            if few and cost < direct:
                 savings[group] = direct - cost
-        return list(savings) if sum(savings.values()) > 8 * n**2 + 10**5 else []
+        return list(savings) if sum(savings.values()) > _EIGH * n**2 + _EIGH_OVERHEAD else []
 
     def _downdate(
         self, index: int, penalty: Penalty, groups: list[int]

@@ -3,6 +3,7 @@
 import _thread
 import itertools
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -56,6 +57,15 @@ print(twice(21), twice.stats.cache_path)
     assert python(code, **folders) == ["42", "None"]
 
 
+@pytest.fixture
+def heeding_sigint():
+    """A shell starts background jobs with SIGINT ignored, and then no interrupt would arrive."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("heeding_sigint")
 @pytest.mark.filterwarnings("ignore:.*tasks")
 @pytest.mark.parametrize("error", ["l2", "l1"])
 @pytest.mark.parametrize("n_jobs", [1, 2])
@@ -63,11 +73,16 @@ def test_ctrl_c_stops_every_run_midway(monkeypatch, error, n_jobs):
     X, y = simulate([200])
     model = BoostingTRF(0, 0.05, 100, error=error).fit(X, y)
     advance, calls, workers = walk._advance, itertools.count(), set()
+    overrun = threading.Event()
 
     def interrupted(*args):
         workers.add(threading.current_thread())
-        if next(calls) == 5:
+        if (call := next(calls)) == 5:
             _thread.interrupt_main()
+        # The history grows with every call, so a run that nothing stops would take all memory.
+        if call > 20_000:
+            overrun.set()
+            return True
         return advance(*args)
 
     monkeypatch.setattr(walk, "_advance", interrupted)
@@ -77,6 +92,7 @@ def test_ctrl_c_stops_every_run_midway(monkeypatch, error, n_jobs):
     for worker in workers - {threading.main_thread()}:
         worker.join(timeout=30)
         assert not worker.is_alive()
+    assert not overrun.is_set()
     with pytest.raises(NotFittedError):
         model.predict(X)
 

@@ -152,8 +152,12 @@ def test_a_feature_seen_only_in_a_gap_falls_back_to_a_direct_solve(downdates):
 
 def test_a_few_bad_spans_per_channel_need_no_factorisation_of_their_own(monkeypatch):
     X, y = plain.random_trials([1500] * 2, n_features=6, n_channels=12)
-    monkeypatch.setattr(primal, "RidgeSolver", None)
-    RidgeTRFCV(0, 79, 1, cv=2, alphas=ALPHAS).fit(X, plain.punch_holes(y, 3, 30))
+    y, factorised, solver = plain.punch_holes(y, 3, 30), [], primal.RidgeSolver
+    monkeypatch.setattr(primal, "RidgeSolver", lambda *args: factorised.append(1) or solver(*args))
+    model = RidgeTRFCV(0, 79, 1, cv=2, alphas=ALPHAS).fit(X, y)
+    assert not factorised
+    expected, _ = plain.ridge(X, [trial[:, :2] for trial in y], range(80), model.alpha_)
+    assert_exact(model.coef_[:2], expected)
 
 
 @pytest.mark.filterwarnings("ignore:cv holds out scattered")
