@@ -34,7 +34,14 @@ class FitWarning(SkstrfWarning):
 
 
 class AlphaEdgeWarning(FitWarning):
-    """A search chose the first or last of its penalties, so a better one may lie beyond."""
+    """A search chose the first or last of its penalties, so a better one may lie beyond.
+
+    ``ends`` holds "smallest", "largest" or both.
+    """
+
+    def __init__(self, message: str = "", ends: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.ends = ends
 
 
 class InferenceWarning(SkstrfWarning):

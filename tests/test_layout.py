@@ -1,6 +1,7 @@
 """A package uses another only through its ``__init__``. import-linter checks their order."""
 
 import ast
+import re
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -46,6 +47,6 @@ def test_every_warning_has_one_of_the_public_classes():
         for file in SOURCE.rglob("*.py")
         for node in ast.walk(ast.parse(file.read_text("utf-8")))
         if isinstance(node, ast.Call) and ast.unparse(node.func) == "warnings.warn"
-        if len(node.args) < 2 and "category" not in [keyword.arg for keyword in node.keywords]
+        if not re.search(r"Warning\b|\(warning,", ast.unparse(node))
     ]
     assert not bare

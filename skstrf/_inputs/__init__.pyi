@@ -14,6 +14,7 @@ from .lazy_epochs import LazyEpochs as LazyEpochs
 from .lazy_epochs import epochs_per_batch as epochs_per_batch
 from .lazy_epochs import map_batches as map_batches
 from .names import find as find
+from .names import find_features as find_features
 from .names import match_prefixes as match_prefixes
 from .names import read_bands as read_bands
 from .rdms import as_covariates as as_covariates

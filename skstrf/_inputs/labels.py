@@ -13,6 +13,25 @@ HOW_TO_PASS_GROUPS = (
 )
 
 
+def encode_labels(
+    labels: Any, n_rows: int | None, name: str, *, sort: bool = True, unit: str = "position"
+) -> tuple[list[Any], np.ndarray]:
+    """Return the distinct labels, sorted or as they appear, and each row's position among them."""
+    # Objects, because NumPy would turn a NaN among strings into the label "nan".
+    array = np.asarray(labels, dtype=object)
+    if array.ndim != 1 or n_rows not in (None, len(array)):
+        wanted = "(n,)" if n_rows is None else f"({n_rows},)"
+        raise ValueError(f"{name} must have shape {wanted}, one label each; got {array.shape}.")
+    codes, distinct = pd.factorize(array, sort=sort)
+    if (codes < 0).any():
+        raise ValueError(
+            f"{name} has no label for {unit} {codes.argmin()}: it is missing. Label it or drop it."
+        )
+    if len(set(map(str, distinct))) < len(distinct):
+        raise ValueError(f"{name} mixes types: it has the same label as text and as a number.")
+    return [v.item() if isinstance(v, np.generic) else v for v in distinct], codes.astype(np.int64)
+
+
 def read_output_labels(labels: Any, name: str, n_outputs: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct labels in order of appearance, and each output's index among them.
 
@@ -27,10 +46,9 @@ def read_output_labels(labels: Any, name: str, n_outputs: int) -> tuple[np.ndarr
             f"{values.shape}. With subjects side by side in y, repeat the labels as np.tile "
             "(sensors) or np.repeat (subjects) does."
         )
-    codes, distinct = pd.factorize(np.broadcast_to(values, n_outputs))
-    if (codes < 0).any():
-        raise ValueError(f"{name} has no label for output {codes.argmin()}.")
-    return np.asarray(distinct), codes.astype(np.int64)
+    values = np.broadcast_to(values, n_outputs)
+    distinct, codes = encode_labels(values, None, name, sort=False, unit="output")
+    return np.fromiter(distinct, dtype=object), codes
 
 
 def group_table(groups: Any) -> np.ndarray:
@@ -45,33 +63,13 @@ def group_table(groups: Any) -> np.ndarray:
             f"groups has shape {table.shape}. Give one label for each sample, or two columns "
             "(subject, session)."
         )
-    if (missing := pd.isna(table).any(axis=1)).any():
-        raise ValueError(f"groups has no label for sample {missing.argmax()}. Label every sample.")
     return table
 
 
 def encode_groups(groups: Any) -> np.ndarray:
     """Replace labels by their sorted rank; a second column ranks (subject, session) pairs."""
-    codes = np.column_stack(
-        [pd.factorize(labels, sort=True)[0] for labels in group_table(groups).T]
-    )
+    columns = group_table(groups).T
+    codes = np.column_stack([encode_labels(c, None, "groups", unit="sample")[1] for c in columns])
     if codes.shape[1] == 2:
         codes[:, 1] = np.unique(codes, axis=0, return_inverse=True)[1].ravel()
     return codes
-
-
-def encode_labels(labels: Any, n_rows: int | None, name: str) -> tuple[list[Any], np.ndarray]:
-    """Return the sorted distinct labels, and each row's position among them."""
-    # Objects, because NumPy would turn a NaN among strings into the label "nan".
-    array = np.asarray(labels, dtype=object)
-    if array.ndim != 1 or n_rows not in (None, len(array)):
-        wanted = "(n,)" if n_rows is None else f"({n_rows},)"
-        raise ValueError(f"{name} must have shape {wanted}, one label each; got {array.shape}.")
-    missing = np.flatnonzero(pd.isna(array))
-    if missing.size:
-        raise ValueError(f"{name} is missing at position {missing[0]}. Label it or drop it.")
-    try:
-        distinct, codes = np.unique(array, return_inverse=True)
-    except TypeError as error:
-        raise ValueError(f"{name} mixes types that cannot be sorted: {error}.") from error
-    return [v.item() if isinstance(v, np.generic) else v for v in distinct], codes

@@ -1,25 +1,86 @@
-"""Find features and channels by name or index."""
+"""Find features and channels by name or index.
 
+A feature is named by its name or the start of it. The two readings differ where one name starts
+another, as "band1" starts "band10": a selection then takes that column alone, and a key of a
+mapping, which must cover every feature, takes them all. Both say so.
+"""
+
+import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from .._utils import brief
+from ..exceptions import DataWarning
 
-def _indices(band: Any, entries: list[Any], n_features: int) -> list[int]:
-    indices: list[int] = []
-    for entry in entries:
-        if isinstance(entry, slice):
-            indices += range(n_features)[entry]
-        elif np.asarray(entry).dtype.kind in "iu" and -n_features <= entry < n_features:
-            indices.append(int(entry) % n_features)
-        elif not isinstance(entry, str):
+
+def match_prefixes(
+    keys: Sequence[str], names: Any, what: str, *, whole_names: bool = False
+) -> list[str | None]:
+    """Find, for each feature name, the longest of ``keys`` that it starts with.
+
+    With ``whole_names``, a key that is a feature's name matches no other feature.
+    """
+    if names is None:
+        raise ValueError(
+            f"{what} refers to features by name, but X has no column names. Pass DataFrames; in "
+            'a Pipeline, call .set_output(transform="pandas").'
+        )
+    names = list(names)
+    for key in keys:
+        if not isinstance(key, str) or not any(name.startswith(key) for name in names):
             raise ValueError(
-                f"The band {band!r} has {entry!r}, which is neither a name nor an index of one of "
-                f"the {n_features} features."
+                f"{what} has {key!r}, but there is no feature whose name starts so. The names are "
+                f"{brief(names)}."
             )
-    return indices
+
+    def longest(name: str, skipped: Any = ()) -> str | None:
+        fitting = (k for k in keys if k == name or (name.startswith(k) and k not in skipped))
+        return max(fitting, key=len, default=None)
+
+    whole = set(keys) & set(names)
+    wide, narrow = ([longest(name, skipped) for name in names] for skipped in ((), whole))
+    differing = [n for n, a, b in zip(names, wide, narrow, strict=True) if a != b and not b]
+    if doubtful := differing if whole_names else [n for n in names if longest(n) in whole - {n}]:
+        reading, remedy = (
+            ("that feature alone", "To be plain, list the others too, or select by index.")
+            if whole_names
+            else ("them all", "To be plain, give the others a key of their own.")
+        )
+        warnings.warn(
+            f"{what} has {longest(doubtful[0])!r}, which is one feature's name and also starts "
+            f"{brief(doubtful)}. It is taken to mean {reading}. {remedy}",
+            DataWarning,
+            stacklevel=2,
+        )
+    return narrow if whole_names else wide
+
+
+def _split(wanted: Any, count: int) -> tuple[list[str], list[Any]]:
+    """List the names in a selection, and its other entries with slices spelled out."""
+    items = [wanted] if np.ndim(wanted) == 0 else list(wanted)
+    others = [item for item in items if not isinstance(item, str)]
+    spelled = [
+        i for item in others for i in (range(count)[item] if type(item) is slice else [item])
+    ]
+    return [item for item in items if isinstance(item, str)], spelled
+
+
+def find_features(wanted: Any, names: Any, count: int) -> list[int]:
+    """Return the columns meant by indices, slices, a mask, names or starts of names, as listed."""
+    keys, indices = _split(wanted, count)
+    if not keys:
+        return find(indices, None, count, "feature")
+    matched = match_prefixes(keys, names, "The selection", whole_names=True)
+    columns: list[int] = []
+    for item in [wanted] if isinstance(wanted, str) else wanted:
+        if isinstance(item, str):
+            columns += [index for index, key in enumerate(matched) if key == item]
+        else:
+            columns += find_features(item, None, count)
+    return columns
 
 
 def read_bands(bands: Any, n_features: int, names: np.ndarray | None) -> dict[Any, np.ndarray]:
@@ -29,15 +90,16 @@ def read_bands(bands: Any, n_features: int, names: np.ndarray | None) -> dict[An
             'bands must map names to features, as in {"envelope": [0], "words": [1, 2]}; got '
             f"{bands!r}."
         )
-    listed = {band: list(value) if np.ndim(value) else [value] for band, value in bands.items()}
-    prefixes = [entry for entries in listed.values() for entry in entries if isinstance(entry, str)]
+    listed = {band: _split(value, n_features) for band, value in bands.items()}
+    prefixes = [key for keys, _ in listed.values() for key in keys]
     matched = match_prefixes(prefixes, names, "bands") if prefixes else []
     result = {}
-    for band, entries in listed.items():
-        named = [index for index, prefix in enumerate(matched) if prefix in entries]
-        result[band] = np.unique(np.array(_indices(band, entries, n_features) + named, dtype=int))
-        if not result[band].size:
+    for band, (keys, indices) in listed.items():
+        named = [index for index, prefix in enumerate(matched) if prefix in keys]
+        if not named + indices:
             raise ValueError(f"The band {band!r} has no features. Remove it.")
+        numbered = find(indices, None, n_features, "feature") if indices else []
+        result[band] = np.unique(named + numbered)
     counts = np.bincount(np.concatenate(list(result.values())), minlength=n_features)
     if (counts != 1).any():
         feature = int((counts != 1).argmax())
@@ -46,19 +108,6 @@ def read_bands(bands: Any, n_features: int, names: np.ndarray | None) -> dict[An
             "bands. Put every feature in exactly one."
         )
     return result
-
-
-def match_prefixes(keys: Sequence[str], names: np.ndarray | None, what: str) -> list[str | None]:
-    """Find, for each feature name, the longest of ``keys`` that it starts with."""
-    if names is None:
-        raise ValueError(
-            f"{what} refers to features by name, but X has no column names. Pass DataFrames; in "
-            'a Pipeline, call .set_output(transform="pandas").'
-        )
-    for key in keys:
-        if not isinstance(key, str) or not any(name.startswith(key) for name in names):
-            raise ValueError(f"{what} has {key!r}, which starts none of the names {list(names)}.")
-    return [max((k for k in keys if name.startswith(k)), key=len, default=None) for name in names]
 
 
 def find(wanted: Any, names: list[str] | None, count: int, what: str) -> list[int]:
@@ -79,7 +128,7 @@ def find(wanted: Any, names: list[str] | None, count: int, what: str) -> list[in
         elif names is not None and item in names:
             positions.append(names.index(item))
         else:
-            known = "there are no names" if names is None else f"the names are {names}"
+            known = "there are no names" if names is None else f"the names are {brief(names, 70)}"
             advice = ""
             if names is None and isinstance(item, str):
                 index = f"info.ch_names.index({item!r})" if what == "channel" else "0"

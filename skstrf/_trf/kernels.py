@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from .._inputs import find
+from .._inputs import find_features
 from .._utils import mean_of_scored
 from ..exceptions import InferenceWarning
 
@@ -64,7 +64,7 @@ class Kernels:
                 f"The kernels have {self.values.shape[1]} channels and {count} features. Choose "
                 "with feature=: an index or a name, or a list of them to sum."
             )
-        chosen = find(0 if feature is None else feature, self.feature_names, count, "feature")
+        chosen = find_features(0 if feature is None else feature, self.feature_names, count)
         return self.values[:, :, chosen].sum(axis=2)
 
 

@@ -2,6 +2,7 @@ from .atomic import atomic_path as atomic_path
 from .checks import RandomState as RandomState
 from .checks import as_generator as as_generator
 from .checks import as_random_state as as_random_state
+from .checks import brief as brief
 from .checks import check_choice as check_choice
 from .checks import check_count as check_count
 from .checks import check_flag as check_flag
@@ -14,3 +15,5 @@ from .memory import require_memory as require_memory
 from .optional import import_optional as import_optional
 from .parallel import run_tasks as run_tasks
 from .progress import progress_bar as progress_bar
+from .pvalues import permutation_pvalue as permutation_pvalue
+from .pvalues import tie_threshold as tie_threshold

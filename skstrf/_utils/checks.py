@@ -1,6 +1,7 @@
 """Checks of single arguments."""
 
 import math
+import reprlib
 from collections.abc import Collection
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -59,3 +60,10 @@ def as_random_state(random_state: RandomState) -> np.random.RandomState:
     if isinstance(random_state, np.random.Generator):
         return np.random.RandomState(random_state.bit_generator)
     return check_random_state(random_state)
+
+
+def brief(values: Any, most: int = 20) -> str:
+    """Show a value in a message, cutting long lists and texts short."""
+    shortener = reprlib.Repr()
+    shortener.maxlist, shortener.maxstring, shortener.maxother = most, 60, 60
+    return shortener.repr(values.tolist() if hasattr(values, "tolist") else values)

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from scipy import ndimage
 from sklearn.utils import Bunch
 
-from .._utils import import_optional, progress_bar
+from .._utils import import_optional, progress_bar, run_tasks
 from ._images import as_runs, load_image
 
 MOTION_COLUMNS = ["trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z"]
@@ -65,10 +64,11 @@ def realign(images: Any, *, n_jobs: int | None = None, progress: bool = True) ->
                 f"Run {index} holds NaN, infinity or a blank volume. Realign the raw images."
             )
     target = np.median(runs[0].dataobj, axis=3), runs[0].affine
-    results = Parallel(n_jobs=n_jobs)(
-        delayed(_realign_run)(index, np.asarray(run.dataobj), run.affine, target, progress)
+    tasks = (
+        (index, np.asarray(run.dataobj), run.affine, target, progress)
         for index, run in enumerate(runs, 1)
     )
+    results = list(run_tasks(_realign_run, tasks, n_jobs=n_jobs))
     covered = np.all([inside for _, _, inside in results], axis=0)
     motion = [pd.DataFrame(values, columns=MOTION_COLUMNS) for _, values, _ in results]
     return Bunch(

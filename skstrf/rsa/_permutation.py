@@ -17,7 +17,14 @@ from .._inputs import (
     encode_labels,
     measured_pairs,
 )
-from .._utils import RandomState, as_generator, check_choice, check_count, progress_bar
+from .._utils import (
+    RandomState,
+    as_generator,
+    check_choice,
+    check_count,
+    permutation_pvalue,
+    progress_bar,
+)
 from ._similarity import COSINE, KENDALL, check_method, embed, similarity
 
 _BATCH_CELLS = 2**16  # permutations x pairs held at once; small enough to stay in cache
@@ -222,7 +229,4 @@ def _pvalues(statistic: np.ndarray, null: np.ndarray, alternative: str, centred:
         values = np.abs(values if centred else values - values.mean(axis=0))
     elif alternative == "less":
         values = -values
-    # A permutation that leaves a model unchanged must count as a tie despite rounding. So must
-    # one whose score is undefined.
-    pvalues = (~(values < values[0] - 1e-12)).mean(axis=0)
-    return np.where(np.isnan(statistic), np.nan, pvalues)
+    return permutation_pvalue(values)

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 
 from .._inputs import (
@@ -20,7 +19,7 @@ from .._inputs import (
     drop_single,
     measured_pairs,
 )
-from .._utils import check_choice, progress_bar
+from .._utils import check_choice, progress_bar, run_tasks
 from ..exceptions import DataWarning
 from ._distances import WEIGHTED, ConditionDesign, FlatPatternError, check_metric
 from ._noise import NOISE_METHODS, FlatNoiseError, centre_residuals, estimate_precision
@@ -283,11 +282,11 @@ def _run(
             used = np.unique(members[members >= 0])  # a worker gets only these voxels
             local = [np.searchsorted(used, row[row >= 0]) for row in members]
             part = noise and (noise[0][:, used], *noise[1:])
-            yield delayed(_batch)(local, design, means[..., used], part, score, width)
+            yield local, design, means[..., used], part, score, width
 
     output, done, n_undefined = np.empty((n_spheres, width)), 0, 0
     with progress_bar(total=n_spheres, desc="Searchlight", enabled=progress) as bar:
-        for values, undefined in Parallel(n_jobs=n_jobs, return_as="generator")(jobs()):
+        for values, undefined in run_tasks(_batch, jobs(), n_jobs=n_jobs):
             output[done : done + len(values)] = values
             done, n_undefined = done + len(values), n_undefined + undefined
             bar.update(len(values))

@@ -15,9 +15,10 @@ from .._utils import (
     check_count,
     check_positive,
     mean_of_scored,
+    permutation_pvalue,
     run_tasks,
 )
-from ..exceptions import InferenceWarning
+from ..exceptions import AlphaEdgeWarning, InferenceWarning
 from ._held_out import Splits, SubjectData, fit_on, make_splits
 from ._pairings import distinct_draws
 from ._permutation import read_sfreq
@@ -96,7 +97,7 @@ class _Task:
 
 def _null_wins(task: _Task, labels: np.ndarray) -> np.ndarray:
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The best alpha is on the edge")
+        warnings.simplefilter("ignore", AlphaEdgeWarning)
         return task.wins(labels)
 
 
@@ -244,8 +245,8 @@ def decode_attention(
         null_wins = [wins] * len(others)
     else:
         tasks = [(task, labels) for labels in others]
-        null_wins = run_tasks(
-            _null_wins, tasks, total=len(tasks), desc="Null", n_jobs=n_jobs, progress=progress
+        null_wins = list(
+            run_tasks(_null_wins, tasks, desc="Null", n_jobs=n_jobs, progress=progress)
         )
     accuracy, *null = (
         each[np.arange(len(true)), :, labels].sum(axis=0) / each.sum(axis=(0, 2))
@@ -253,7 +254,7 @@ def decode_attention(
     )
     threshold = pvalue = np.full(len(sizes), np.nan)
     if null:
-        pvalue = np.mean(np.array([accuracy, *null]) >= accuracy - 1e-12, axis=0)
+        pvalue = permutation_pvalue([accuracy, *null])
         rank = (len(null) + 1) // 20
         threshold = np.sort(null, axis=0)[-rank] if rank else np.ones(len(sizes))
     if len(others) < min(count, 19):

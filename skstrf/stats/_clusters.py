@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._utils import run_tasks
+from .._utils import permutation_pvalue, run_tasks, tie_threshold
 
 _BATCH = 250
 _TFCE = {"start": 0.0, "step": 0.2, "e_power": 0.5, "h_power": 2}
@@ -58,12 +58,6 @@ class TMap:
         return self.comparable(flipped.sum(axis=0))
 
 
-def share_at_least(null: np.ndarray, observed: np.ndarray) -> np.ndarray:
-    """Proportion of ``null`` at or above each observed value; near ties count."""
-    below = np.searchsorted(np.sort(null), observed - 1e-9 * np.abs(observed))
-    return (len(null) - below) / len(null)
-
-
 def pointwise_test(
     tmap: TMap, *, two_sided: bool, n_permutations: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -79,10 +73,10 @@ def pointwise_test(
     as_large, maxima = np.zeros(len(sums)), []
     for start in range(0, len(flips), _BATCH):
         flipped = (1.0 - 2 * flips[start : start + _BATCH]) @ tmap.data
-        as_large += np.sum(fold(flipped) >= fold(sums) - 1e-12, axis=0)
+        as_large += np.sum(fold(flipped) >= tie_threshold(fold(sums)), axis=0)
         maxima.append(fold(tmap.comparable(flipped))[:, tmap.tested].max(axis=1))
     null, uncorrected = np.concatenate(maxima), as_large / len(flips)
-    corrected = share_at_least(null, fold(tmap.comparable(sums)))
+    corrected = permutation_pvalue(null, fold(tmap.comparable(sums)))
     return uncorrected, np.maximum(corrected, uncorrected), null
 
 
@@ -139,9 +133,7 @@ def cluster_test(
         sizes = np.diff([*range(0, n_permutations, _BATCH), n_permutations]).tolist()
     setting = (tmap, adjacency, threshold or dict(_TFCE), 0 if two_sided else 1)
     tasks = [(*setting, size, int(rng.integers(2**31))) for size in sizes]
-    results = run_tasks(
-        _run_mne, tasks, total=len(tasks), desc="Sign flips", n_jobs=n_jobs, progress=progress
-    )
+    results = list(run_tasks(_run_mne, tasks, desc="Sign flips", n_jobs=n_jobs, progress=progress))
     statistic, clusters, _ = results[0]
     if threshold is None:
         observed, clusters = np.abs(statistic), []
@@ -150,4 +142,4 @@ def cluster_test(
         for points in clusters:
             observed[points] = abs(statistic[points].sum())
     null = np.concatenate([[observed.max()], *(result[2] for result in results)])
-    return share_at_least(null, observed), clusters, null
+    return permutation_pvalue(null, observed), clusters, null

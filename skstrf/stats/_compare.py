@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from .._engine import column_means
-from .._inputs import split_trials
+from .._inputs import find_features, split_trials
 from .._utils import run_tasks
 from ..exceptions import AlphaEdgeWarning
 from ..metrics import fve
@@ -23,11 +23,10 @@ from ._held_out import (
     make_splits,
     read_metric,
 )
-from ._subsets import describe_features, find_features, restrict
+from ._subsets import describe_features, restrict
 
 # The number of fits doubles with each band.
 _MAX_BANDS = 5
-_EDGE = "The best alpha is on the edge"
 
 Model = tuple[Any, Any]
 Subjects = dict[Any, tuple[SubjectData, Splits]]
@@ -76,7 +75,7 @@ def _score_one(
         if features is not None:
             estimator, data = restrict(estimator, data, features)
         with warnings.catch_warnings(record=True) as caught:
-            warnings.filterwarnings("always", _EDGE)
+            warnings.simplefilter("always", AlphaEdgeWarning)
             scores = held_out_scores(estimator, data, splits, metric)
         return scores, [warning.message for warning in caught]
     except (TypeError, ValueError) as error:
@@ -86,18 +85,16 @@ def _score_one(
 
 def _warn_once(caught: list[Warning | str]) -> None:
     """Give each distinct warning once, and one for all searches that ended on an edge."""
-    edges = [str(warning) for warning in caught if str(warning).startswith(_EDGE)]
-    for text, warning in {str(warning): warning for warning in caught}.items():
-        if not text.startswith(_EDGE):
+    edges = [warning for warning in caught if isinstance(warning, AlphaEdgeWarning)]
+    for warning in {str(warning): warning for warning in caught}.values():
+        if not isinstance(warning, AlphaEdgeWarning):
             warnings.warn(warning, stacklevel=4)
     if edges:
-        low, high = (
-            sum(f"the {end} (" in text for text in edges) for end in ("smallest", "largest")
-        )
+        low, high = (sum(end in edge.ends for edge in edges) for end in ("smallest", "largest"))
         warnings.warn(
-            f"{_EDGE} of the grid: the smallest in {low} fit(s), and the largest in {high}. If "
-            "that is many of them, extend alphas that way. The largest also wins where there is "
-            "little or nothing to predict.",
+            f"The best alpha is on the edge of the grid: the smallest in {low} fit(s), and the "
+            f"largest in {high}. If that is many of them, extend alphas that way. The largest also "
+            "wins where there is little or nothing to predict.",
             AlphaEdgeWarning,
             stacklevel=4,
         )
@@ -118,8 +115,8 @@ def _score_all(
             find_features(features, *describe_features(data))
     # Threads share the state of the warnings module, and may restore it in the wrong order.
     with warnings.catch_warnings(record=True) as stray:
-        results = run_tasks(
-            _score_one, tasks, total=len(tasks), desc="Models", n_jobs=n_jobs, progress=progress
+        results = list(
+            run_tasks(_score_one, tasks, desc="Models", n_jobs=n_jobs, progress=progress)
         )
     _warn_once([w.message for w in stray] + [w for _, caught in results for w in caught])
     scores = (score for score, _ in results)
@@ -249,7 +246,9 @@ def _band_columns(bands: Any, subjects: Subjects) -> dict[str, list[int]]:
     names, count = layouts[0]
     if any(n != count or not np.array_equal(own, names) for own, n in layouts):
         raise ValueError("X must have the same columns in the same order for every subject.")
-    columns = {band: find_features(wanted, names, count) for band, wanted in bands.items()}
+    columns = {
+        band: sorted(set(find_features(wanted, names, count))) for band, wanted in bands.items()
+    }
     for first, second in combinations(columns, 2):
         if common := sorted(set(columns[first]) & set(columns[second])):
             raise ValueError(

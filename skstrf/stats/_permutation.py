@@ -17,10 +17,10 @@ from .._utils import (
     check_count,
     check_positive,
     mean_of_scored,
+    permutation_pvalue,
     run_tasks,
 )
-from ..exceptions import InferenceWarning
-from ._clusters import share_at_least
+from ..exceptions import AlphaEdgeWarning, InferenceWarning
 from ._held_out import Metric, Splits, SubjectData, held_out_scores, make_splits, read_metric
 from ._pairings import FEW_PAIRS, draw_derangements, draw_orders, draw_shifts
 from ._stimuli import same_stimulus
@@ -179,7 +179,7 @@ def _score_pairing(
         data = replace(data, x=[data.x[i] for i in row])
     with warnings.catch_warnings():
         # With nothing to predict, the largest penalty rightly wins.
-        warnings.filterwarnings("ignore", "The best alpha is on the edge")
+        warnings.simplefilter("ignore", AlphaEdgeWarning)
         return held_out_scores(estimator, data, splits, metric)
 
 
@@ -188,14 +188,14 @@ def _pvalues(scores: np.ndarray) -> tuple[Any, ...]:
     scored = ~np.isnan(scores[0])
     scores = scores[:, scored]
     pvalue, corrected = np.full((2, len(scored)), np.nan)
-    pvalue[scored] = np.mean(~(scores < scores[0] - 1e-12), axis=0)
+    pvalue[scored] = permutation_pvalue(scores)
     # The scale treats all rows alike, as validity needs, yet ignores one row far from the rest.
     centre = np.nanmedian(scores, axis=0)
     spread = np.nanquantile(np.abs(scores - centre), 0.75, axis=0)
     standard = np.nan_to_num((scores - centre) / np.where(spread > 0, spread, 1))
-    corrected[scored] = share_at_least(standard.max(axis=1), standard[0])
+    corrected[scored] = permutation_pvalue(standard.max(axis=1), standard[0])
     means = mean_of_scored(scores, axis=1)
-    return pvalue, np.maximum(corrected, pvalue), float(share_at_least(means, means[0]))
+    return pvalue, np.maximum(corrected, pvalue), float(permutation_pvalue(means))
 
 
 def permutation_test(
@@ -308,9 +308,7 @@ def permutation_test(
     setting = (estimator, data, make_splits(data, cv, groups, labels), metric, move)
     tasks = [(*setting, row) for row in [unchanged, *pairings, *free]]
     scores = np.array(
-        run_tasks(
-            _score_pairing, tasks, total=len(tasks), desc="Null", n_jobs=n_jobs, progress=progress
-        )
+        list(run_tasks(_score_pairing, tasks, desc="Null", n_jobs=n_jobs, progress=progress))
     )
     wrong = scores[: 1 + len(pairings)]
     pvalues = _pvalues(wrong)

@@ -7,25 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, clone
 
-from .._inputs import find, match_prefixes, read_bands, read_features
+from .._inputs import find_features, read_bands, read_features
 from ..features import TrialScaler
 from ._held_out import SubjectData
-
-
-def find_features(wanted: Any, names: np.ndarray | None, count: int) -> list[int]:
-    """Return the sorted columns meant by indices, a slice, names or the starts of names."""
-    if isinstance(wanted, slice):
-        wanted = range(count)[wanted]
-    items = [wanted] if np.ndim(wanted) == 0 else list(wanted)
-    keys = [item for item in items if isinstance(item, str)]
-    indices = [item for item in items if not isinstance(item, str)]
-    columns = set(find(indices, None, count, "feature") if indices or not keys else ())
-    for key in keys:
-        matches = np.array(match_prefixes([key], names, "The selection")) == key
-        assert names is not None
-        # A whole name means that column alone, though "band1" also starts "band10".
-        columns.update(np.flatnonzero(names == key if key in names else matches).tolist())
-    return sorted(columns)
 
 
 def describe_features(data: SubjectData) -> tuple[np.ndarray | None, int]:
@@ -57,7 +41,7 @@ def _narrow_parameters(model: Any, kept: list[int], names: np.ndarray | None, co
 def restrict(estimator: Any, data: SubjectData, wanted: Any) -> tuple[Any, SubjectData]:
     """Keep the ``wanted`` columns of ``X``, with their lag windows and bands."""
     names, count = describe_features(data)
-    kept = find_features(wanted, names, count)
+    kept = sorted(set(find_features(wanted, names, count)))
     if len(kept) == count:
         return estimator, data
     estimator = clone(estimator)

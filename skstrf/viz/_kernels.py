@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._inputs import find
+from .._inputs import find, find_features
 from .._trf import global_field_power, read_kernels
 from .._utils import mean_of_scored
 from ._common import colour_limits, get_axes, plain, read_mask
@@ -151,7 +151,7 @@ def plot_strf(
         )
     picks = find(0 if channels is None else channels, kernels.ch_names, len(values), "channel")
     names, count = kernels.feature_names, values.shape[1]
-    rows = find(range(count) if features is None else features, names, count, "feature")
+    rows = find_features(range(count) if features is None else features, names, count)
     values = mean_of_scored(values[picks], axis=0)[rows]
     if frequencies is None:
         labels = [plain(row if names is None else names[row]) for row in rows]

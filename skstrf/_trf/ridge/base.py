@@ -154,9 +154,10 @@ def _warn_at_edge(alphas: np.ndarray, chosen: np.ndarray) -> None:
         if n
     ]
     if found and lowest < highest:
-        warnings.warn(
+        message = (
             f"The best alpha is on the edge of the grid: {' and '.join(found)}. Extend alphas "
-            "that way. The largest also wins where there is little or nothing to predict.",
-            AlphaEdgeWarning,
-            stacklevel=4,
+            "that way. The largest also wins where there is little or nothing to predict."
+        )
+        warnings.warn(
+            AlphaEdgeWarning(message, tuple(end for n, end, _ in ends if n)), stacklevel=4
         )

@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from ..._engine import n_frames
 from ..._inputs import check_features
-from ..._utils import check_choice, check_positive, progress_bar
+from ..._utils import check_choice, check_positive, run_tasks
 from .._base import TrialTransformer
 
 #: Full scale in steps of 16-bit audio, the unit for which ln(1 + amplitude) was published.
@@ -130,10 +129,12 @@ class AudioTransformer(TrialTransformer):
         check_is_fitted(self)
         trials = self._read(X)
         check_features(self, trials)
-        results = Parallel(self.n_jobs, prefer="threads", return_as="generator")(
-            delayed(self._transform_audio)(audio, scale, trials.dtype)
-            for audio, scale in zip(trials.arrays, self._full_scales(trials.arrays), strict=True)
-        )
-        name, total = type(self).__name__, len(trials.arrays)
-        bar = progress_bar(results, desc=name, enabled=self.progress, total=total)
-        return self._pack(list(bar), trials.layout, X)
+        scales = self._full_scales(trials.arrays)
+        tasks = [(a, scale, trials.dtype) for a, scale in zip(trials.arrays, scales, strict=True)]
+        options: dict[str, Any] = {
+            "n_jobs": self.n_jobs,
+            "progress": self.progress,
+            "prefer": "threads",
+        }
+        results = run_tasks(self._transform_audio, tasks, desc=type(self).__name__, **options)
+        return self._pack(list(results), trials.layout, X)
