@@ -1,6 +1,5 @@
 """Read CSV and TSV tables as people save them, and write them so that text stays text."""
 
-import codecs
 import csv
 import io
 import os
@@ -14,10 +13,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from charset_normalizer import from_bytes
 
 from .._utils import atomic_path
 from ..exceptions import DataWarning
 
+# A table has too little text to tell one legacy code page from another.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _SEPARATORS = ",\t;|"
 _NO_TEXT = {"", "n/a"}
 _NO_NUMBER = _NO_TEXT | {"N/A", "#N/A", "NA", "<NA>", "NaN", "nan", "NAN", "NULL", "null", "None"}
@@ -163,28 +165,18 @@ def _decode(path: Path) -> str:
     data = path.read_bytes()
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise ValueError(f"{path} is a workbook or an archive. Save the table as CSV.")
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif data[:400].count(0) > len(data[:400]) / 4:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    else:
-        encoding = "utf-8-sig"
-    try:
-        content = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding != "utf-8-sig" or b"\0" in data:
-            raise ValueError(f"{path} is not a text file. Save the table as CSV.") from error
-        line = data.count(b"\n", 0, error.start) + 1
+    # With no threshold, since IPA and other word lists look like garbled prose.
+    match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=np.inf).best()
+    if match is None:
+        raise ValueError(f"{path} is not text in a known encoding. Save it as 'CSV UTF-8'.")
+    if match.encoding == "cp1252" and not data.isascii():
         warnings.warn(
-            f"{path} is not UTF-8 (line {line}) and was read as Windows-1252. If its text is "
-            "in another encoding, save it as 'CSV UTF-8'.",
+            f"{path} is not UTF-8 and was read as Windows-1252. If its text is in another "
+            "encoding, save it as 'CSV UTF-8'.",
             DataWarning,
             stacklevel=2,
         )
-        content = data.decode("cp1252", errors="replace")
-    return unicodedata.normalize("NFC", content).rstrip("\x1a")
+    return unicodedata.normalize("NFC", str(match)).lstrip("\ufeff").rstrip("\x1a")
 
 
 def _split(content: str, separator: str, quoting: Any, limit: int | None = None) -> list[_Row]:

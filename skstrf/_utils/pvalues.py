@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 # Draws that are equal in theory differ by rounding: about 1e-16, times the terms in their sums.
-_TIE = 1e-9
+_RELATIVE, _ABSOLUTE = 1e-9, 1e-12
 
 
 def tie_threshold(observed: Any, scale: Any = 1.0) -> Any:
-    """Return the least value that ties with ``observed``, in a null of typical size ``scale``."""
-    return observed - _TIE * np.nan_to_num(np.fmax(np.abs(observed), scale), posinf=0)
+    """Return the least value that ties with ``observed``, a statistic in units of ``scale``."""
+    return observed - _RELATIVE * np.nan_to_num(np.abs(observed), posinf=0) - _ABSOLUTE * scale
 
 
-def permutation_pvalue(null: Any, observed: Any = None) -> np.ndarray:
+def permutation_pvalue(null: Any, observed: Any = None, *, scale: Any = 1.0) -> np.ndarray:
     """Return the share of the draws that are at least as large as the observed value.
 
     Parameters
@@ -23,6 +23,8 @@ def permutation_pvalue(null: Any, observed: Any = None) -> np.ndarray:
         value, and so do draws that are NaN.
     observed : array, optional
         Values to rank in a 1-D ``null``, such as that of a maximum. By default ``null[0]``.
+    scale : float or array, default=1.0
+        The size of the statistic, if it has a unit. r, t and accuracy have none.
 
     Returns
     -------
@@ -31,7 +33,7 @@ def permutation_pvalue(null: Any, observed: Any = None) -> np.ndarray:
     """
     null = np.asarray(null, dtype=float)
     observed = null[0] if observed is None else observed
-    threshold = tie_threshold(observed, np.median(np.abs(np.nan_to_num(null)), axis=0))
+    threshold = tie_threshold(observed, scale)
     if null.ndim == 1:
         n_below = np.searchsorted(np.sort(null), threshold)
     else:

@@ -188,14 +188,15 @@ def _pvalues(scores: np.ndarray) -> tuple[Any, ...]:
     scored = ~np.isnan(scores[0])
     scores = scores[:, scored]
     pvalue, corrected = np.full((2, len(scored)), np.nan)
-    pvalue[scored] = permutation_pvalue(scores)
+    size = np.abs(np.nan_to_num(scores)).max(initial=0)  # A user's score may have a unit.
+    pvalue[scored] = permutation_pvalue(scores, scale=size)
     # The scale treats all rows alike, as validity needs, yet ignores one row far from the rest.
     centre = np.nanmedian(scores, axis=0)
     spread = np.nanquantile(np.abs(scores - centre), 0.75, axis=0)
     standard = np.nan_to_num((scores - centre) / np.where(spread > 0, spread, 1))
     corrected[scored] = permutation_pvalue(standard.max(axis=1), standard[0])
     means = mean_of_scored(scores, axis=1)
-    return pvalue, np.maximum(corrected, pvalue), float(permutation_pvalue(means))
+    return pvalue, np.maximum(corrected, pvalue), float(permutation_pvalue(means, scale=size))
 
 
 def permutation_test(

@@ -54,6 +54,15 @@ def test_files_as_people_save_them(read, content):
     assert_frame_equal(read(content, **OPTIONS), EXPECTED)
 
 
+@given(
+    words=st.lists(st.text("aéßʃˈəæ日я’£😀", min_size=1, max_size=4), min_size=1, max_size=9),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]),
+)
+def test_any_script_survives_any_unicode_encoding(read, words, encoding):
+    content = "word,onset\n" + "".join(f"{word},{i}.5\n" for i, word in enumerate(words))
+    assert read(content.encode(encoding), **OPTIONS)["word"].tolist() == words
+
+
 def test_a_legacy_encoding_is_read_with_a_warning(read):
     with pytest.warns(UserWarning, match="Windows-1252"):
         assert_frame_equal(read(CLEAN.encode("cp1252"), **OPTIONS), EXPECTED)

@@ -11,8 +11,10 @@ def test_ties_count_in_any_unit_despite_rounding(draws, unit):
     draws = np.array(draws)
     null = draws * unit * (1 - 1e-13 * np.arange(len(draws)))
     expected = np.mean(draws >= draws[0])
-    assert permutation_pvalue(null) == expected
-    assert_array_equal(permutation_pvalue(np.column_stack([null, null])), [expected] * 2)
+    assert permutation_pvalue(null, scale=unit) == expected
+    assert_array_equal(
+        permutation_pvalue(np.column_stack([null, null]), scale=unit), [expected] * 2
+    )
 
 
 def test_undefined_draws_count_against_the_observed_value():
