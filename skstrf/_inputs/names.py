@@ -7,7 +7,6 @@ mapping, which must cover every feature, takes them all. Both say so.
 
 import warnings
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -32,8 +31,7 @@ def match_prefixes(
     for key in keys:
         if not isinstance(key, str) or not any(name.startswith(key) for name in names):
             raise ValueError(
-                f"{what} has {key!r}, but there is no feature whose name starts so. The names are "
-                f"{brief(names)}."
+                f"{what} names no feature {key!r}: it starts none of the names {brief(names)}."
             )
 
     def longest(name: str, skipped: Any = ()) -> str | None:
@@ -56,6 +54,10 @@ def match_prefixes(
             stacklevel=2,
         )
     return narrow if whole_names else wide
+
+
+def _is_index(item: Any, count: int) -> bool:
+    return np.asarray(item).dtype.kind in "iu" and np.ndim(item) == 0 and -count <= item < count
 
 
 def _split(wanted: Any, count: int) -> tuple[list[str], list[Any]]:
@@ -98,8 +100,12 @@ def read_bands(bands: Any, n_features: int, names: np.ndarray | None) -> dict[An
         named = [index for index, prefix in enumerate(matched) if prefix in keys]
         if not named + indices:
             raise ValueError(f"The band {band!r} has no features. Remove it.")
-        numbered = find(indices, None, n_features, "feature") if indices else []
-        result[band] = np.unique(named + numbered)
+        if wrong := [index for index in indices if not _is_index(index, n_features)]:
+            raise ValueError(
+                f"The band {band!r} has {wrong[0]!r}, which is neither a name nor an index of one "
+                f"of the {n_features} features."
+            )
+        result[band] = np.unique(named + [int(index) % n_features for index in indices])
     counts = np.bincount(np.concatenate(list(result.values())), minlength=n_features)
     if (counts != 1).any():
         feature = int((counts != 1).argmax())
@@ -119,11 +125,7 @@ def find(wanted: Any, names: list[str] | None, count: int, what: str) -> list[in
         raise ValueError(f"No {what} is selected.")
     positions = []
     for item in items:
-        if (
-            isinstance(item, Integral)
-            and not isinstance(item, bool)
-            and -count <= int(item) < count
-        ):
+        if _is_index(item, count):
             positions.append(int(item) % count)
         elif names is not None and item in names:
             positions.append(names.index(item))
