@@ -1,10 +1,9 @@
 """Score each test partition's prediction by the kernels that never saw it."""
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from ..._engine import Agreement
-from ..._utils import compiled
+from ..._utils import compiled, run_tasks
 from .layout import RowLayout
 from .partitions import Partitions
 from .scaling import ScaledData
@@ -64,10 +63,8 @@ def held_out_scores(
 
     ``weights`` has shape (n_partitions, n_channels, n_columns).
     """
-    parts = Parallel(n_jobs, prefer="threads")(
-        delayed(_partition_sums)(problem, partitions.stretches([label]), own)
-        for label, own in enumerate(weights)
-    )
+    tasks = [(problem, partitions.stretches([label]), own) for label, own in enumerate(weights)]
+    parts = list(run_tasks(_partition_sums, tasks, n_jobs=n_jobs, prefer="threads"))
     count, true, pred, true2, pred2, product, true1, residual1 = np.sum(parts, axis=0).T
     count = np.maximum(count, 1)
     spread = pred2 - pred**2 / count

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import effective_n_jobs
 
-from ..._utils import progress_bar, require_memory
+from ..._utils import progress_bar, require_memory, run_tasks
 from . import l1, l2
 from .layout import RowLayout
 from .partitions import Partitions
 from .scaling import ScaledData
-from .statistics import Crosses, Grams
+from .statistics import Crosses, Grams, Runner
 from .walk import Descent, Rule, walk
 
 _CHANNELS_PER_JOB = 64
@@ -75,15 +75,15 @@ def _prepare_l2(
     )
 
 
-def _cross_sets(crosses: Crosses, sets: list[Members], parallel: Parallel) -> dict:
-    return dict(zip(sets, parallel(delayed(crosses.of)(members) for members in sets), strict=True))
+def _cross_sets(crosses: Crosses, sets: list[Members], parallel: Runner) -> dict:
+    return dict(zip(sets, parallel(crosses.of, zip(sets)), strict=True))
 
 
 def _groups_l1(
     problem: ScaledData,
     partitions: Partitions,
     sets: list[Members],
-    parallel: Parallel,
+    parallel: Runner,
     delta: float,
 ) -> Iterator[Group]:
     y = problem.y.values
@@ -95,7 +95,7 @@ def _groups_l1(
 
 
 def _groups_l2(
-    problem: ScaledData, partitions: Partitions, sets: list[Members], parallel: Parallel
+    problem: ScaledData, partitions: Partitions, sets: list[Members], parallel: Runner
 ) -> Iterator[Group]:
     y, singles = problem.y.values, [(v,) for v in range(partitions.count)]
     crosses = _cross_sets(Crosses(problem, partitions, y, parallel), sets + singles, parallel)
@@ -105,7 +105,7 @@ def _groups_l2(
     all_grams = Grams(problem, partitions, parallel)
     for channels in by_gaps.values():
         grams = all_grams.within(~np.isnan(y[channels[0]]))
-        validation = list(parallel(delayed(grams.of)(members) for members in singles))
+        validation = list(parallel(grams.of, zip(singles)))
         yield np.array(channels), partial(_prepare_l2, problem.spans, grams, crosses, validation)
         validation.clear()
 
@@ -183,17 +183,15 @@ def boost(
         for members, own in sets.items():
             for part in np.array_split(channels, min(n_parts, len(channels))):
                 todo = [(c, run, runs[run, 1]) for run in own for c in part]
-                yield delayed(_work)(prepare, members, todo, counts, problem.x.varies, rule)
+                yield prepare, members, todo, counts, problem.x.varies, rule
 
     groups = partial(_groups_l1, delta=rule.delta) if error == "l1" else _groups_l2
     total = len(runs) * np.count_nonzero(problem.y.varies)
-    with (
-        progress_bar(desc="Boosting", enabled=progress, total=total, unit="run") as bar,
-        Parallel(n_jobs, prefer="threads", return_as="generator", batch_size=1) as parallel,
-    ):
+    parallel = partial(run_tasks, n_jobs=n_jobs, prefer="threads", batch_size=1)
+    with progress_bar(desc="Boosting", enabled=progress, total=total, unit="run") as bar:
         try:
             for group in groups(problem, partitions, list(sets), parallel):
-                for done in parallel(jobs(*group)):
+                for done in parallel(_work, jobs(*group)):
                     for channel, run, moves in done:
                         if moves is not None:
                             np.add.at(weights[tests[run], channel], moves["column"], moves["step"])

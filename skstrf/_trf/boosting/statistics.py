@@ -5,15 +5,17 @@ the piece beyond the cut. All other rows are summed once per partition, and thos
 """
 
 import copy
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Self
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from ..._engine import FeatureMoments, LaggedSignal, ResponseMoments
 from .partitions import Partitions
 from .scaling import ScaledData
+
+#: ``run_tasks``, with the workers chosen.
+Runner = Callable[..., Iterator]
 
 
 def _gather(rows: np.ndarray, stretches: list[slice]) -> np.ndarray:
@@ -42,12 +44,11 @@ class Crosses(_Sums):
     """Products of the columns with ``targets`` of shape (n_channels, n_rows), skipping NaN."""
 
     def __init__(
-        self, problem: ScaledData, partitions: Partitions, targets: np.ndarray, parallel: Parallel
+        self, problem: ScaledData, partitions: Partitions, targets: np.ndarray, parallel: Runner
     ) -> None:
         super().__init__(problem, partitions)
         self.targets = targets
-        jobs = [delayed(self._measure)(self.trials, rows) for rows in self._inner_rows()]
-        self.inner = list(parallel(jobs))
+        self.inner = list(parallel(self._measure, [(self.trials, r) for r in self._inner_rows()]))
 
     def _measure(self, stretches: list[slice], rows: np.ndarray) -> np.ndarray:
         targets = [self.targets[:, stretch].T for stretch in stretches]
@@ -66,12 +67,12 @@ class Crosses(_Sums):
 class Grams(_Sums):
     """Products of the columns with each other."""
 
-    def __init__(self, problem: ScaledData, partitions: Partitions, parallel: Parallel) -> None:
+    def __init__(self, problem: ScaledData, partitions: Partitions, parallel: Runner) -> None:
         super().__init__(problem, partitions)
         signal = self._signal(self.trials)
         self.rows = signal.all_rows()
-        jobs = [delayed(FeatureMoments.measure)(signal, rows) for rows in self._inner_rows()]
-        self.inner = list(parallel(jobs))
+        tasks = [(signal, rows) for rows in self._inner_rows()]
+        self.inner = list(parallel(FeatureMoments.measure, tasks))
 
     def within(self, rows: np.ndarray) -> Self:
         """Keep only ``rows``."""
