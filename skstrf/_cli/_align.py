@@ -4,6 +4,8 @@ import argparse
 import warnings
 from pathlib import Path
 
+from ..exceptions import InferenceWarning
+
 _DS002236_OPTIONS = (
     *("subjects", "tasks", "data_home", "fmriprep", "space", "roi", "smoothing_fwhm", "n_jobs"),
     "realign",
@@ -96,7 +98,8 @@ def run(args: argparse.Namespace) -> None:
         )
         patterns, stimuli = prepared.patterns, prepared.stimuli
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The gate failed")  # It is printed below.
+        # The gate's verdict, which run_study gives as a warning to its caller, is printed below.
+        warnings.filterwarnings("ignore", category=InferenceWarning, module=__name__)
         result = alignment.run_study(
             patterns,
             stimuli,

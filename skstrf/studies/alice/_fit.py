@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import clone
 
 from ..._trf import BoostingTRF, RidgeTRFCV
-from ..._utils import check_choice, import_optional
+from ..._utils import check_choice, import_optional, mean_of_scored
 from ...features import TrialScaler
 from ...metrics import corrcoef, proportion_explained
 from ...model_selection import ContiguousBlockSplit
@@ -48,12 +48,13 @@ def cross_validate_model(
 ) -> dict[str, Any]:
     """Hold out blocks of whole segments in turn, and score the pooled predictions.
 
-    Returns ``r`` and ``percent_explained_l1`` per channel; the folds' mean kernel ``coef`` of
-    shape (n_channels, n_features, n_lags), in the data's units, with its ``times``; and the mean
-    absolute deviations ``x_scale`` and ``y_scale``, by which the paper normalises kernels.
+    Returns ``r``, ``percent_explained_l1`` and ``r_by_fold``, the mean of the folds' own r, per
+    channel; the folds' mean kernel ``coef`` of shape (n_channels, n_features, n_lags), in the
+    data's units, with its ``times``; and the mean absolute deviations ``x_scale`` and
+    ``y_scale``, by which the paper normalises kernels.
     """
     predictions: list[Any] = [None] * len(y)
-    kernels = []
+    kernels, r_by_fold = [], []
     for train, test in ContiguousBlockSplit(cv).split(np.arange(len(y))):
         coding = _coding(estimator, model, [X[i] for i in train])
         fitted = clone(estimator).fit([X[i] @ coding for i in train], [y[i] for i in train])
@@ -65,10 +66,13 @@ def cross_validate_model(
         held_out = fitted.predict([X[i] @ coding for i in test])
         for index, prediction in zip(test, held_out, strict=True):
             predictions[index] = prediction.astype(np.float32)
+        if not all(np.isnan(y[i]).all() for i in test):
+            r_by_fold.append(corrcoef([y[i] for i in test], held_out))
         kernels.append(coding @ fitted.coef_)
     return {
         "r": corrcoef(y, predictions),
         "percent_explained_l1": 100 * proportion_explained(y, predictions, error="l1"),
+        "r_by_fold": mean_of_scored(np.array(r_by_fold), axis=0),
         "coef": np.mean(kernels, axis=0).astype(np.float32),
         "times": fitted.times_,
         "x_scale": _mean_absolute_deviation(X),

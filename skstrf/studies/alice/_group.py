@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from ..._utils import mean_of_scored
-from ...exceptions import InferenceWarning
+from ...exceptions import InferenceWarning, StorageWarning
 from ...stats import group_test, peak_latency
 from ._ladder import COMPARISONS, MODELS, PREDICTORS, features_of
 
@@ -52,7 +52,7 @@ def analyze(
         if len(subjects) < 2:
             return np.nan
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r"\d+ subjects allow only")
+            warnings.simplefilter("ignore", InferenceWarning)  # Given once, above.
             tests[name] = group_test(
                 values,
                 alternative=alternative,
@@ -69,7 +69,7 @@ def analyze(
         [
             pd.DataFrame(
                 {"subject": subject, "model": model, "channel": info["ch_names"]}
-                | {name: fit[name] for name in SCORES}
+                | {name: fit.get(name, np.nan) for name in [*SCORES, "r_by_fold"]}
             )
             for model in fits
             for subject, fit in zip(subjects, fits[model], strict=True)
@@ -127,14 +127,24 @@ def _summarize(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def _compare_scores(fits: Fits, test: Callable[[str, np.ndarray, str], float]) -> pd.DataFrame:
-    rows = []
+    # Pooled r is biased below zero, most for the smallest model, so a useless predictor gains.
+    r, rows = "r_by_fold", []
+    if not all(r in fit for own in fits.values() for fit in own):
+        r = "r"
+        warnings.warn(
+            "Some fits were stored by skstrf 0.1.0, which kept only the pooled r. So gain_r is "
+            "taken from that, and can be too high by about 0.001. No p-value depends on it. To "
+            "correct it, delete the folder 'store' and run again.",
+            StorageWarning,
+            stacklevel=4,
+        )
     for pair in COMPARISONS:
         if pair.model not in fits or pair.baseline not in (None, *fits):
             continue
         gains = [
             _stack(fits[pair.model], name)
             - (0 if pair.baseline is None else _stack(fits[pair.baseline], name))
-            for name in SCORES
+            for name in (r, "percent_explained_l1")
         ]
         means = [mean_of_scored(mean_of_scored(gain, axis=1), axis=0).item() for gain in gains]
         pvalue = test(pair.name, gains[1], "greater")
@@ -202,7 +212,7 @@ def _find_peaks(
             kernel, peak = bands.sum(axis=2), [np.nan] * 4
             if len(times) >= 3 and np.nan_to_num(kernel).any():
                 with warnings.catch_warnings():
-                    warnings.filterwarnings("ignore", "The largest value is on the edge")
+                    warnings.simplefilter("ignore", InferenceWarning)  # The table has on_edge.
                     found = peak_latency(
                         kernel, times=times, n_resamples=1000, random_state=random_state
                     )

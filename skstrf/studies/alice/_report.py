@@ -1,20 +1,14 @@
 """The study's figures and tables as one HTML file."""
 
-import base64
-import html
-import io
-import json
-from pathlib import Path
 from typing import Any
 
-import mne
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.utils import Bunch
 
 from ... import viz
-from ..._utils import atomic_path, mean_of_scored
+from ..._utils import mean_of_scored
+from .._report import Report
 from ._group import ENOUGH_SUBJECTS, SCORES
 from ._ladder import AUDITORY_SENSORS, COMPARISONS, FRONTOCENTRAL_SENSOR
 
@@ -23,14 +17,14 @@ _LABELS = {"r": "Pearson r", "percent_explained_l1": "% explained (l1)"}
 _LATENCIES = (0.05, 0.1, 0.15, 0.4)
 _WORD_LATENCIES = (0.1, 0.2, 0.3, 0.4)
 _SCORES_NOTE = (
-    "All scores are held out. <code>r</code> is the Pearson correlation. "
-    "<code>percent_explained_l1</code> is the paper's measure, "
-    "100·(1 − Σ|y−ŷ| / Σ|y−ȳ|), which is about 50·r² and not 100·r²."
+    "Means over channels and subjects, all held out. r is the Pearson correlation. "
+    "percent_explained_l1 is the paper's measure, 100·(1 − Σ|y−ŷ| / Σ|y−ȳ|), which is about 50·r² "
+    "and not 100·r²."
 )
 _TESTS_NOTE = (
     "One-tailed cluster-mass tests of % explained (l1) over subjects. Each p-value is that of "
-    "the best cluster, corrected over sensors but not over tests. <code>figure</code> and "
-    "<code>published</code> refer to Brodbeck et al. (2023, eLife 12:e85012), with 33 subjects."
+    "the best cluster, corrected over sensors but not over tests. The last two columns refer to "
+    "Brodbeck et al. (2023, eLife 12:e85012), with 33 subjects."
 )
 _KERNELS_NOTE = (
     "Two-tailed cluster-mass tests over sensors and lags. Correlated predictors share their "
@@ -39,60 +33,49 @@ _KERNELS_NOTE = (
 )
 _CREDIT = (
     "The Alice EEG data set (doi:10.13016/pulf-lndn, CC BY 4.0) is by Bhattasali et al. (2020) "
-    "and Brennan &amp; Hale (2019)."
+    "and Brennan & Hale (2019)."
 )
 
 
-def write_report(results: Bunch, curves: Bunch, settings: dict[str, Any], path: Path) -> None:
-    """Write an ``mne.Report`` that needs no other file and no network."""
-    report = mne.Report(title="Alice EEG", verbose="error")
-
-    def add_table(table: pd.DataFrame, note: str, title: str, section: str) -> None:
-        body = table.to_html(
-            index=False, na_rep="", float_format="{:.4g}".format, classes="table", justify="left"
-        )
-        report.add_html(f"<p>{note}</p>{body}", title=title, section=section)
-
-    def add_figure(figure: Figure, caption: str, title: str, section: str) -> None:
-        # MNE's own rendering shears a figure whose width is not a whole number of pixels.
-        figure.savefig(buffer := io.BytesIO(), format="png", dpi=100)
-        source = "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
-        image = f'<img class="img-fluid" alt="{html.escape(title)}" src="{source}">'
-        body = f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
-        report.add_html(body, title=title, section=section)
-
+def make_report(results: Bunch, curves: Bunch, settings: str) -> Report:
+    """Lay out the scores, their comparisons, the kernels and the tests of words."""
     count = len(results.subjects)
-    few = f" <b>With {count} subject(s), there are too few for group tests.</b>"
-    few = few if count < ENOUGH_SUBJECTS else ""
-    add_table(results.summary, _SCORES_NOTE, "Means over channels and subjects", "Scores")
+    few = f" With {count} subject(s), there are too few for group tests."
+    report = Report("Alice EEG", _CREDIT + few * (count < ENOUGH_SUBJECTS))
+    report.add("h2", "Scores")
+    report.add("p", _SCORES_NOTE)
+    report.add_table(results.summary)
     caption = "Grey: each subject's mean over channels. Red: the mean and its 95 % interval."
-    add_figure(_draw_scores(results), caption, "The ladder of models", "Scores")
+    report.add_figure(_draw_scores(results), "The ladder of models", caption)
     if len(results.comparisons):
-        add_table(results.comparisons, _TESTS_NOTE + few, "Tests", "Model comparisons")
+        report.add("h2", "Model comparisons")
+        report.add("p", _TESTS_NOTE)
+        report.add_table(results.comparisons)
         caption = "White dots: sensors of clusters with p ≤ 0.05."
-        add_figure(_draw_gains(results), caption, "Gains on the scalp", "Model comparisons")
+        report.add_figure(_draw_gains(results), "Gains on the scalp", caption)
 
-    note = "The peak of the grand average's global field power, with a 95 % bootstrap interval."
-    add_table(results.peaks, note, "Peak latencies in seconds", "Kernels")
+    report.add("h2", "Kernels")
+    report.add("p", "Peaks of the mean's global field power in s, with 95 % bootstrap intervals.")
+    report.add_table(results.peaks)
     for model, kernels in curves.kernels.items():
         caption = (
             "Normalised kernels, averaged over subjects. Left: each channel, with bands summed. "
             "Right: maps, or each band averaged over the paper's 14 auditory sensors."
         )
-        add_figure(_draw_kernels(kernels, results), caption, model, "Kernels")
+        report.add("h3", model)
+        report.add_figure(_draw_kernels(kernels, results), model, caption)
 
     if curves.contrasts:
-        add_table(results.kernel_tests, _KERNELS_NOTE + few, "Tests of kernels", "Words")
+        report.add("h2", "Words")
+        report.add("p", _KERNELS_NOTE)
+        report.add_table(results.kernel_tests)
     for name, contrast in curves.contrasts.items():
         caption = "Means over subjects. Shaded: lags of clusters with p ≤ 0.05."
-        add_figure(
-            _draw_contrast(contrast, results.tests.get(name), results), caption, name, "Words"
-        )
-
-    text = html.escape(json.dumps(settings, indent=2))
-    report.add_html(f"<p>{_CREDIT}</p><pre>{text}</pre>", title="Settings and credit")
-    with atomic_path(path) as temporary:
-        report.save(temporary, open_browser=False, verbose="error")
+        report.add("h3", name)
+        report.add_figure(_draw_contrast(contrast, results.tests.get(name), results), name, caption)
+    report.add("h2", "Settings")
+    report.add("pre", settings)
+    return report
 
 
 def _scores_of(results: Bunch, model: str, column: str) -> np.ndarray:

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
-from sklearn.utils.parallel import Parallel, delayed
 
 from ... import __version__
-from ..._inputs import lag_windows, write_table
+from ..._inputs import lag_windows
 from ..._storage import ResultStore, fingerprint
-from ..._utils import atomic_path, check_count, check_positive, progress_bar
+from ..._utils import check_count, check_positive, progress_bar
 from ...datasets import (
     AliceFiles,
     AliceRecording,
@@ -25,6 +24,8 @@ from ...datasets import (
     fetch_alice_files,
     read_stimuli,
 )
+from .._report import write_results
+from .._work import Piece, Work
 from ._fit import cross_validate_model, event_related_average, make_estimator
 from ._group import TABLES, analyze
 from ._ladder import check_models, features_of
@@ -149,18 +150,21 @@ def run_study(
             )
     store = ResultStore(folder / "store", "alice")
     predictors = _stored_predictors(store, files, numbers, sfreq, n_jobs, progress)
-    ladder = _Ladder(store, estimator, models, cv, predictors)
-    ladder.fit(files, sfreq, n_jobs, progress)
+    total, shared = len(files.eeg) * len(models), Bunch(estimator=estimator, cv=cv, sfreq=sfreq)
+    infos: list[Any] = []
+    with progress_bar(desc="Subjects x models", total=total, enabled=progress) as bar:
+        work = Work(store, bar, n_jobs)
+        work.compute(_fit_one, work.missing(_pieces(files, models, predictors, shared, infos)))
     results, curves = analyze(
-        {model: [ladder.fits[subject, model] for subject in files.eeg] for model in models},
+        {model: [work.results[subject, model] for subject in files.eeg] for model in models},
         list(files.eeg),
-        ladder.info,
+        infos[-1],
         n_permutations=n_permutations,
         n_jobs=n_jobs,
         random_state=random_state,
         progress=progress,
     )
-    results.update(n_fitted=ladder.n_fitted, n_reused=len(ladder.fits) - ladder.n_fitted)
+    results.update(n_fitted=work.n_computed, n_reused=total - work.n_computed)
     settings = {
         "format_version": 1,
         "skstrf_version": __version__,
@@ -174,11 +178,13 @@ def run_study(
         "n_permutations": int(n_permutations),
         "random_state": random_state,
     }
-    _write_tables(results, settings, folder)
+    text, page = json.dumps(settings, indent=2) + "\n", None
     if report:
-        from ._report import write_report
+        from ._report import make_report
 
-        write_report(results, curves, settings, folder / "report.html")
+        page = make_report(results, curves, text)
+    tables = {name: results[name] for name in TABLES}
+    write_results(folder, tables, page, {"settings.json": text.encode()})
     return results
 
 
@@ -201,87 +207,40 @@ def _stored_predictors(
     return {number: result["segments"][number] for number in numbers}
 
 
-class _Ladder:
-    """The fits of all subjects and models, taken from the store or computed and added to it."""
-
-    def __init__(
-        self,
-        store: ResultStore,
-        estimator: Any,
-        models: list[str],
-        cv: int,
-        predictors: dict[int, pd.DataFrame],
-    ) -> None:
-        self.store = store
-        self.estimator = estimator
-        self.models = models
-        self.cv = cv
-        self.predictors = predictors
-        self.fits: dict[tuple[str, str], dict[str, Any]] = {}
-        self.n_fitted = 0
-        self.info: Any = None
-
-    def fit(self, files: AliceFiles, sfreq: float, n_jobs: int | None, progress: bool) -> None:
-        total = len(files.eeg) * len(self.models)
-        with progress_bar(desc="Subjects x models", total=total, enabled=progress) as bar:
-            parallel = Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
-            for key, settings, result in parallel(self._missing(files, sfreq, bar)):
-                self.store.save("-".join(key), settings, result)
-                self.fits[key] = result
-                self.n_fitted += 1
-                bar.update()
-
-    def _missing(self, files: AliceFiles, sfreq: float, bar: Any) -> Iterator[Any]:
-        """Yield a task for each fit that is not stored, reading one subject at a time."""
-        for subject in files.eeg:
-            data = fetch_alice(
-                subject,
-                sfreq=sfreq,
-                segments=list(self.predictors),
-                l_freq=PASS_BAND[0],
-                h_freq=PASS_BAND[1],
-                bad_channels="interpolate",
-                data_home=files.folder,
-                download=False,
-                progress=False,
-            )
-            self.info, y = data.info, data.y
-            tables = [self.predictors[number] for number in data.segments["segment"]]
-            del data
-            shared = {
-                "estimator": self.estimator,
-                "cv": self.cv,
-                "sfreq": sfreq,
-                "eeg": fingerprint(y),
-            }
-            for model in self.models:
-                X = [table[features_of(model)].to_numpy() for table in tables]
-                settings = shared | {"predictors": fingerprint(X)}
-                if (result := self.store.load(f"{subject}-{model}", settings)) is None:
-                    yield delayed(_fit_one)((subject, model), settings, X, y)
-                else:
-                    self.fits[subject, model] = result
-                    bar.update()
+def _pieces(
+    files: AliceFiles,
+    models: list[str],
+    predictors: dict[int, pd.DataFrame],
+    shared: Bunch,
+    infos: list[Any],
+) -> Iterator[Piece]:
+    """Yield each subject's models, reading one subject at a time and adding to ``infos``."""
+    for subject in files.eeg:
+        data = fetch_alice(
+            subject,
+            sfreq=shared.sfreq,
+            segments=list(predictors),
+            l_freq=PASS_BAND[0],
+            h_freq=PASS_BAND[1],
+            bad_channels="interpolate",
+            data_home=files.folder,
+            download=False,
+            progress=False,
+        )
+        infos.append(data.info)
+        y, tables = data.y, [predictors[number] for number in data.segments["segment"]]
+        del data
+        settings = shared | {"eeg": fingerprint(y)}
+        for model in models:
+            X = [table[features_of(model)].to_numpy() for table in tables]
+            own = settings | {"predictors": fingerprint(X)}
+            yield Piece((subject, model), own, (shared, model, X, y))
 
 
-def _fit_one(
-    key: tuple[str, str], settings: dict[str, Any], X: list[np.ndarray], y: list[np.ndarray]
-) -> tuple[tuple[str, str], dict[str, Any], dict[str, Any]]:
-    try:
-        result = cross_validate_model(settings["estimator"], key[1], X, y, settings["cv"])
-    except ValueError as error:
-        raise ValueError(f"Subject {key[0]}, model {key[1]!r}: {error}") from error
-    if "word" in (features := features_of(key[1])):
+def _fit_one(shared: Bunch, model: str, X: list[np.ndarray], y: list[np.ndarray]) -> dict[str, Any]:
+    result = cross_validate_model(shared.estimator, model, X, y, shared.cv)
+    if "word" in (features := features_of(model)):
         impulses = [x[:, features.index("word")] for x in X]
-        lags = np.rint(result["times"] * settings["sfreq"]).astype(int)
+        lags = np.rint(result["times"] * shared.sfreq).astype(int)
         result["word_erp"] = event_related_average(impulses, y, lags)
-    return key, settings, result
-
-
-def _write_tables(results: Bunch, settings: dict[str, Any], folder: Path) -> None:
-    # A report from other settings must not stay beside these tables.
-    (folder / "report.html").unlink(missing_ok=True)
-    for name in TABLES:
-        write_table(results[name], folder / f"{name}.csv")
-    with atomic_path(folder / "settings.json") as temporary:
-        temporary.write_text(json.dumps(settings, indent=2) + "\n")
+    return result

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from scipy import linalg
 from sklearn.utils import Bunch
 
@@ -19,6 +18,7 @@ from ..._utils import import_optional, progress_bar
 from ...datasets import AGE_BINS, fetch_ds002236, select_runs
 from ...exceptions import DataWarning
 from ...fmri import framewise_displacement
+from .._work import Piece, Work
 from ._measure import check_estimator
 
 Subjects = int | str | Iterable[int | str] | None
@@ -147,19 +147,19 @@ def prepare_ds002236(
     options = {"data_home": data_home, "download": download, "progress": progress}
     fetched = _fetch(subjects, tasks, images=fmriprep is None, stimulus_files=download, **options)
 
-    rows, jobs = [], []
+    rows, pieces = [], []
     for task, data in fetched.items():
         for session, members in _by_age(data.participants):
             for subject in members:
                 rows.append({"subject": subject, "task": task, "session": session})
                 inputs = _find_inputs(data, subject, estimator, fmriprep, space, realign, roi)
-                jobs.append((f"{subject}-{task}", inputs | {"smoothing_fwhm": smoothing_fwhm}))
+                pieces.append(Piece((subject, task), inputs | {"smoothing_fwhm": smoothing_fwhm}))
     store = ResultStore(folder / "cache", "alignment")
-    results = Parallel(n_jobs=n_jobs, return_as="generator")(
-        delayed(_stored_patterns)(name, inputs, store, folder) for name, inputs in jobs
-    )
-    done = list(progress_bar(results, total=len(jobs), desc="Patterns", enabled=progress))
-    patterns = pd.DataFrame(rows).join(pd.DataFrame(done))
+    with progress_bar(desc="Patterns", total=len(pieces), enabled=progress) as bar:
+        work = Work(store, bar, n_jobs)
+        missing = work.missing(pieces, lambda summary: (folder / summary["file"]).is_file())
+        work.compute(_save_patterns, (_with_file(piece, store, folder) for piece in missing))
+    patterns = pd.DataFrame(rows).join(pd.DataFrame(work.results[piece.key] for piece in pieces))
     stimuli = pd.concat(
         [stimulus_table(task, data) for task, data in fetched.items()], ignore_index=True
     )
@@ -253,20 +253,15 @@ def _find_inputs(
     return inputs | kept | {"mask": found.masks, "realign": False}
 
 
-def _stored_patterns(
-    name: str, inputs: dict[str, Any], store: ResultStore, folder: Path
-) -> dict[str, Any]:
-    summary = store.load(name, inputs)
-    if summary is None or not (folder / summary["file"]).is_file():
-        try:
-            patterns, mean_fd = _estimate(**inputs)
-        except ValueError as error:
-            raise ValueError(f"{name}: {error}") from error
-        file = f"patterns/{store.path(name, inputs).name.removeprefix('alignment-')}"
-        patterns.save(folder / file)
-        summary = {"file": file, "n_voxels": patterns.values.shape[1], "mean_fd": mean_fd}
-        store.save(name, inputs, summary)
-    return summary
+def _with_file(piece: Piece, store: ResultStore, folder: Path) -> Piece:
+    name = store.path(piece.name, piece.settings).name.removeprefix("alignment-")
+    return piece._replace(arguments=(piece.settings, folder, f"patterns/{name}"))
+
+
+def _save_patterns(inputs: dict[str, Any], folder: Path, file: str) -> dict[str, Any]:
+    patterns, mean_fd = _estimate(**inputs)
+    patterns.save(folder / file)
+    return {"file": file, "n_voxels": patterns.values.shape[1], "mean_fd": mean_fd}
 
 
 def _estimate(

@@ -1,6 +1,5 @@
 """The study's figures."""
 
-import io
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,24 +12,17 @@ from ._summaries import CELL
 _MAX_PANELS = 24
 
 
-def draw_figures(result: Bunch) -> dict[str, bytes]:
-    """Draw the figures that the result has data for, as PNG by name."""
-    import matplotlib
-
-    pictures = {}
-    # Names come from the user, so a dollar sign in one must not start a formula.
-    with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}):
-        for name, figure in _figures(result):
-            if not result.gate_passed and name not in ("gate", "ceilings"):
-                figure.supxlabel(
-                    "The gate failed: these scores are not evidence about the models.",
-                    color="firebrick",
-                    fontweight="bold",
-                )
-            buffer = io.BytesIO()
-            figure.savefig(buffer, format="png", dpi=110)
-            pictures[name] = buffer.getvalue()
-    return pictures
+def draw_figures(result: Bunch) -> dict[str, Any]:
+    """Draw the figures that the result has data for, by name."""
+    figures = dict(_figures(result))
+    for name, figure in figures.items():
+        if not result.gate_passed and name not in ("gate", "ceilings"):
+            figure.supxlabel(
+                "The gate failed: these scores are not evidence about the models.",
+                color="firebrick",
+                fontweight="bold",
+            )
+    return figures
 
 
 def _figures(result: Bunch) -> Iterator[tuple[str, Any]]:

@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 from joblib import effective_n_jobs
 from sklearn.pipeline import Pipeline
-from sklearn.utils.parallel import Parallel, delayed
 
 from ..._inputs import LazyEpochs
 from ..._storage import fingerprint
-from ..._utils import progress_bar
+from ..._utils import progress_bar, run_tasks
 from ...features import EpochTransformer
 
 _WINDOWS_PER_JOB = 256
@@ -137,12 +136,12 @@ class FeatureCache:
         with path.open("wb") as file:
             file.truncate(size)
         step = min(_WINDOWS_PER_JOB, -(-len(X) // effective_n_jobs(self.n_jobs)))
-        jobs = Parallel(self.n_jobs, return_as="generator")(
-            delayed(_write)(steps, X[first : first + step], path, first * stored.row_bytes)
+        tasks = (
+            (steps, X[first : first + step], path, first * stored.row_bytes)
             for first in range(0, len(X), step)
         )
         with progress_bar(desc="Features", enabled=self.progress, total=len(X), unit="win") as bar:
-            for count in jobs:
+            for count in run_tasks(_write, tasks, n_jobs=self.n_jobs):
                 bar.update(count)
         return stored
 

@@ -17,12 +17,12 @@ from ...viz import get_axes, plain
 Scores: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 
 _SETTINGS = ["protocol", "tier", "label_mode"]
-_KEYS = ["regime", "task", "subject", "session", "fold"]
+KEYS = ["regime", "task", "subject", "session", "fold"]
 
 
 def read_scores(scores: Scores) -> pd.DataFrame:
     """Check that a table holds one model's scores under one setting, each fold once."""
-    required = [*_SETTINGS, *_KEYS, "test_roc_auc"]
+    required = [*_SETTINGS, *KEYS, "test_roc_auc"]
     numeric = ["subject", "session", "fold", "test_roc_auc", "test_accuracy"]
     table = read_table(scores, required=required, numeric=numeric, complete=required)
     for column, choices in (("task", protocol.TASKS), ("regime", protocol.REGIMES)):
@@ -34,9 +34,9 @@ def read_scores(scores: Scores) -> pd.DataFrame:
                 f"The scores mix the {column} values {table[column].unique().tolist()}, which "
                 "cannot be averaged. Pass the rows of one at a time."
             )
-    if (repeated := table.duplicated(_KEYS)).any():
+    if (repeated := table.duplicated(KEYS)).any():
         raise ValueError(
-            f"The scores hold a fold more than once: {table[_KEYS][repeated].iloc[0].to_dict()}. "
+            f"The scores hold a fold more than once: {table[KEYS][repeated].iloc[0].to_dict()}. "
             "Pass one model's scores at a time."
         )
     if not table["test_roc_auc"].between(0, 1).all():
@@ -56,7 +56,7 @@ def leaderboard_obstacle(table: pd.DataFrame) -> str | None:
             for subject, session in protocol.scored_sessions(regime, "lite")
             for fold in range(2 if regime == "within-session" else 1)
         }
-        found = set(rows[_KEYS[1:]].itertuples(index=False, name=None))
+        found = set(rows[KEYS[1:]].itertuples(index=False, name=None))
         example = "task {!r}, subject {:g}, session {:g}, fold {:g}"
         if missing := needed - found:
             return (

@@ -2,8 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +10,17 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Bunch
-from sklearn.utils.parallel import Parallel, delayed
 
 from ..._inputs import neuroprobe_protocol as protocol
 from ..._storage import ResultStore, fingerprint
 from ..._utils import check_choice, progress_bar
 from ...datasets import NeuroprobeFiles, fetch_neuroprobe
 from ...model_selection import NeuroprobeSplit
+from .._work import Piece, Work
 from ._baselines import BASELINES, PARAM_GRIDS, make_baseline
 from ._features import FeatureCache, split_stateless
 from ._folds import score_fold
-from ._report import write_report
+from ._report import KEYS, write_report
 
 Folder = str | os.PathLike[str] | None
 
@@ -135,48 +134,31 @@ def run_study(
             files.recording(protocol.training_session(test, cv.regime, tier))
             files.recording(test)
 
-    folds: list[_Fold] = []
+    keys, stored_as = [], None if store is None else version
     total = len(task_names) * sum(cv.get_n_splits() for cv, _ in plan)
     with (
         _scratch(temp_folder or output_dir) as scratch,
         progress_bar(desc="Neuroprobe", enabled=progress, total=total, unit="fold") as bar,
     ):
         cache = FeatureCache(Path(scratch), n_jobs=n_jobs, progress=progress)
+        work = Work(store, bar, n_jobs)
         for cv, (subject, session) in plan:
             bar.set_postfix_str(f"{cv.regime}, subject {subject}, session {session}", refresh=False)
-            first = len(folds)
+            folds: list[Piece] = []
             for task in task_names:
                 data = fetch_neuroprobe(
                     task, subject=subject, session=session, regime=cv.regime, **options
                 )
-                key = labels | {"regime": cv.regime, "task": task}
-                key |= {"subject": subject, "session": session}
-                folds += _list_folds(key, data, cv, build(data), candidates, store)
-            pending = [fold for fold in folds[first:] if fold.result is None]
-            bar.update(len(folds) - first - len(pending))
-            for fold in _score(pending, candidates, n_stateless, cache, n_jobs):
-                if store is not None and fold.result is not None:
-                    store.save(fold.name, fold.settings, fold.result)
-                bar.update()
-    scores = pd.DataFrame([fold.key | (fold.result or {}) for fold in folds])
+                key = (cv.regime, task, subject, session)
+                folds += _list_folds(key, data, cv, build(data), candidates, stored_as)
+            keys += [fold.key for fold in folds]
+            _score(work, work.missing(folds), candidates, n_stateless, cache)
+    scores = pd.DataFrame(
+        [labels | dict(zip(KEYS, key, strict=True)) | work.results[key] for key in keys]
+    )
     if output_dir is not None:
         write_report(scores, Path(output_dir).expanduser())
     return scores
-
-
-@dataclass
-class _Fold:
-    key: dict[str, Any]
-    estimator: Any
-    X: Any
-    y: Any
-    parts: Any
-    settings: dict[str, str] | None = None
-    result: dict[str, Any] | None = None
-
-    @property
-    def name(self) -> str:
-        return "{regime}-{task}-{subject}-{session}-{fold}".format(**self.key)
 
 
 def _distinct(name: str, values: Any, check: Callable[[Any], Any]) -> list[Any]:
@@ -249,51 +231,44 @@ def _scratch(parent: Folder) -> tempfile.TemporaryDirectory[str]:
 
 
 def _list_folds(
-    key: dict[str, Any],
+    key: tuple[Any, ...],
     data: Bunch,
     cv: NeuroprobeSplit,
     estimator: Any,
     candidates: list[dict[str, Any]],
-    store: ResultStore | None,
-) -> list[_Fold]:
-    """List a task's folds, with the results that an earlier run left."""
+    version: str | None,
+) -> list[Piece]:
+    """List a task's folds. Only those that are to be stored have a ``version``, and settings."""
     _check_grid(estimator, candidates)
-    folds = [
-        _Fold(key | {"fold": number}, estimator, data.X, data.y, parts)
-        for number, parts in enumerate(cv.split_with_val(data.X, data.y, data.groups))
-    ]
-    if store is not None:
-        # Hashing gigabytes of signal would take longer than most fits.
-        files = [(source.path.stat(), source.columns) for source in data.X.sources]
-        signal = [(status.st_size, status.st_mtime_ns, columns) for status, columns in files]
-        model = fingerprint([estimator, candidates])
-        for fold in folds:
-            windows = fingerprint([signal, data.X.starts, data.y, fold.parts])
-            fold.settings = {"protocol": key["protocol"], "model": model, "data": windows}
-            fold.result = store.load(fold.name, fold.settings)
+    # Hashing gigabytes of signal would take longer than most fits.
+    files = [(source.path.stat(), source.columns) for source in data.X.sources]
+    signal = [(status.st_size, status.st_mtime_ns, columns) for status, columns in files]
+    model, folds = version and fingerprint([estimator, candidates]), []
+    for number, parts in enumerate(cv.split_with_val(data.X, data.y, data.groups)):
+        windows = version and fingerprint([signal, data.X.starts, data.y, parts])
+        settings = {"protocol": version, "model": model, "data": windows}
+        folds.append(Piece((*key, number), settings, (estimator, data.X, data.y, parts)))
     return folds
 
 
 def _score(
-    folds: list[_Fold],
+    work: Work,
+    folds: Iterable[Piece],
     candidates: list[dict[str, Any]],
     n_stateless: int | None,
     cache: FeatureCache,
-    n_jobs: int | None,
-) -> Iterator[_Fold]:
-    """Score one session's folds, yielding each as soon as it has its result."""
+) -> None:
+    """Compute the features of one session's folds, and score them."""
     tuned = {name for params in candidates for name in params}
     # A function may build other features for another task.
-    alike: dict[str, tuple[list[Any], list[tuple[_Fold, Any]]]] = {}
+    alike: dict[str, tuple[list[Any], list[tuple[Piece, Any]]]] = {}
     for fold in folds:
-        steps, rest = split_stateless(fold.estimator, n_stateless, tuned)
+        steps, rest = split_stateless(fold.arguments[0], n_stateless, tuned)
         alike.setdefault(fingerprint(steps), (steps, []))[1].append((fold, rest))
     for steps, members in alike.values():
-        features = cache.features(steps, [fold.X for fold, _ in members])
-        results = Parallel(n_jobs, return_as="generator")(
-            delayed(score_fold)(rest, candidates, X, fold.y, fold.parts)
+        features = cache.features(steps, [fold.arguments[1] for fold, _ in members])
+        pieces = [
+            fold._replace(arguments=(rest, candidates, X, *fold.arguments[2:]))
             for (fold, rest), X in zip(members, features, strict=True)
-        )
-        for (fold, _), result in zip(members, results, strict=True):
-            fold.result = result
-            yield fold
+        ]
+        work.compute(score_fold, pieces)
