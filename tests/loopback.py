@@ -89,7 +89,7 @@ class LoopbackServer:
         self._thread = threading.Thread(target=self._server.serve_forever, args=(0.01,))
         self._thread.start()
         self._patch = pytest.MonkeyPatch()
-        self._patch.setattr(_transfer, "BACKOFF", (0.0,) * len(_transfer.BACKOFF))
+        self._patch.setitem(_transfer.RETRY, "backoff_factor", 0)
         self._patch.setenv("no_proxy", "127.0.0.1")
         return self
 

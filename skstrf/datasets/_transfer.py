@@ -3,11 +3,10 @@
 import os
 import re
 import shutil
-import time
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from typing import Any, BinaryIO
+from typing import Any
 
 from .. import __version__
 from .._utils import progress_bar
@@ -16,10 +15,14 @@ from .._utils import progress_bar
 USER_AGENT = f"skstrf/{__version__}"
 # Seconds to wait for a connection, and for each further piece of the reply.
 TIMEOUT = (15.0, 60.0)
-# Seconds to wait before each retry.
-BACKOFF = (1.0, 2.0, 4.0, 8.0)
-_LONGEST_RETRY_AFTER = 60.0
-_TRANSIENT_STATUSES = {408, 425, 429, 500, 502, 503, 504}
+# Arguments of urllib3's Retry. The pauses last 0, 2, 4 and 8 s, unless the host names one.
+RETRY: dict[str, Any] = {
+    "total": 4,
+    "backoff_factor": 1.0,
+    "retry_after_max": 60,
+    "status_forcelist": {408, 425, 429, 500, 502, 503, 504},
+    "raise_on_status": False,
+}
 
 
 class DownloadError(OSError):
@@ -93,50 +96,43 @@ def find_fault(file: RemoteFile, path: Path) -> str | None:
 def transfer(file: RemoteFile, target: Path, *, progress: bool) -> None:
     """Download ``file`` to ``target``. The caller holds the file's lock."""
     import requests
+    from urllib3 import Retry
 
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = _Partial(file, target)
-    for pause in (*BACKOFF, None):
-        status = None
+    partial, retry, status = _Partial(file, target), Retry(**RETRY), None
+    with requests.Session() as session:
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
         try:
-            partial.download(progress)
+            # The adapter retries until a reply begins. A bad body is retried here, by its rules.
+            while (cause := partial.download(session, progress)) and retry.total:
+                retry = retry.increment()
+                retry.sleep()
         except requests.HTTPError as error:
             reply: Any = error.response
             status = reply.status_code
             cause = f"the host answered HTTP {status} {reply.reason}"
-            if status == 416:
-                partial.discard()
-            elif status not in _TRANSIENT_STATUSES:
-                break
-            asked = reply.headers.get("Retry-After", "")
-            if pause is not None and asked.isdecimal():
-                pause = max(pause, min(float(asked), _LONGEST_RETRY_AFTER))
         except requests.RequestException as error:
-            cause = f"the connection failed ({type(error).__name__}: {error})"
-        else:
-            fault = find_fault(file, partial.path)
-            if fault is None:
-                os.replace(partial.path, target)
-                partial.discard()
-                return
-            cause = f"the host's reply is not the expected file: {fault}"
-            partial.discard()
-        if pause is not None:
-            time.sleep(pause)
+            cause = _connection_fault(error)
+    if cause is None:
+        os.replace(partial.path, target)
     if not partial.resumable_bytes():
         partial.discard()
-    failure = DownloadError(
-        f"Could not download {file.url} because {cause}. Try again later, or fetch the file by "
-        f"other means and save it as {target}"
-    )
-    failure.status = status
-    raise failure
+    if cause is not None:
+        failure = DownloadError(
+            f"Could not download {file.url} because {cause}. Try again later, or fetch the file "
+            f"by other means and save it as {target}"
+        )
+        failure.status = status
+        raise failure
+
+
+def _connection_fault(error: Exception) -> str:
+    return f"the connection failed ({type(error).__name__}: {error})"
 
 
 class _Partial:
     """A hidden, unfinished download, which a later attempt or process may continue."""
-
-    _stream: BinaryIO
 
     def __init__(self, file: RemoteFile, target: Path) -> None:
         self.file = file
@@ -153,8 +149,9 @@ class _Partial:
         guarded = self.file.checksum is not None or self.etag_path.is_file()
         return self.path.stat().st_size if guarded and self.path.is_file() else 0
 
-    def download(self, progress: bool) -> None:
-        import pooch
+    def download(self, session: Any, progress: bool) -> str | None:
+        """Ask for the rest of the file, and say what is wrong with the result, if anything."""
+        import requests
 
         # Ranges and lengths count the bytes sent, so those must be the file's own.
         headers = {"User-Agent": USER_AGENT, "Accept-Encoding": "identity"}
@@ -162,44 +159,34 @@ class _Partial:
             headers["Range"] = f"bytes={offset}-"
             if self.etag_path.is_file():
                 headers["If-Range"] = self.etag_path.read_text("latin-1")
-        with (
-            self.path.open("ab") as self._stream,
-            progress_bar(desc=self.name, enabled=progress, unit="B", unit_scale=True) as self._bar,
-        ):
-            self._offset, self._expected = offset, 0
-            downloader = pooch.HTTPDownloader(
-                chunk_size=1 << 16,
-                headers=headers,
-                timeout=TIMEOUT,
-                hooks={"response": self._start},
-            )
-            downloader(self.file.url, self, None)
-            os.fsync(self._stream.fileno())
-        if (size := self.path.stat().st_size) < self._expected:
-            import requests
+        with session.get(self.file.url, headers=headers, timeout=TIMEOUT, stream=True) as reply:
+            if offset and reply.status_code == 416:
+                self.discard()
+                return "the host's file is shorter than the part already here"
+            reply.raise_for_status()
+            try:
+                self._receive(reply, offset, progress)
+            except requests.RequestException as error:
+                return _connection_fault(error)
+        if fault := find_fault(self.file, self.path):
+            self.discard()
+        return fault and f"the host's reply is not the expected file: {fault}"
 
-            raise requests.ConnectionError(f"cut after {size:,} of {self._expected:,} bytes")
-
-    def _start(self, response: Any, **_: Any) -> None:
-        """Prepare for the body of a reply, given its headers."""
-        if response.status_code not in (200, 206):
-            return
-        if response.status_code == 200:
-            self._offset = 0
-            self._stream.truncate(0)
-            self.etag_path.unlink(missing_ok=True)
-            etag = response.headers.get("ETag", "")
-            if etag.startswith('"'):
+    def _receive(self, reply: Any, offset: int, progress: bool) -> None:
+        if reply.status_code != 206:
+            offset = 0
+            self.discard()
+            if (etag := reply.headers.get("ETag", "")).startswith('"'):
                 self.etag_path.write_text(etag, "latin-1")
-        length = response.headers.get("Content-Length", "")
-        if length.isdecimal() and "Content-Encoding" not in response.headers:
-            require_space(self.path.parent, int(length), f"Downloading {self.name}")
-            self._bar.total = self._expected = self._offset + int(length)
-        self._bar.update(self._offset)
-
-    def write(self, chunk: bytes) -> None:
-        self._stream.write(chunk)
-        self._bar.update(len(chunk))
-
-    def flush(self) -> None:
-        self._stream.flush()
+        length = reply.raw.length_remaining
+        require_space(self.path.parent, length or 0, f"Downloading {self.name}")
+        sizes = {"initial": offset, "total": length and offset + length}
+        with (
+            self.path.open("ab") as stream,
+            progress_bar(
+                desc=self.name, enabled=progress, unit="B", unit_scale=True, **sizes
+            ) as bar,
+        ):
+            for chunk in reply.iter_content(1 << 16):
+                bar.update(stream.write(chunk))
+            os.fsync(stream.fileno())

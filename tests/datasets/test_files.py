@@ -14,7 +14,7 @@ from skstrf.datasets._download import DownloadError, RemoteFile, data_folder, fe
 from tests.loopback import checksum
 
 CONTENT = np.random.default_rng(0).bytes(400_000)
-ATTEMPTS = len(_transfer.BACKOFF) + 1
+ATTEMPTS = _transfer.RETRY["total"] + 1
 
 
 def offer(server, algorithm="sha256"):
@@ -98,11 +98,12 @@ def test_a_kill_just_before_the_rename_is_recovered_from(server, tmp_path):
 
 def test_retries_back_off_and_heed_the_host(server, tmp_path, monkeypatch):
     pauses = []
-    monkeypatch.setattr(_transfer, "BACKOFF", (1, 2, 4, 8))
-    monkeypatch.setattr(_transfer, "time", SimpleNamespace(sleep=pauses.append))
+    monkeypatch.setitem(_transfer.RETRY, "backoff_factor", 1)
+    clock = SimpleNamespace(sleep=pauses.append, time=time.time)
+    monkeypatch.setattr("urllib3.util.retry.time", clock)
     server.fail("a.bin", 500, (429, {"Retry-After": 30}), 502)
     assert fetch_files([offer(server)], tmp_path)[0].read_bytes() == CONTENT
-    assert pauses == [1, 30, 4]
+    assert pauses == [30, 4]  # The first retry comes at once.
 
 
 def test_a_silent_host_times_out(server, tmp_path, monkeypatch):
