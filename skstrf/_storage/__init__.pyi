@@ -1,7 +1,9 @@
 from .archives import DAMAGE as DAMAGE
 from .archives import decode as decode
 from .archives import encode as encode
+from .archives import read_arrays as read_arrays
 from .archives import read_file as read_file
+from .archives import write_arrays as write_arrays
 from .archives import write_file as write_file
 from .store import ResultStore as ResultStore
 from .store import fingerprint as fingerprint

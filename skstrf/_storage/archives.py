@@ -30,22 +30,28 @@ DAMAGE = (
 )
 
 
-def write_file(
-    path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, Any]
-) -> None:
-    """Write a header and the arrays that `encode` moved out of it, whole or not at all."""
-    text = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
+def write_arrays(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
+    """Write the arrays that are not None as an ``.npz`` file, whole or not at all."""
     with atomic_path(path) as temporary, temporary.open("wb") as file:
-        np.savez(file, header=text, **arrays)
+        np.savez(file, **{name: array for name, array in arrays.items() if array is not None})
+
+
+def read_arrays(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Return the arrays of an ``.npz`` file, having checked the checksum of each."""
+    with open(path, "rb") as stream, np.lib.npyio.NpzFile(stream) as stored:
+        if (name := stored.zip.testzip()) is not None:
+            raise zipfile.BadZipFile(f"the checksum of {name} is wrong")
+        return dict(stored)
+
+
+def write_file(path: Path, header: dict[str, Any], arrays: dict[str, Any]) -> None:
+    """Write a header and the arrays that `encode` moved out of it."""
+    write_arrays(path, {"header": np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays})
 
 
 def read_file(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """Return the header and the arrays, having checked the checksum of each."""
-    with zipfile.ZipFile(path) as archive:
-        if (name := archive.testzip()) is not None:
-            raise zipfile.BadZipFile(f"the checksum of {name} is wrong")
-    with np.load(path, allow_pickle=False) as stored:
-        arrays = dict(stored)
+    """Return the header and the arrays."""
+    arrays = read_arrays(path)
     return json.loads(arrays.pop("header").tobytes()), arrays
 
 

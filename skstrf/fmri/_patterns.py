@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import linalg
 
-from .._utils import atomic_path, import_optional
+from .._storage import read_arrays, write_arrays
+from .._utils import import_optional
 
 _FORMAT_VERSION = 1
 
@@ -163,15 +164,13 @@ class Patterns:
         }
         if self.mask is not None:
             arrays |= {"mask": np.asarray(self.mask.dataobj) > 0, "affine": self.mask.affine}
-        with atomic_path(path) as temporary, temporary.open("wb") as file:
-            np.savez(file, **{name: array for name, array in arrays.items() if array is not None})
+        write_arrays(path, arrays)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a file from :meth:`save`, or any ``.npz`` with ``values`` and ``stimuli``."""
         try:
-            with open(path, "rb") as stream, np.lib.npyio.NpzFile(stream) as file:
-                arrays: dict[str, Any] = dict(file)
+            arrays = read_arrays(path)
         except (ValueError, EOFError, zipfile.BadZipFile) as error:
             raise ValueError(
                 f"{path} is not a .npz file of plain arrays ({error}). Write it with "
