@@ -3,9 +3,11 @@
 import functools
 import hashlib
 import inspect
+import json
 import os
 import types
 from collections.abc import Mapping, Set
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ import pandas as pd
 
 # Parameters of an estimator that decide how it runs, not what it computes.
 _IGNORED_PARAMETERS = {"memory", "n_jobs", "progress", "verbose"}
+_LIBRARIES = ("sklearn", "skstrf")
 
 
 def fingerprint(obj: Any) -> str:
@@ -24,7 +27,8 @@ def fingerprint(obj: Any) -> str:
     ``memory``) and fitted attributes; arrays and DataFrames by content; functions by name, code,
     defaults and closure. A `pathlib.Path` counts by the bytes of its file, or of the files in its
     folder, wherever they lie, while a string is only a string. A list equals a tuple, and 1
-    equals 1.0 only outside an estimator, where the two may mean different things.
+    equals 1.0 only outside an estimator, where the two may mean different things. A parameter
+    that skstrf or scikit-learn has added since skstrf 0.1.0 counts only once it is set.
 
     Examples
     --------
@@ -89,7 +93,7 @@ def _describe(obj: Any, parents: tuple[Any, ...]) -> tuple[str, Any]:
     if isinstance(obj, type):
         return _name(obj), ()
     if _is_estimator(obj):
-        state = obj.get_params(deep=False) | {
+        state = _as_released(obj, obj.get_params(deep=False)) | {
             name: value
             for name, value in vars(obj).items()
             if name.endswith("_") and not name.startswith("_")
@@ -97,7 +101,7 @@ def _describe(obj: Any, parents: tuple[Any, ...]) -> tuple[str, Any]:
         settings = [(name, state[name]) for name in sorted(state.keys() - _IGNORED_PARAMETERS)]
         return _name(type(obj)), settings + _own_code(type(obj))
     if hasattr(obj, "get_n_splits"):
-        return _name(type(obj)), [vars(obj)]
+        return _name(type(obj)), [_as_released(obj, vars(obj))]
     try:
         return f"{_name(type(obj))} {joblib.hash(obj, hash_name='sha1')}", ()
     except Exception as error:
@@ -107,12 +111,37 @@ def _describe(obj: Any, parents: tuple[Any, ...]) -> tuple[str, Any]:
         ) from error
 
 
+def _as_released(obj: Any, parameters: dict[str, Any]) -> dict[str, Any]:
+    """Undo a library's changes to a signature, which would orphan the results filed under it."""
+    known, deprecated = _released_signatures()
+    owner = next(c for c in type(obj).__mro__ if _name(c) in known or "__init__" in vars(c))
+    if owner.__module__.partition(".")[0] not in _LIBRARIES:
+        return parameters
+    unused = {
+        name
+        for name, declared in inspect.signature(owner).parameters.items()
+        if name in parameters.keys() - known.get(_name(owner), "").split()
+        and declared.default is not declared.empty
+        and _digest(parameters[name], (obj,)) == _digest(declared.default, (obj,))
+    }
+    removed = dict.fromkeys(deprecated.get(_name(owner), "").split(), "deprecated")
+    kept = {name: value for name, value in parameters.items() if name not in unused}
+    return kept | {name: value for name, value in removed.items() if name not in parameters}
+
+
+@functools.cache
+def _released_signatures() -> tuple[dict[str, str], dict[str, str]]:
+    """Return the optional parameters in 0.1.0's digests, and those due for removal, by class."""
+    table = json.loads(resources.files(__package__).joinpath("signatures.json").read_bytes())
+    return table["parameters"], table["deprecated"]
+
+
 def _own_code(kind: type) -> list[Any]:
     """Return the code of the methods that the user may edit between two runs."""
     return [
         inspect.unwrap(method).__code__
         for base in kind.__mro__
-        if base.__module__.partition(".")[0] not in ("sklearn", "skstrf")
+        if base.__module__.partition(".")[0] not in _LIBRARIES
         for method in vars(base).values()
         if inspect.isfunction(method)
     ]

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline
 
 import skstrf
 from skstrf.fmri import Patterns
@@ -112,9 +114,8 @@ def test_alice_resumes(release, expected, alice, name, tmp_path):
     assert_holds(files.alice_state(results), expected[f"alice/{name}"], 1e-6)
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="every parameter enters the digest")
-def test_a_new_parameter_counts_only_once_it_is_set(release, alice, tmp_path, monkeypatch):
-    original = skstrf.RidgeTRF.__init__
+def gain_a_parameter(kind, monkeypatch):
+    original = kind.__init__
 
     @functools.wraps(original)
     def init(self, *args, added=None, **kwargs):
@@ -124,7 +125,11 @@ def test_a_new_parameter_counts_only_once_it_is_set(release, alice, tmp_path, mo
     signature = inspect.signature(original)
     added = inspect.Parameter("added", inspect.Parameter.KEYWORD_ONLY, default=None)
     init.__signature__ = signature.replace(parameters=[*signature.parameters.values(), added])
-    monkeypatch.setattr(skstrf.RidgeTRF, "__init__", init)
+    monkeypatch.setattr(kind, "__init__", init)
+
+
+def test_a_new_parameter_counts_only_once_it_is_set(release, alice, tmp_path, monkeypatch):
+    gain_a_parameter(skstrf.RidgeTRF, monkeypatch)
     assert "added" in studies.own_estimator().get_params()
 
     output = shutil.copytree(release / "alice", tmp_path / "results")
@@ -132,10 +137,24 @@ def test_a_new_parameter_counts_only_once_it_is_set(release, alice, tmp_path, mo
     assert studies.run_alice(alice, output, studies.own_estimator()).n_fitted == 0
 
 
+@pytest.mark.parametrize("later", [False, True], ids=["installed", "later scikit-learn"])
 @pytest.mark.parametrize("name", studies.NEUROPROBE)
-def test_neuroprobe_resumes(release, expected, name, tmp_path):
-    if files.classifier_parameters() != expected["LogisticRegression"]:
-        pytest.skip("this scikit-learn's LogisticRegression has other parameters, so other digests")
+def test_neuroprobe_resumes(release, expected, name, later, tmp_path, monkeypatch):
+    # Defaults differ between versions of scikit-learn, and a changed default is a changed model.
+    stored = dict(expected["LogisticRegression"])
+    if later:
+        gain_a_parameter(LogisticRegression, monkeypatch)
+        gain_a_parameter(Pipeline, monkeypatch)
+        del stored["penalty"]
+    get_params = LogisticRegression.get_params
+
+    def as_stored(self, deep=True):
+        params = get_params(self, deep)
+        defaults = get_params(LogisticRegression(), deep)
+        params |= {k: v for k, v in stored.items() if params.get(k) == defaults.get(k)}
+        return {k: v for k, v in params.items() if k in stored or k == "added"}
+
+    monkeypatch.setattr(LogisticRegression, "get_params", as_stored)
     data = studies.write_neuroprobe(tmp_path / "data")
     with resumed(release / "neuroprobe", tmp_path / "results") as output:
         scores = studies.run_neuroprobe(data, output, name)
