@@ -169,10 +169,8 @@ def plot_kernel_topomap(
         latencies = lags[np.nanargmax(global_field_power(values))]
     wanted = np.ravel(latencies).astype(float)
     distances = np.abs(wanted[:, None] - lags)
-    if (
-        not wanted.size
-        or not (distances.min(axis=1) <= np.diff(lags).max(initial=1e-9) / 2 + 1e-9).all()
-    ):
+    reach = np.diff(lags).max(initial=1e-9) / 2 + 1e-9
+    if not (wanted.size and (distances.min(axis=1) <= reach).all()):
         raise ValueError(
             f"latencies must be seconds from {lags[0]:g} to {lags[-1]:g}; got {wanted.tolist()}."
         )

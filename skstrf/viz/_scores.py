@@ -20,13 +20,6 @@ if TYPE_CHECKING:
 _SCORE_NAMES = {"corrcoef": "r", "fve": "R²"}
 
 
-def _standard_error(values: np.ndarray) -> np.ndarray:
-    """Return the standard error of the mean over the first axis; NaN for fewer than two values."""
-    counts = np.sum(~np.isnan(values), axis=0)
-    variance = mean_of_scored((values - mean_of_scored(values, axis=0)) ** 2, axis=0)
-    return np.sqrt(variance / np.where(counts > 1, counts - 1, np.nan))
-
-
 def plot_alpha_curve(model: Any, *, channels: Any = None, ax: "Axes | None" = None) -> "Line2D":
     """Draw the held-out score against the penalty, and mark the chosen one.
 
@@ -49,12 +42,7 @@ def plot_alpha_curve(model: Any, *, channels: Any = None, ax: "Axes | None" = No
     """
     model = final_step(model)
     scores, alphas = getattr(model, "cv_scores_", None), getattr(model, "alphas_", None)
-    if (
-        scores is None
-        or alphas is None
-        or np.ndim(alphas) != 1
-        or scores.shape[1:-1] != alphas.shape
-    ):
+    if scores is None or alphas is None or scores.shape[1:-1] != (np.size(alphas),):
         raise ValueError(
             f"This {type(model).__name__} holds no search over a single penalty. Pass a fitted "
             "RidgeTRFCV, or draw its cv_scores_ yourself."
@@ -64,7 +52,7 @@ def plot_alpha_curve(model: Any, *, channels: Any = None, ax: "Axes | None" = No
     picks = find(wanted, None if names is None else list(names), count, "channel")
     order = np.argsort(alphas)
     alphas, folds = alphas[order], mean_of_scored(scores[:, order][..., picks], axis=2)
-    mean, error = mean_of_scored(folds, axis=0), _standard_error(folds)
+    mean, error = mean_of_scored(folds, axis=0), pd.DataFrame(folds).sem().to_numpy()
 
     ax = get_axes(ax)
     (line,) = ax.plot(alphas, mean, marker=".")
@@ -146,7 +134,7 @@ def plot_comparison(
     if table.empty:
         raise ValueError(f"There is nothing to draw: every {column} is NaN.")
     values, places = table.to_numpy(float), np.arange(table.shape[1])
-    margin = _standard_error(values) * stats.t.isf(0.025, table.count().to_numpy() - 1)
+    margin = table.sem().to_numpy() * stats.t.isf(0.025, table.count() - 1)
 
     ax = get_axes(ax)
     if column != "score":
@@ -178,9 +166,8 @@ def plot_attention(table: pd.DataFrame, *, ax: "Axes | None" = None) -> "Line2D"
     matplotlib.lines.Line2D
         The accuracy, in per cent. Below it are chance and the band that is not significant.
     """
-    if missing := {"window", "accuracy", "chance", "threshold"} - set(
-        getattr(table, "columns", ())
-    ):
+    needed = {"window", "accuracy", "chance", "threshold"}
+    if missing := needed.difference(getattr(table, "columns", ())):
         raise ValueError(f"table lacks {sorted(missing)}. Pass the result of decode_attention.")
     if table["window"].duplicated().any():
         raise ValueError("table lists a window twice. Draw one subject at a time.")
