@@ -9,16 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from scipy.spatial.distance import squareform
 
-from .._inputs import (
-    as_covariates,
-    as_floats,
-    as_stack,
-    check_enough_pairs,
-    count_items,
-    drop_single,
-    encode_labels,
-    measured_pairs,
-)
+from .._inputs import as_covariates, as_floats, as_stack, count_items, drop_single, encode_labels
 from .._utils import RandomState, as_generator, check_choice, check_count, progress_bar
 from . import _similarity
 
@@ -163,13 +154,13 @@ def bootstrap_test(
     data, _ = as_stack(rdms, "rdms")
     predicted, single = as_stack(models, "models")
     nuisance = as_covariates(covariates, data.shape[1])
-    _similarity.check_method(method, len(nuisance))
     check_choice(resample, "resample", ("both", "subjects", "stimuli"))
     check_count(n_resamples, "n_resamples", minimum=2)
     if not 0 < confidence_level < 1:
         raise ValueError(f"confidence_level must be between 0 and 1; got {confidence_level!r}.")
-    valid = measured_pairs(nan_policy, rdms=data, models=predicted, covariates=nuisance)
-    check_enough_pairs(valid, len(nuisance))
+    valid = _similarity.check_comparison(
+        method, nan_policy, rdms=data, models=predicted, covariates=nuisance
+    )
     present = squareform(valid).any(axis=0)
     codes = np.zeros(len(present), int)
     if blocks is not None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inputs import as_covariates, as_stack, check_enough_pairs, measured_pairs
+from .._inputs import as_covariates, as_stack
 from .._utils import check_choice
 from . import _similarity
 
@@ -57,12 +57,10 @@ def noise_ceiling(
     """
     stack, _ = as_stack(rdms, "rdms")
     nuisance = as_covariates(covariates, stack.shape[1])
-    _similarity.check_method(method, len(nuisance))
     check_choice(pooling, "pooling", ("normalized", "raw"))
     if len(stack) < 2:
         raise ValueError("A noise ceiling needs the RDMs of at least 2 subjects; got 1.")
-    valid = measured_pairs(nan_policy, rdms=stack, covariates=nuisance)
-    check_enough_pairs(valid, len(nuisance))
+    valid = _similarity.check_comparison(method, nan_policy, rdms=stack, covariates=nuisance)
 
     terms = stack[:, valid]
     if pooling == "normalized":

@@ -8,15 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import squareform
 
-from .._inputs import (
-    as_covariates,
-    as_stack,
-    check_enough_pairs,
-    count_items,
-    drop_single,
-    encode_labels,
-    measured_pairs,
-)
+from .._inputs import as_covariates, as_stack, count_items, drop_single, encode_labels
 from .._utils import (
     RandomState,
     as_generator,
@@ -25,7 +17,7 @@ from .._utils import (
     permutation_pvalue,
     progress_bar,
 )
-from ._similarity import COSINE, KENDALL, check_method, embed, similarity
+from ._similarity import COSINE, KENDALL, check_comparison, embed, similarity
 
 _BATCH_CELLS = 2**16  # permutations x pairs held at once; small enough to stay in cache
 
@@ -117,11 +109,9 @@ def permutation_test(
     data, _ = as_stack(rdm, "rdm")
     predicted, single = as_stack(models, "models")
     nuisance = as_covariates(covariates, data.shape[1])
-    check_method(method, len(nuisance))
     check_count(n_permutations, "n_permutations")
     check_choice(alternative, "alternative", ("greater", "less", "two-sided"))
-    valid = measured_pairs(nan_policy, rdm=data, models=predicted, covariates=nuisance)
-    check_enough_pairs(valid, len(nuisance))
+    valid = check_comparison(method, nan_policy, rdm=data, models=predicted, covariates=nuisance)
     n_items = count_items(len(valid))
     codes = np.zeros(n_items, int)
     if blocks is not None:

@@ -10,20 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inputs import (
-    as_covariates,
-    as_floats,
-    as_patterns,
-    as_stack,
-    check_enough_pairs,
-    drop_single,
-    measured_pairs,
-)
+from .._inputs import as_covariates, as_floats, as_patterns, as_stack, drop_single
 from .._utils import check_choice, progress_bar, run_tasks
 from ..exceptions import DataWarning
 from ._distances import WEIGHTED, ConditionDesign, FlatPatternError, check_metric
 from ._noise import NOISE_METHODS, FlatNoiseError, centre_residuals, estimate_precision
-from ._similarity import check_method, similarity
+from ._similarity import check_comparison, similarity
 
 _BATCH_CELLS = 2**20  # spheres x pairs in one job
 
@@ -107,10 +99,10 @@ def searchlight(
     )
     predicted, single = as_stack(models, "models")
     nuisance = as_covariates(covariates, predicted.shape[1])
-    check_method(method, len(nuisance))
     complete = np.zeros((1, math.comb(means.shape[1], 2)))
-    valid = measured_pairs(nan_policy, patterns=complete, models=predicted, covariates=nuisance)
-    check_enough_pairs(valid, len(nuisance))
+    valid = check_comparison(
+        method, nan_policy, patterns=complete, models=predicted, covariates=nuisance
+    )
     score = partial(similarity, b=predicted, covariates=nuisance, method=method, valid=valid)
     volume = np.full((*spheres.mask.shape, len(predicted)), np.nan)
     scores = _run(spheres, design, means, noise, score, len(predicted), n_jobs, progress)

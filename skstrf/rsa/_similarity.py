@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import sparse
 
-from .._inputs import count_items
+from .._inputs import check_enough_pairs, count_items, measured_pairs
 from .._utils import check_choice
 
 KENDALL = ("tau-a", "tau-b", "kendall")
@@ -26,6 +26,14 @@ def check_method(method: str, n_covariates: int = 0) -> None:
         raise ValueError(
             f"covariates need method='spearman' or 'corr'; {method!r} has no partial form."
         )
+
+
+def check_comparison(method: str, nan_policy: str, **stacks: np.ndarray) -> np.ndarray:
+    """Check RDMs, among them ``covariates``, against the method, and mark the pairs to use."""
+    check_method(method, len(stacks["covariates"]))
+    valid = measured_pairs(nan_policy, **stacks)
+    check_enough_pairs(valid, len(stacks["covariates"]))
+    return valid
 
 
 def sort_cells(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from .._inputs import as_covariates, as_stack, check_enough_pairs, drop_single, measured_pairs
-from ._similarity import check_method, similarity
+from .._inputs import as_covariates, as_stack, drop_single
+from ._similarity import check_comparison, similarity
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,11 +78,9 @@ def subject_ttest(
     data, _ = as_stack(rdms, "rdms")
     predicted, single = as_stack(models, "models")
     nuisance = as_covariates(covariates, data.shape[1])
-    check_method(method, len(nuisance))
     if len(data) < 2:
         raise ValueError("A t test needs at least 2 subjects. For one, use permutation_test.")
-    valid = measured_pairs(nan_policy, rdms=data, models=predicted, covariates=nuisance)
-    check_enough_pairs(valid, len(nuisance))
+    valid = check_comparison(method, nan_policy, rdms=data, models=predicted, covariates=nuisance)
     scores = similarity(data, predicted, nuisance, method, valid)
     differences = scores[:, :, None] - scores[:, None, :]
     mean, error, dof = scores.mean(axis=0), stats.sem(scores), len(data) - 1

@@ -14,12 +14,12 @@ from sklearn.utils import Bunch
 from ... import fmri
 from ..._inputs import write_table
 from ..._storage import ResultStore
-from ..._utils import import_optional, progress_bar
+from ..._utils import check_choice, import_optional, progress_bar
 from ...datasets import AGE_BINS, fetch_ds002236, select_runs
 from ...exceptions import DataWarning
 from ...fmri import framewise_displacement
 from .._work import Piece, Work
-from ._measure import check_estimator
+from ._measure import ESTIMATORS
 
 Subjects = int | str | Iterable[int | str] | None
 PathLike = str | os.PathLike[str]
@@ -129,7 +129,7 @@ def prepare_ds002236(
         The DataFrames ``patterns`` and ``stimuli``, for :func:`run_study`. The first also has
         ``n_voxels`` and the mean framewise displacement ``mean_fd`` in mm.
     """
-    check_estimator(estimator)
+    check_choice(estimator, "estimator", ESTIMATORS)
     import_optional("nilearn", extra="fmri")
     if estimator == "original" and fmriprep is not None:
         raise ValueError("The original estimator works on raw images. Leave out fmriprep.")

@@ -50,12 +50,6 @@ class Cell:
         return self.rdms.mean(axis=0)
 
 
-def check_estimator(estimator: str) -> None:
-    """Refuse an unknown estimator."""
-    if estimator not in ESTIMATORS:
-        raise ValueError(f"estimator must be one of {ESTIMATORS}, not {estimator!r}.")
-
-
 def measure_cells(
     table: pd.DataFrame, estimator: str, progress: bool = False
 ) -> tuple[list[Cell], list[str]]:

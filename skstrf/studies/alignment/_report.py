@@ -1,13 +1,12 @@
 """Write the study's tables, figures and report."""
 
-import io
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
 from ... import __version__
+from ..._storage import write_arrays
 from .._report import Report, write_results
 from ._figures import draw_figures
 from ._measure import Cell
@@ -60,12 +59,11 @@ def write_outputs(result: Bunch, cells: list[Cell], folder: Path) -> None:
         "control/control_by_cell": result.controls,
         "control/rdm_dimensionality": result.dimensionality,
     }
-    files = {}
+    (folder / "report.html").unlink(missing_ok=True)
     for cell, name in zip(cells, result.ceilings["file"], strict=True):
-        buffer = io.BytesIO()
-        np.savez(buffer, version=1, rdms=cell.rdms, subjects=cell.subjects, stimuli=cell.stimuli)
-        files[name] = buffer.getvalue()
-    write_results(folder, tables, report, files, [f"figures/{name}.png" for name in _FIGURES])
+        arrays = {"rdms": cell.rdms, "subjects": cell.subjects, "stimuli": cell.stimuli}
+        write_arrays(folder / name, {"version": 1, **arrays})
+    write_results(folder, tables, report, stale=[f"figures/{name}.png" for name in _FIGURES])
 
 
 def _make_report(result: Bunch) -> Report:

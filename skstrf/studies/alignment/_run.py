@@ -4,7 +4,6 @@ import os
 import re
 import warnings
 from collections.abc import Mapping
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +11,13 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
-from ..._utils import RandomState, as_generator, progress_bar
+from ..._utils import RandomState, as_generator, check_choice, check_count, progress_bar
 from ...exceptions import InferenceWarning
 from . import _summaries
 from ._controls import build_controls
 from ._gate import run_gate
 from ._inputs import Table, read_models, read_patterns, read_stimuli, stimuli_of_task
-from ._measure import ceiling_row, check_estimator, dimensionality_row, measure_cells
+from ._measure import ESTIMATORS, ceiling_row, dimensionality_row, measure_cells
 from ._models import check_texts, compute_model_rdms
 from ._report import verdict, write_outputs
 from ._scores import score_checkpoints
@@ -198,15 +197,14 @@ def run_study(
 
 def check_settings(settings: Mapping[str, Any]) -> None:
     """Refuse bad options before any long work."""
-    check_estimator(settings["estimator"])
+    check_choice(settings["estimator"], "estimator", ESTIMATORS)
     if not re.fullmatch(r"[\w.+-]{1,100}", str(settings["dataset"])):
         raise ValueError(
             "dataset becomes part of a file name, so it may hold only letters, digits and . + - _ "
             f"and not be {settings['dataset']!r}."
         )
     for name, least in [("n_permutations", 20), ("n_resamples", 20), ("n_simulations", 5)]:
-        if not isinstance(settings[name], Integral) or settings[name] < least:
-            raise ValueError(f"{name} must be a whole number from {least}, not {settings[name]!r}.")
+        check_count(settings[name], name, minimum=least)
     if not 0 < settings["equivalence_bound"] < 1:
         raise ValueError(
             f"equivalence_bound must lie between 0 and 1, not {settings['equivalence_bound']}."
