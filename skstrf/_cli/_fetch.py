@@ -40,29 +40,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Download what is missing, and print the folder that holds the data."""
+    from .. import datasets
+
+    home = args.data_home
     if args.dataset == "alice":
-        from ..datasets import fetch_alice_files
-
-        folder = fetch_alice_files(args.subjects, data_home=args.data_home).folder
+        folder = datasets.fetch_alice_files(args.subjects, data_home=home).folder
     elif args.dataset == "mtrf-speech":
-        from ..datasets import fetch_mtrf_speech_file
-
-        folder = fetch_mtrf_speech_file(data_home=args.data_home).parent
+        folder = datasets.fetch_mtrf_speech_file(data_home=home).parent
     elif args.dataset == "neuroprobe":
-        from ..datasets import prefetch_neuroprobe
-
-        folder = prefetch_neuroprobe(
-            tier=args.tier, subjects=args.subjects, data_home=args.data_home
+        folder = datasets.prefetch_neuroprobe(
+            tier=args.tier, subjects=args.subjects, data_home=home
         )
     else:
-        from ..datasets import data_folder, fetch_ds002236
-
-        fetch_ds002236(
-            args.subjects,
-            args.tasks,
-            images=not args.no_images,
-            anatomy=args.anatomy,
-            data_home=args.data_home,
-        )
-        folder = data_folder("ds002236", args.data_home)
+        parts = {"images": not args.no_images, "anatomy": args.anatomy}
+        folder = datasets.fetch_ds002236(args.subjects, args.tasks, **parts, data_home=home).folder
     print(f"The {args.dataset} data are in {folder}")

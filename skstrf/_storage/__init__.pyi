@@ -5,5 +5,5 @@ from .archives import read_arrays as read_arrays
 from .archives import read_file as read_file
 from .archives import write_arrays as write_arrays
 from .archives import write_file as write_file
+from .digests import fingerprint as fingerprint
 from .store import ResultStore as ResultStore
-from .store import fingerprint as fingerprint

@@ -12,8 +12,6 @@ from ..exceptions import StorageWarning
 from .archives import DAMAGE, decode, encode, read_file, write_file
 from .digests import fingerprint
 
-__all__ = ["FORMAT_VERSION", "ResultStore", "fingerprint"]
-
 FORMAT_VERSION = 1
 
 

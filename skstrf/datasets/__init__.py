@@ -10,7 +10,6 @@ _INTERNAL = [
     "Subjects",
     "check_preprocessing",
     "check_segments",
-    "data_folder",
     "fetch_alice_files",
     "fetch_mtrf_speech_file",
     "prefetch_neuroprobe",

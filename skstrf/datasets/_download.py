@@ -1,23 +1,16 @@
 """Find a data set's folder and bring missing files into it. All fetchers go through here."""
 
 import hashlib
+import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from .._utils import progress_bar
 from ._archives import DEFAULT_MAX_BYTES, unzip
 from ._transfer import DownloadError, RemoteFile, find_fault, require_space, transfer
-
-__all__ = [
-    "DownloadError",
-    "MissingMemberError",
-    "RemoteFile",
-    "data_folder",
-    "fetch_archive",
-    "fetch_files",
-]
 
 
 class MissingMemberError(FileNotFoundError):
@@ -105,6 +98,16 @@ def fetch_archive(
                 if downloaded:
                     path.unlink()
     return [folder / member for member in members]
+
+
+def read_json(path: Path, kind: Any = lambda value: value) -> Any:
+    """Read a fetched JSON file in any Unicode encoding, naming it if it is damaged."""
+    try:
+        return kind(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise ValueError(
+            f"{path} is not valid JSON ({error}). Delete it to have it downloaded again."
+        ) from error
 
 
 def _provide_archive(archive: RemoteFile, path: Path, download: bool, progress: bool) -> bool:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from .._inputs import read_table
+from .._utils import check_choice
 from ._glm import RunDesign, make_design
 from ._images import as_runs, masked_series
 from ._labels import warn_if_alike
@@ -86,8 +87,7 @@ def estimate_patterns(
     --------
     design_covariance : The covariance alone, for patterns estimated elsewhere.
     """
-    if noise_model not in _NOISE_MODELS:
-        raise ValueError(f"noise_model must be one of {_NOISE_MODELS}, not {noise_model!r}.")
+    check_choice(noise_model, "noise_model", _NOISE_MODELS)
     _check_timing(t_r, slice_time_ref, high_pass)
     images = as_runs(images)
     tables = _read_events(_per_run(events, "events", len(images)), nuisance)

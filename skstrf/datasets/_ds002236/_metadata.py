@@ -1,6 +1,5 @@
 """Read the tables and sidecars of ds002236, and put its irregularities right."""
 
-import json
 import warnings
 from datetime import date
 from pathlib import Path
@@ -11,6 +10,7 @@ import pandas as pd
 
 from ..._inputs import read_table
 from ...exceptions import DataWarning
+from .._download import read_json
 
 STIMULUS_TABLE = "stimuli/Stimulus_Charactersitics.tsv"  # sic
 AGE_BINS = {"ses-9": 8, "ses-11": 10, "ses-11+": 12}  # the lowest age of each, in years
@@ -123,7 +123,6 @@ def describe_runs(
     runs: pd.DataFrame, events: pd.DataFrame, participants: pd.DataFrame, folder: Path
 ) -> pd.DataFrame:
     """Add each run's acquisition parameters, the child's age that day, and its performance."""
-    inherited = {task: _read_json(folder / f"task-{task}_bold.json") for task in set(runs["task"])}
     births = dict(zip(participants["subject"], participants["shifted_birthdate"], strict=True))
     if unlisted := sorted(set(runs["subject"]) - set(births)):
         raise ValueError(
@@ -133,7 +132,7 @@ def describe_runs(
     rows = []
     for run in runs.itertuples():
         path = folder / f"{run.stem}_bold.json"
-        sidecar = inherited[run.task] | _read_json(path)
+        sidecar = read_json(folder / f"task-{run.task}_bold.json", dict) | read_json(path, dict)
         if missing := {"RepetitionTime", "SliceTiming"} - set(sidecar):
             raise ValueError(f"{path} lacks {sorted(missing)}. Delete it to have it fetched again.")
         t_r = float(sidecar["RepetitionTime"])
@@ -153,15 +152,6 @@ def describe_runs(
     )
     runs = runs.drop(columns="stem").join(pd.DataFrame(rows)).merge(performance)
     return runs.assign(poor_performance=(runs["accuracy"] < 0.45) | (runs["missed"] > 0.4))
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise ValueError(
-            f"{path} is not a JSON object ({error}). Delete it to have it fetched again."
-        ) from error
 
 
 def _age(birth: Any, scan: Any) -> float:

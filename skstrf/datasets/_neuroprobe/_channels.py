@@ -9,8 +9,9 @@ import pandas as pd
 
 from ..._inputs import read_table
 from ...exceptions import DataWarning
+from .._download import read_json
 from ._brainsets import stored_channels
-from ._files import NeuroprobeFiles, constants, read_json
+from ._files import NeuroprobeFiles, constants
 from ._recording import is_prepared, open_recording
 
 _COLUMNS = ["name", "subject", "electrode", "column", "included", "region", *"LIPXYZ"]

@@ -125,13 +125,3 @@ class NeuroprobeFiles:
             download=self.download,
             progress=self.progress,
         )[0]
-
-
-def read_json(path: Path) -> Any:
-    """Read a JSON file in any Unicode encoding, naming it if it is damaged."""
-    try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise ValueError(
-            f"{path} is not valid JSON ({error}). Delete it to have it downloaded again."
-        ) from error

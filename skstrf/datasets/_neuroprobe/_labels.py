@@ -8,7 +8,8 @@ import pandas as pd
 
 from ..._inputs import neuroprobe_protocol as protocol
 from ..._inputs import read_table
-from ._files import NeuroprobeFiles, read_json
+from .._download import read_json
+from ._files import NeuroprobeFiles
 
 _CAPS = {"full": np.inf, "lite": 3500, "nano": 1000}
 

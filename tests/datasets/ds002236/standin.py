@@ -16,7 +16,7 @@ from scipy import ndimage, signal, stats
 from scipy.io import wavfile
 
 from skstrf.datasets import fetch_ds002236
-from skstrf.datasets._ds002236 import select_runs
+from skstrf.datasets._ds002236._registry import select_runs
 
 T_R = 2.0
 SHAPE = (14, 14, 12)

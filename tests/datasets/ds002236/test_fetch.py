@@ -9,7 +9,8 @@ import pytest
 
 from skstrf.datasets import fetch_ds002236
 from skstrf.datasets._download import DownloadError
-from skstrf.datasets._ds002236 import _metadata, _registry, list_runs, select_runs
+from skstrf.datasets._ds002236 import _metadata, _registry
+from skstrf.datasets._ds002236._registry import list_runs, select_runs
 from skstrf.studies.alignment import ds002236_cells
 from tests.loopback import LoopbackServer
 

@@ -19,7 +19,8 @@ from skstrf.datasets import (
     fetch_neuroprobe_raw,
     neuroprobe_windows,
 )
-from skstrf.datasets._neuroprobe import _files, _labels, prefetch_neuroprobe
+from skstrf.datasets._neuroprobe import _files, _labels
+from skstrf.datasets._neuroprobe._fetch import prefetch_neuroprobe
 from skstrf.studies.neuroprobe import make_baseline
 from tests.loopback import LoopbackServer, zip_bytes
 
