@@ -1,6 +1,7 @@
 """``skstrf alice``: run the analyses of the Alice EEG paper."""
 
 import argparse
+from inspect import signature
 from pathlib import Path
 
 
@@ -57,34 +58,16 @@ def run(args: argparse.Namespace) -> None:
     """Run the study and print its main tables."""
     from ..studies.alice import run_study
 
-    results = run_study(
-        args.subjects,
-        output_dir=args.output_dir,
-        estimator=args.estimator,
-        models=args.models,
-        tmin=args.tmin,
-        tmax=args.tmax,
-        sfreq=args.sfreq,
-        segments=args.segments,
-        cv=args.cv,
-        n_permutations=args.n_permutations,
-        report=not args.no_report,
-        n_jobs=args.n_jobs,
-        random_state=args.random_state,
-        data_home=args.data_home,
-        download=not args.no_download,
-        progress=not args.no_progress,
-    )
+    flags = {name: not getattr(args, f"no_{name}") for name in ("report", "download", "progress")}
+    options = vars(args) | flags
+    results = run_study(**{name: options[name] for name in signature(run_study).parameters})
     tables = [
         results.summary[["model", "r", "percent_explained_l1"]],
         results.comparisons.drop(columns=["figure", "published"]),
         results.kernel_tests.dropna().drop(columns="figure"),
     ]
     print(f"Held-out scores, averaged over channels and {len(results.subjects)} subject(s):")
-    for table in tables:
-        if len(table):
-            print(
-                table.to_string(index=False, na_rep="-", float_format="{:.4g}".format), end="\n\n"
-            )
+    for table in filter(len, tables):
+        print(table.to_string(index=False, na_rep="-", float_format="{:.4g}".format), end="\n\n")
     print(f"Computed {results.n_fitted} fit(s) and reused {results.n_reused}.")
     print(f"The results are in {args.output_dir}")

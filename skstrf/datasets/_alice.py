@@ -126,7 +126,8 @@ def fetch_alice(
         )
         scores = cross_val_score(model, data.X, data.y)
     """
-    check_preprocessing(sfreq, l_freq, h_freq, bad_channels, bad_spans)
+    preprocessing = sfreq, l_freq, h_freq, bad_channels, bad_spans
+    check_preprocessing(*preprocessing)
     check_choice(treat_subjects_as, "treat_subjects_as", ("neurons", "repeats"))
     wanted = check_segments(segments)
     files = fetch_alice_files(subjects, data_home=data_home, download=download, progress=progress)
@@ -138,25 +139,15 @@ def fetch_alice(
     lengths = {n: n_frames(len(records[n]["audio"]), audio_sfreq, sfreq) for n in numbers}
 
     # Both layouts are filled through a view of shape (n_subjects, n_frames, 61).
-    y, by_subject = [], {}
+    y, by_subject, count = [], {}, len(recordings)
     for number, length in lengths.items():
-        if treat_subjects_as == "repeats":
-            trial = np.full((len(recordings), length, len(CHANNELS)), np.nan, dtype=np.float32)
-            by_subject[number] = trial
-        else:
-            trial = np.full((length, len(recordings) * len(CHANNELS)), np.nan, dtype=np.float32)
-            by_subject[number] = trial.reshape(length, len(recordings), -1).swapaxes(0, 1)
-        y.append(trial)
+        shape = (count, length) if treat_subjects_as == "repeats" else (length, count)
+        trial = np.full((*shape, len(CHANNELS)), np.nan, dtype=np.float32)
+        by_subject[number] = trial if treat_subjects_as == "repeats" else trial.swapaxes(0, 1)
+        y.append(trial if treat_subjects_as == "repeats" else trial.reshape(length, -1))
     for index, recording in enumerate(progress_bar(recordings, desc="EEG", enabled=progress)):
         _warn_of_overlap(recording, records)
-        for number, frames in recording.segments(
-            lengths,
-            sfreq=sfreq,
-            l_freq=l_freq,
-            h_freq=h_freq,
-            bad_channels=bad_channels,
-            bad_spans=bad_spans,
-        ):
+        for number, frames in recording.segments(lengths, *preprocessing):
             by_subject[number][index] = frames
 
     return Bunch(

@@ -83,7 +83,6 @@ class AliceRecording:
     def segments(
         self,
         lengths: Mapping[int, int],
-        *,
         sfreq: float,
         l_freq: float | None,
         h_freq: float | None,

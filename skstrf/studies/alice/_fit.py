@@ -16,28 +16,21 @@ ESTIMATORS = ("boosting", "ridge", "statenet")
 
 
 def make_estimator(
-    name: str, *, tmin: float, tmax: float, sfreq: float, cv: int, random_state: int, progress: bool
+    name: str, window: tuple[float, float, float], cv: int, random_state: int, progress: bool
 ) -> Any:
-    """Build the estimator that is fitted within each of ``cv`` outer folds."""
+    """Build the estimator that is fitted within each outer fold, from (tmin, tmax, sfreq)."""
     check_choice(name, "estimator", ESTIMATORS)
     if name == "boosting":
         # With the outer folds, these are the paper's K(K-1) runs.
-        return BoostingTRF(
-            tmin,
-            tmax,
-            sfreq,
-            error="l1",
-            basis=0.05,
-            partitions=cv - 1,
-            selective_stopping=1,
-            progress=progress,
-        )
+        paper: dict[str, Any] = {"error": "l1", "basis": 0.05, "selective_stopping": 1}
+        return BoostingTRF(*window, partitions=cv - 1, progress=progress, **paper)
     if name == "ridge":
         # Pearson r would leave the prediction's size, and so "% explained", to chance.
-        return RidgeTRFCV(tmin, tmax, sfreq, cv=cv - 1, scoring="fve", progress=progress)
+        return RidgeTRFCV(*window, cv=cv - 1, scoring="fve", progress=progress)
     import_optional("torch", extra="torch")
     from ...nn import StateNetRegressor
 
+    tmin, tmax, sfreq = window
     return StateNetRegressor(
         sfreq, tmin=tmin, tmax=tmax, scoring="fve", progress=progress, random_state=random_state
     )
@@ -53,7 +46,7 @@ def cross_validate_model(
     data's units, with its ``times``; and the mean absolute deviations ``x_scale`` and
     ``y_scale``, by which the paper normalises kernels.
     """
-    predictions: list[Any] = [None] * len(y)
+    predictions: list[np.ndarray] = []
     kernels, r_by_fold = [], []
     for train, test in ContiguousBlockSplit(cv).split(np.arange(len(y))):
         coding = _coding(estimator, model, [X[i] for i in train])
@@ -64,8 +57,7 @@ def cross_validate_model(
                 "Pass a TRF estimator by itself: the study scales the predictors."
             )
         held_out = fitted.predict([X[i] @ coding for i in test])
-        for index, prediction in zip(test, held_out, strict=True):
-            predictions[index] = prediction.astype(np.float32)
+        predictions += [prediction.astype(np.float32) for prediction in held_out]
         if not all(np.isnan(y[i]).all() for i in test):
             r_by_fold.append(corrcoef([y[i] for i in test], held_out))
         kernels.append(coding @ fitted.coef_)

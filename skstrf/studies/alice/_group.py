@@ -22,21 +22,15 @@ SCORES = ["r", "percent_explained_l1"]
 ENOUGH_SUBJECTS = 6
 
 Fits = dict[str, list[dict[str, Any]]]
+Kernels = dict[str, dict[str, np.ndarray]]
 
 
 def analyze(
-    fits: Fits,
-    subjects: list[str],
-    info: Any,
-    *,
-    n_permutations: int,
-    n_jobs: int | None,
-    random_state: int,
-    progress: bool,
+    fits: Fits, subjects: list[str], info: Any, random_state: int, options: dict[str, Any]
 ) -> tuple[Bunch, Bunch]:
     """Tabulate and test the fits, which are given as one per subject for each model.
 
-    Returns the study's results, and the further curves that its report draws.
+    ``options`` go to each test. Returns the results, and further curves that the report draws.
     """
     times, tests = next(iter(fits.values()))[0]["times"], {}
     if 1 < len(subjects) < ENOUGH_SUBJECTS:
@@ -51,17 +45,14 @@ def analyze(
         """Run one cluster test, keep it, and return its smallest p-value."""
         if len(subjects) < 2:
             return np.nan
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", InferenceWarning)  # Given once, above.
+        with warnings.catch_warnings(action="ignore", category=InferenceWarning):  # Given above.
             tests[name] = group_test(
                 values,
                 alternative=alternative,
                 adjacency=info,
                 times=times if values.ndim == 3 else None,
-                n_permutations=n_permutations,
-                n_jobs=n_jobs,
                 random_state=random_state,
-                progress=progress,
+                **options,
             )
         return float(np.nanmin(tests[name].pvalue))
 
@@ -203,16 +194,13 @@ def _list_clusters(tests: dict[str, Any]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
-def _find_peaks(
-    kernels: dict[str, dict[str, np.ndarray]], times: np.ndarray, random_state: int
-) -> pd.DataFrame:
+def _find_peaks(kernels: Kernels, times: np.ndarray, random_state: int) -> pd.DataFrame:
     rows = []
     for model, by_predictor in kernels.items():
         for predictor, bands in by_predictor.items():
             kernel, peak = bands.sum(axis=2), [np.nan] * 4
             if len(times) >= 3 and np.nan_to_num(kernel).any():
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore", InferenceWarning)  # The table has on_edge.
+                with warnings.catch_warnings(action="ignore", category=InferenceWarning):
                     found = peak_latency(
                         kernel, times=times, n_resamples=1000, random_state=random_state
                     )
@@ -229,9 +217,7 @@ def _by_channel_and_lag(names: list[str], times: np.ndarray, **columns: Any) -> 
     return pd.DataFrame(grid | means)
 
 
-def _tabulate_kernels(
-    kernels: dict[str, dict[str, np.ndarray]], names: list[str], times: np.ndarray
-) -> pd.DataFrame:
+def _tabulate_kernels(kernels: Kernels, names: list[str], times: np.ndarray) -> pd.DataFrame:
     parts = {
         (model, predictor): _by_channel_and_lag(names, times, weight=bands.sum(axis=2))
         for model, by_predictor in kernels.items()

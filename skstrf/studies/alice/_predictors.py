@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..._utils import check_positive
 from ...features import EventImpulses, GammatoneSpectrogram
 from ._ladder import N_BANDS, PREDICTORS
 
@@ -56,8 +57,7 @@ def make_predictors(
     >>> frames.shape, frames[["word", "content"]].sum().tolist()
     ((50, 21), [2.0, 1.0])
     """
-    if not sfreq > 2 * PASS_BAND[1]:
-        raise ValueError(f"sfreq must be above 40 Hz, as the band ends at 20 Hz; got {sfreq!r}.")
+    check_sfreq(sfreq)
     impulses = EventImpulses(sfreq, predictors=["onset", "content", "function"])
     words = impulses.fit_transform(list(records))
     gammatone = GammatoneSpectrogram(
@@ -76,6 +76,12 @@ def make_predictors(
         envelopes = bands.reshape(len(bands), 2, N_BANDS).sum(axis=2)
         tables.append(pd.DataFrame(np.hstack([envelopes, bands, events]), columns=columns))
     return tables
+
+
+def check_sfreq(sfreq: float) -> None:
+    """Refuse a rate that cannot hold the pass band."""
+    if check_positive(sfreq, "sfreq") <= 2 * PASS_BAND[1]:
+        raise ValueError(f"sfreq must be above 40 Hz, as the band ends at 20 Hz; got {sfreq:g}.")
 
 
 def _band_pass(frames: np.ndarray, sfreq: float) -> np.ndarray:

@@ -13,7 +13,7 @@ from sklearn.utils import Bunch
 from ... import __version__
 from ..._inputs import lag_windows
 from ..._storage import ResultStore, fingerprint
-from ..._utils import check_count, check_positive, progress_bar
+from ..._utils import check_count, progress_bar
 from ...datasets import (
     AliceFiles,
     AliceRecording,
@@ -29,7 +29,7 @@ from .._work import Piece, Work
 from ._fit import cross_validate_model, event_related_average, make_estimator
 from ._group import TABLES, analyze
 from ._ladder import check_models, features_of
-from ._predictors import PASS_BAND, make_predictors
+from ._predictors import PASS_BAND, check_sfreq, make_predictors
 
 
 def run_study(
@@ -117,23 +117,16 @@ def run_study(
         print(results.summary)
     """
     models, numbers = check_models(models), check_segments(segments)
-    if check_positive(sfreq, "sfreq") <= 2 * PASS_BAND[1]:
-        raise ValueError(f"sfreq must be above 40 Hz, as the band ends at 20 Hz; got {sfreq:g}.")
+    check_sfreq(sfreq)
     check_preprocessing(sfreq, *PASS_BAND, "interpolate", "nan")
     cv = check_count(cv, "cv", minimum=3 if isinstance(estimator, str) else 2)
     check_count(n_permutations, "n_permutations")
     random_state = check_count(random_state, "random_state", minimum=0)
     if isinstance(estimator, str):
         lag_windows(tmin, tmax, sfreq, n_features=1)
-        estimator = make_estimator(
-            estimator,
-            tmin=float(tmin),
-            tmax=float(tmax),
-            sfreq=float(sfreq),
-            cv=cv,
-            random_state=random_state,
-            progress=progress and n_jobs in (None, 1),
-        )
+        window = float(tmin), float(tmax), float(sfreq)
+        shown = progress and n_jobs in (None, 1)
+        estimator = make_estimator(estimator, window, cv, random_state, shown)
     elif not hasattr(estimator, "get_params") or isinstance(estimator, type):
         raise ValueError(f"estimator must be a name or a scikit-learn estimator; got {estimator}.")
     elif getattr(estimator, "sfreq", sfreq) != sfreq:
@@ -155,15 +148,9 @@ def run_study(
     with progress_bar(desc="Subjects x models", total=total, enabled=progress) as bar:
         work = Work(store, bar, n_jobs)
         work.compute(_fit_one, work.missing(_pieces(files, models, predictors, shared, infos)))
-    results, curves = analyze(
-        {model: [work.results[subject, model] for subject in files.eeg] for model in models},
-        list(files.eeg),
-        infos[-1],
-        n_permutations=n_permutations,
-        n_jobs=n_jobs,
-        random_state=random_state,
-        progress=progress,
-    )
+    fits = {model: [work.results[subject, model] for subject in files.eeg] for model in models}
+    options = {"n_permutations": n_permutations, "n_jobs": n_jobs, "progress": progress}
+    results, curves = analyze(fits, list(files.eeg), infos[-1], random_state, options)
     results.update(n_fitted=work.n_computed, n_reused=total - work.n_computed)
     settings = {
         "format_version": 1,
