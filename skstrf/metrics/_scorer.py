@@ -12,12 +12,7 @@ from .._utils import check_choice, mean_of_scored
 from ._ceiling import normalized_corrcoef
 from ._scores import corrcoef, fve, proportion_explained
 
-_METRICS: dict[str, Callable[..., np.ndarray]] = {
-    "corrcoef": corrcoef,
-    "fve": fve,
-    "proportion_explained": proportion_explained,
-    "normalized_corrcoef": normalized_corrcoef,
-}
+_METRICS = {f.__name__: f for f in (corrcoef, fve, proportion_explained, normalized_corrcoef)}
 
 
 @dataclass(frozen=True, eq=False)
