@@ -14,9 +14,18 @@ HOW_TO_PASS_GROUPS = (
 
 
 def encode_labels(
-    labels: Any, n_rows: int | None, name: str, *, sort: bool = True, unit: str = "position"
+    labels: Any,
+    n_rows: int | None,
+    name: str,
+    *,
+    sort: bool = True,
+    unit: str = "row",
+    mixed: bool = False,
 ) -> tuple[list[Any], np.ndarray]:
-    """Return the distinct labels, sorted or as they appear, and each row's position among them."""
+    """Return the distinct labels, sorted or as they appear, and each row's position among them.
+
+    With ``mixed``, numbers may stand beside text, and sort before it.
+    """
     # Objects, because NumPy would turn a NaN among strings into the label "nan".
     array = np.asarray(labels, dtype=object)
     if array.ndim != 1 or n_rows not in (None, len(array)):
@@ -25,10 +34,12 @@ def encode_labels(
     codes, distinct = pd.factorize(array, sort=sort)
     if (codes < 0).any():
         raise ValueError(
-            f"{name} has no label for {unit} {codes.argmin()}: it is missing. Label it or drop it."
+            f"{name} has no label for {unit} {codes.argmin()}. Fill in the one missing at position "
+            f"{codes.argmin()}, or drop that {unit}."
         )
-    if len(set(map(str, distinct))) < len(distinct):
-        raise ValueError(f"{name} mixes types: it has the same label as text and as a number.")
+    has_both = len({isinstance(label, str) for label in distinct}) > 1
+    if has_both and (not mixed or len(set(map(str, distinct))) < len(distinct)):
+        raise ValueError(f"{name} mixes types that cannot be sorted. Use all text or all numbers.")
     return [v.item() if isinstance(v, np.generic) else v for v in distinct], codes.astype(np.int64)
 
 
@@ -47,7 +58,7 @@ def read_output_labels(labels: Any, name: str, n_outputs: int) -> tuple[np.ndarr
             "(sensors) or np.repeat (subjects) does."
         )
     values = np.broadcast_to(values, n_outputs)
-    distinct, codes = encode_labels(values, None, name, sort=False, unit="output")
+    distinct, codes = encode_labels(values, None, name, sort=False, unit="output", mixed=True)
     return np.fromiter(distinct, dtype=object), codes
 
 
@@ -69,7 +80,9 @@ def group_table(groups: Any) -> np.ndarray:
 def encode_groups(groups: Any) -> np.ndarray:
     """Replace labels by their sorted rank; a second column ranks (subject, session) pairs."""
     columns = group_table(groups).T
-    codes = np.column_stack([encode_labels(c, None, "groups", unit="sample")[1] for c in columns])
+    codes = np.column_stack(
+        [encode_labels(c, None, "groups", unit="sample", mixed=True)[1] for c in columns]
+    )
     if codes.shape[1] == 2:
         codes[:, 1] = np.unique(codes, axis=0, return_inverse=True)[1].ravel()
     return codes

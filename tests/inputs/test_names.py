@@ -49,7 +49,7 @@ def test_kernel_statistics_take_the_start_of_a_name():
 def test_labels_are_encoded_in_either_order_and_faults_are_named():
     assert encode_labels(list("bab"), 3, "x")[1].tolist() == [1, 0, 1]
     assert encode_labels(list("bab"), 3, "x", sort=False)[1].tolist() == [0, 1, 0]
-    with pytest.raises(ValueError, match="no label for position 1"):
+    with pytest.raises(ValueError, match="no label for row 1"):
         encode_labels(["a", np.nan], 2, "x")
     with pytest.raises(ValueError, match="mixes types"):
         encode_labels([1, "1"], 2, "x")
