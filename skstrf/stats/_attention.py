@@ -126,14 +126,9 @@ def _read_streams(data: SubjectData, ignored: tuple[Any, ...]) -> list[np.ndarra
 def _relabellings(n_streams: int, units: np.ndarray, count: int, rng: Any) -> np.ndarray:
     """Return up to ``count`` other choices of the attended stream, as (n_choices, n_trials)."""
     n_units = int(units.max()) + 1
-    if n_streams**n_units - 1 <= count:
-        return np.array(list(product(range(n_streams), repeat=n_units)))[1:, units]
-
-    def draw() -> np.ndarray | None:
-        row = rng.integers(n_streams, size=n_units)
-        return row if row.any() else None
-
-    return distinct_draws(draw, count).reshape(count, n_units).astype(int)[:, units]
+    every = product(range(n_streams), repeat=n_units) if n_streams**n_units - 1 <= count else None
+    rows = distinct_draws(lambda: rng.integers(n_streams, size=n_units), count, any, every)
+    return rows.reshape(-1, n_units)[:, units]
 
 
 def decode_attention(
@@ -210,10 +205,8 @@ def decode_attention(
        window  n_windows  accuracy  chance
     0     5.0          8       1.0     0.5
     """
-    count, sfreq = (
-        check_count(n_permutations, "n_permutations", minimum=0),
-        read_sfreq(decoder, sfreq),
-    )
+    count = check_count(n_permutations, "n_permutations", minimum=0)
+    sfreq = read_sfreq(decoder, sfreq)
     if check_positive(overlap, "overlap", allow_zero=True) >= 1:
         raise ValueError(f"overlap is a fraction of the window, below 1; got {overlap}.")
     data = SubjectData.read(X, attended)
@@ -241,13 +234,10 @@ def decode_attention(
             "holding a NaN. Use shorter windows."
         )
     others = _relabellings(n_streams, units, count, as_generator(random_state))
-    if prefit:
-        null_wins = [wins] * len(others)
-    else:
+    null_wins: Any = [wins] * len(others)
+    if not prefit:
         tasks = [(task, labels) for labels in others]
-        null_wins = list(
-            run_tasks(_null_wins, tasks, desc="Null", n_jobs=n_jobs, progress=progress)
-        )
+        null_wins = run_tasks(_null_wins, tasks, desc="Null", n_jobs=n_jobs, progress=progress)
     accuracy, *null = (
         each[np.arange(len(true)), :, labels].sum(axis=0) / each.sum(axis=(0, 2))
         for each, labels in zip([wins, *null_wins], [true, *others], strict=True)

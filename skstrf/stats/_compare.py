@@ -14,15 +14,7 @@ from .._inputs import find_features, split_trials
 from .._utils import run_tasks
 from ..exceptions import AlphaEdgeWarning
 from ..metrics import fve
-from ._held_out import (
-    Metric,
-    Splits,
-    SubjectData,
-    channel_column,
-    held_out_scores,
-    make_splits,
-    read_metric,
-)
+from ._held_out import Metric, Splits, SubjectData, held_out_scores, make_splits, read_metric
 from ._subsets import describe_features, restrict
 
 # The number of fits doubles with each band.
@@ -131,7 +123,8 @@ def _tabulate(blocks: list[tuple[Any, SubjectData, dict[str, Any]]]) -> pd.DataF
         for subject, data, columns in blocks
     ]
     table = pd.concat(frames, ignore_index=True)
-    return table.assign(channel=channel_column(table["channel"].tolist()))
+    # These labels sort and pivot in the order of the recording.
+    return table.assign(channel=pd.Categorical(table["channel"], table["channel"].unique()))
 
 
 def _read_models(models: Any) -> dict[Any, Model]:

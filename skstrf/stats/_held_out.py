@@ -7,7 +7,6 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn import get_config
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
@@ -21,10 +20,6 @@ from ._stimuli import same_stimulus
 
 Pair = tuple[np.ndarray, np.ndarray]
 Metric = Callable[[Any, Any], np.ndarray]
-
-
-def _rows(item: Any, rows: Any) -> Any:
-    return item.iloc[rows] if hasattr(item, "iloc") else item[rows]
 
 
 @dataclass(frozen=True)
@@ -64,7 +59,7 @@ class SubjectData:
         """Return ``X`` and ``y`` for these trials, or time points of a single recording."""
         y = [array[:, 0] if self.y.one_dimensional else array for array in self.y.arrays]
         if self.layout == "single":
-            return _rows(self.x[0], samples), y[0][samples]
+            return getattr(self.x[0], "iloc", self.x[0])[samples], y[0][samples]
         return pack([self.x[i] for i in samples], self.layout), [y[i] for i in samples]
 
 
@@ -115,9 +110,7 @@ def _groups_key(estimator: Any) -> str | None:
     inner = getattr(estimator, "cv", None)
     if inner is not None and not isinstance(inner, Integral):
         wanted = getattr(inner, "get_metadata_routing", None)
-        if wanted is None or not wanted().consumes("split", ["groups"]):
-            return None
-        return "groups"
+        return "groups" if wanted and wanted().consumes("split", ["groups"]) else None
     return "groups" if has_fit_parameter(estimator, "groups") else None
 
 
@@ -162,8 +155,3 @@ def held_out_scores(
     if np.isnan(scores).all():
         raise ValueError("No fold could be scored: every channel of y is flat or NaN.")
     return mean_of_scored(scores, axis=0)
-
-
-def channel_column(channels: list[Any]) -> pd.Categorical:
-    """Make labels that sort and pivot in the order of the recording."""
-    return pd.Categorical(channels, categories=list(dict.fromkeys(channels)))

@@ -16,13 +16,15 @@ from ._stimuli import recurrences
 FEW_PAIRS = 300
 
 
-def distinct_draws(draw: Callable[[], np.ndarray | None], count: int) -> np.ndarray:
-    """Call ``draw`` until it has given ``count`` different rows. None is a rejected draw."""
-    rows: dict[tuple[int, ...], None] = {}
-    while len(rows) < count:
-        if (row := draw()) is not None:
-            rows[tuple(row.tolist())] = None
-    return np.array(list(rows))
+def distinct_draws(
+    draw: Callable[[], Any], count: int, accept: Callable[[Any], Any] = len, every: Any = None
+) -> np.ndarray:
+    """Draw ``count`` different rows that pass ``accept``, or take those of ``every`` if given."""
+    rows = dict.fromkeys(tuple(row) for row in every or () if accept(np.array(row)))
+    while every is None and len(rows) < count:
+        if accept(row := draw()):
+            rows[tuple(row)] = None
+    return np.array(list(rows), dtype=int)
 
 
 def draw_derangements(n_stimuli: int, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -33,28 +35,16 @@ def draw_derangements(n_stimuli: int, count: int, rng: np.random.Generator) -> n
             'method="shift", or cut the trials in time with skstrf.as_trials(..., n_blocks=).'
         )
     places = np.arange(n_stimuli)
-    if n_stimuli <= 12 and round(math.factorial(n_stimuli) / math.e) <= count:
-        orders = np.array(list(permutations(places)))
-        return orders[(orders != places).all(axis=1)]
-
-    def draw() -> np.ndarray | None:
-        order = rng.permutation(n_stimuli)
-        return None if (order == places).any() else order
-
-    return distinct_draws(draw, count)
+    few = n_stimuli <= 12 and round(math.factorial(n_stimuli) / math.e) <= count
+    every = permutations(places) if few else None
+    return distinct_draws(lambda: rng.permutation(places), count, lambda o: all(o != places), every)
 
 
 def draw_orders(n_stimuli: int, count: int, rng: np.random.Generator) -> np.ndarray:
     """Return up to ``count`` different orders, of all but the original one."""
     places = np.arange(n_stimuli)
-    if math.factorial(n_stimuli) - 1 <= count:
-        return np.array(list(permutations(places)))[1:]
-
-    def draw() -> np.ndarray | None:
-        order = rng.permutation(n_stimuli)
-        return None if (order == places).all() else order
-
-    return distinct_draws(draw, count)
+    every = permutations(places) if math.factorial(n_stimuli) - 1 <= count else None
+    return distinct_draws(lambda: rng.permutation(places), count, lambda o: any(o != places), every)
 
 
 def _allowed_shifts(trials: list[Any], lengths: np.ndarray, margin: int) -> np.ndarray:

@@ -63,10 +63,13 @@ class PermutationResult:
         return self.corrected_pvalue <= 0.05
 
 
+def _steps(estimator: Any) -> list[Any]:
+    return [final_step(estimator), *(step for _, step in getattr(estimator, "steps", ())[::-1])]
+
+
 def _lag_range(estimator: Any) -> tuple[float, float] | None:
     """Return the first and last lag in seconds of whichever step has a lag window."""
-    steps = [step for _, step in getattr(estimator, "steps", ())]
-    for step in [final_step(estimator), *steps[::-1]]:
+    for step in _steps(estimator):
         ends: list[Any] = [getattr(step, name, None) for name in ("tmin", "tmax")]
         if all(end is not None for end in ends):
             tmin, tmax = (list(e.values()) if isinstance(e, Mapping) else e for e in ends)
@@ -77,8 +80,7 @@ def _lag_range(estimator: Any) -> tuple[float, float] | None:
 
 def read_sfreq(estimator: Any, sfreq: Any) -> float:
     """Return the rate of ``y``: as given, or that of the estimator's last step."""
-    steps = [final_step(estimator), *(step for _, step in getattr(estimator, "steps", ())[::-1])]
-    rates = (getattr(s, "sfreq_out", None) or getattr(s, "sfreq", None) for s in steps)
+    rates = (getattr(s, "sfreq_out", None) or getattr(s, "sfreq", None) for s in _steps(estimator))
     own = next((rate for rate in rates if rate is not None), None)
     if sfreq is None and own is None:
         raise ValueError("The estimator has no sfreq. Pass sfreq=, the rate of y in Hz.")
@@ -308,9 +310,8 @@ def permutation_test(
         )
     setting = (estimator, data, make_splits(data, cv, groups, labels), metric, move)
     tasks = [(*setting, row) for row in [unchanged, *pairings, *free]]
-    scores = np.array(
-        list(run_tasks(_score_pairing, tasks, desc="Null", n_jobs=n_jobs, progress=progress))
-    )
+    results = run_tasks(_score_pairing, tasks, desc="Null", n_jobs=n_jobs, progress=progress)
+    scores = np.array(list(results))
     wrong = scores[: 1 + len(pairings)]
     pvalues = _pvalues(wrong)
     if len(free):
