@@ -1,5 +1,6 @@
 from . import neuroprobe_protocol as neuroprobe_protocol
 from .cutting import as_trials as as_trials
+from .folds import Folds as Folds
 from .folds import contiguous_blocks as contiguous_blocks
 from .folds import read_folds as read_folds
 from .labels import HOW_TO_PASS_GROUPS as HOW_TO_PASS_GROUPS
