@@ -4,8 +4,6 @@ import csv
 import io
 import os
 import re
-import unicodedata
-import warnings
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,13 +11,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from charset_normalizer import from_bytes
 
-from .._utils import atomic_path
-from ..exceptions import DataWarning
+from .._utils import atomic_path, brief
+from .text import read_text
 
-# A table has too little text to tell one legacy code page from another.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _SEPARATORS = ",\t;|"
 _NO_TEXT = {"", "n/a"}
 _NO_NUMBER = _NO_TEXT | {"N/A", "#N/A", "NA", "<NA>", "NaN", "nan", "NAN", "NULL", "null", "None"}
@@ -69,7 +64,9 @@ def read_table(
     table : DataFrame
         All columns. Those of a file are int64, float64, bool or text.
     """
-    required, numeric, text, complete = map(list, (required, numeric, text, complete))
+    required, numeric, text, complete = (
+        list(dict.fromkeys(names)) for names in (required, numeric, text, complete)
+    )
     known = list(dict.fromkeys(required + numeric + text + complete))
     if isinstance(source, pd.DataFrame):
         origin, table = "The table", source.copy()
@@ -161,32 +158,9 @@ def _key(name: Any) -> str:
     return re.sub(r"[\s_-]+", "", str(name)).casefold()
 
 
-def _decode(path: Path) -> str:
-    data = path.read_bytes()
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
-        raise ValueError(f"{path} is a workbook or an archive. Save the table as CSV.")
-    # With no threshold, since IPA and other word lists look like garbled prose.
-    match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=np.inf).best()
-    if match is None:
-        raise ValueError(f"{path} is not text in a known encoding. Save it as 'CSV UTF-8'.")
-    if match.encoding == "cp1252" and not data.isascii():
-        warnings.warn(
-            f"{path} is not UTF-8 and was read as Windows-1252. If its text is in another "
-            "encoding, save it as 'CSV UTF-8'.",
-            DataWarning,
-            stacklevel=2,
-        )
-    return unicodedata.normalize("NFC", str(match)).lstrip("\ufeff").rstrip("\x1a")
-
-
-def _split(content: str, separator: str, quoting: Any, limit: int | None = None) -> list[_Row]:
-    """Split text into its non-empty rows."""
-    reader = csv.reader(
-        io.StringIO(content, newline=""),
-        delimiter=separator,
-        quoting=quoting,
-        skipinitialspace=True,
-    )
+def _split(lines: list[str], separator: str, quoting: Any, limit: int | None = None) -> list[_Row]:
+    """Split lines into their non-empty rows."""
+    reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True)
     rows: list[_Row] = []
     for cells in reader:
         cells = [cell.strip(_BLANKS) for cell in cells]
@@ -198,13 +172,13 @@ def _split(content: str, separator: str, quoting: Any, limit: int | None = None)
     return rows
 
 
-def _find_header(content: str, required: list[str], known: list[str]) -> tuple[str, int]:
-    """Choose the separator and row that give the most expected names, then the most columns."""
+def _find_header(lines: list[str], required: list[str], known: list[str]) -> tuple[str, int]:
+    """Choose the separator and line that give the most expected names, then the most columns."""
     keys = [set(map(_key, required)), set(map(_key, known))]
     best, choice = (-1, -1, -1), (",", 0)
     for separator in _SEPARATORS:
-        rows = [cells for _, cells in _split(content, separator, csv.QUOTE_NONE, limit=50)]
-        rows = [[cell.strip('"') for cell in cells] for cells in rows]
+        numbered = _split(lines, separator, csv.QUOTE_NONE, limit=50)
+        rows = [[cell.strip('"') for cell in cells] for _, cells in numbered]
         usual = sorted(map(len, rows))[(len(rows) - 1) // 2] if rows else 0
         for index, cells in enumerate(rows):
             names = set(map(_key, cells))
@@ -212,30 +186,75 @@ def _find_header(content: str, required: list[str], known: list[str]) -> tuple[s
             is_wide = len(cells) >= usual and len(names - {""}) >= min(usual - 1, 2)
             score = (len(names & keys[0]), len(names & keys[1]), usual if is_wide else 0)
             if score > best:
-                best, choice = score, (separator, index)
+                best, choice = score, (separator, numbered[index][0] - 1)
     return choice
+
+
+def _width(cells: list[str]) -> int:
+    return max((index + 1 for index, cell in enumerate(cells) if cell), default=0)
+
+
+def _split_rows(lines: list[str], separator: str, path: Path) -> list[_Row]:
+    """Split lines into rows, so that no row is lost to a quotation mark.
+
+    In a transcript, a word may open a quotation that a later row closes, or none. Quotes in the
+    header show instead that the writer uses them to enclose cells.
+    """
+    if not any('"' in line for line in lines):
+        return _split(lines, separator, csv.QUOTE_NONE)
+    literal = _split(lines, separator, csv.QUOTE_NONE)
+    if not literal or any(cell.startswith('"') for cell in literal[0][1]):
+        return _split(lines, separator, csv.QUOTE_MINIMAL)
+    width, rows = _width(literal[0][1]), []
+
+    def is_whole(cells: list[str]) -> bool:
+        return len(cells) >= width >= _width(cells)
+
+    def leaves_quote_open(line: str) -> bool:
+        return len(list(csv.reader([line, ""], delimiter=separator, skipinitialspace=True))) == 1
+
+    end = 0
+    for position, (number, cells) in enumerate(literal):
+        if number <= end:
+            continue
+        if not leaves_quote_open(line := lines[number - 1]):
+            rows += [(number, own) for _, own in _split([line], separator, csv.QUOTE_MINIMAL)]
+            continue
+        # Either a cell holds a line break, or the next line is a row of its own.
+        if is_whole(cells) and all(
+            is_whole(own) for _, own in literal[position + 1 : position + 2]
+        ):
+            rows.append((number, cells))
+            continue
+        n_lines, joined = _split(lines[number - 1 :], separator, csv.QUOTE_MINIMAL, limit=1)[0]
+        end = number - 1 + n_lines
+        if (
+            sum(
+                is_whole(own) for line, own in literal[position : position + n_lines] if line <= end
+            )
+            > 1
+        ):
+            raise ValueError(
+                f"{path}, line {number}: a quotation mark joins the lines up to {end}, which look "
+                "like rows of their own. Remove it, or save the table with every cell in quotes."
+            )
+        rows.append((end, joined))
+    return rows
 
 
 def _read_cells(path: Path, required: list[str], known: list[str]) -> tuple[pd.DataFrame, list]:
     """Read a file into a table of strings, and name the line of each row."""
-    content = _decode(path)
+    lines = io.StringIO(read_text(path), newline="").readlines()
     try:
-        separator, start = _find_header(content, required, known)
-        rows = _split(content, separator, csv.QUOTE_MINIMAL)[start:]
-        if '"' in content:
-            # In a transcript, a word may open a quotation that a later row closes. Quotes in the
-            # header show instead that the writer uses them to enclose cells.
-            literal = _split(content, separator, csv.QUOTE_NONE)[start:]
-            regular = len({len(cells) for _, cells in literal}) == 1
-            if regular and len(literal) > len(rows) and literal[:1] == rows[:1]:
-                rows = literal
+        separator, start = _find_header(lines, required, known)
+        rows = _split_rows(["\n"] * start + lines[start:], separator, path)
     except csv.Error as error:
         raise ValueError(f"{path} is not a CSV table ({error}). Is a quote left open?") from error
     if not rows:
         raise ValueError(f"{path} is empty.")
     (_, header), *rows = rows
     rows = [row for row in rows if row[1] != header]
-    n_named = max(index for index, name in enumerate(header) if name) + 1
+    n_named = _width(header)
     for line, cells in rows:
         if len(cells) < n_named or any(cells[len(header) :]):
             raise ValueError(
@@ -267,7 +286,9 @@ def _rename(names: list[Any], required: list[str], known: list[str], origin: str
     if repeated := sorted({str(name) for name in names if names.count(name) > 1}):
         raise ValueError(f"{origin} has several columns named {repeated}. Rename or remove them.")
     if missing := [name for name in required if name not in names]:
-        raise ValueError(f"{origin} lacks the column(s) {missing}. Its columns are {found}.")
+        raise ValueError(
+            f"{origin} lacks the column(s) {missing}. Its columns are {brief(found, 40)}."
+        )
     return names
 
 
@@ -306,7 +327,7 @@ def _parse(
             except ValueError:
                 pass
         if strict:
-            raise ValueError(f"{origin}, {place}: {cell!r} in column {name!r} {problem}.")
+            raise ValueError(f"{origin}, {place}: {brief(cell)} in column {name!r} {problem}.")
         return None
     values = np.array(numbers, dtype=float)
     if cells and all(cell.lstrip("+-").isdecimal() for cell in cells):
