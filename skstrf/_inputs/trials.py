@@ -16,6 +16,9 @@ Layout = Literal["single", "list", "stacked"]
 #: Resampling two signals separately can leave their lengths this many samples apart.
 LENGTH_TOLERANCE = 2
 
+# Fewer rows than this, beside many more columns, are channels rather than time points.
+_FEW_ROWS = 33
+
 TIME_FIRST = (
     "Time must come first: a trial is (n_times, n_channels). If yours are channels-first, as "
     "MNE's (n_epochs, n_channels, n_times) is, transpose each trial or use skstrf.as_trials."
@@ -85,11 +88,34 @@ def _is_trial(item: Any) -> bool:
     return isinstance(item, Mapping) or getattr(item, "ndim", 0) > 0 or hasattr(item, "columns")
 
 
+def is_mne(data: Any) -> bool:
+    """Tell Raw, Epochs and the like, without importing MNE."""
+    return hasattr(data, "get_data") and hasattr(data, "info")
+
+
+def is_source(data: Any) -> bool:
+    """Tell an MNE source estimate, without importing MNE."""
+    return hasattr(data, "vertices") and hasattr(data, "tstep")
+
+
+def _from_cells(cells: np.ndarray, name: str) -> np.ndarray:
+    """List the trials of a MATLAB cell array, which ``loadmat`` gives two axes."""
+    if 1 not in cells.shape:
+        raise ValueError(
+            f"{name} is a {cells.shape[0]} × {cells.shape[1]} cell array. Pass one row or column "
+            "of trials. For a CND folder, use skstrf.io.read_cnd."
+        )
+    return cells.ravel()
+
+
 def split_trials(data: Any, name: str = "X") -> tuple[list[Any], Layout]:
     """Find the layout of ``data`` and list its trials, without looking inside them."""
-    if hasattr(data, "get_data") and hasattr(data, "info"):
+    first = data[0] if isinstance(data, list | tuple) and data else data
+    if is_mne(first) or is_source(first):
+        each = " Convert each Raw or Epochs of a list on its own." * (first is not data)
         raise TypeError(
-            f"{name} is an MNE {type(data).__name__}. Convert it with skstrf.as_trials({name})."
+            f"{name} is an MNE {type(first).__name__}. Convert it with skstrf.as_trials({name})."
+            + each * is_mne(first)
         )
     if issparse(data):
         raise TypeError(f"{name} is sparse, which is not supported. Pass {name}.toarray().")
@@ -110,6 +136,8 @@ def split_trials(data: Any, name: str = "X") -> tuple[list[Any], Layout]:
         return [data], "single"
     if not hasattr(data, "ndim"):
         data = np.asarray(data)
+    if data.ndim == 2 and data.dtype == object and data.size and _is_trial(data[0, 0]):
+        data = _from_cells(data, name)
     if data.ndim == 1 and data.dtype == object and len(data) and _is_trial(next(iter(data))):
         return list(data), "list"
     if data.ndim >= 3:
@@ -168,7 +196,7 @@ def _to_array(item: Any, where: str, *, keep_integers: bool) -> np.ndarray:
                 f"{where} has repeats of the shapes {sorted(shapes)}. Pad them with NaN to one."
             )
         return np.stack(item)
-    item = _fill_missing(item)
+    item = np.asarray(item) if isinstance(item, np.memmap) else _fill_missing(item)
     if type(item) is np.ndarray and (
         item.dtype in (np.float64, np.float32) or (keep_integers and item.dtype.kind in "iu")
     ):
@@ -192,6 +220,10 @@ def _check_values(trials: Trials, name: str, column: str, nan_remedy: str | None
         with np.errstate(over="ignore", invalid="ignore"):
             if np.isfinite(array.sum()):
                 continue
+        # Reductions, since a mask of a memory-mapped array may not fit in memory.
+        extremes = [reduce(array, axis=None) for reduce in (np.fmin.reduce, np.fmax.reduce)]
+        if nan_remedy is None and not np.isinf(extremes).any():
+            continue
         bad, what, remedy = np.isinf(array), "an infinite value", "Replace it; log(0) gives -inf."
         if nan_remedy is not None and not bad.any():
             bad, what, remedy = np.isnan(array), "NaN", nan_remedy
@@ -319,6 +351,21 @@ def read_responses(
     return replace(trials, arrays=[mean_over_repeats(array) for array in trials.arrays])
 
 
+def _is_smooth_across(array: np.ndarray) -> bool:
+    """Tell whether neighbouring columns are much more alike than neighbouring rows."""
+    part = array.reshape(-1, array.shape[-1])[:256, :4096]
+    along_rows, along_columns = (np.nansum(np.diff(part, axis=axis) ** 2) for axis in (0, 1))
+    return bool(along_columns < 0.5 * along_rows)
+
+
+def _are_channels_first(a: np.ndarray, b: np.ndarray) -> bool:
+    """Tell two channels-first arrays, which share their width, from a short and wide trial."""
+    n_rows = max(a.shape[-2], b.shape[-2])
+    if not a.shape[-1] == b.shape[-1] > 4 * n_rows:
+        return False
+    return n_rows < _FEW_ROWS or (_is_smooth_across(a) and _is_smooth_across(b))
+
+
 def match_lengths(
     first: Trials, second: Trials, *, names: tuple[str, str] = ("X", "y"), n_lags: int = 1
 ) -> tuple[Trials, Trials]:
@@ -331,8 +378,8 @@ def match_lengths(
     lengths = np.minimum(first.lengths, second.lengths)
     for index, (a, b) in enumerate(zip(first.arrays, second.arrays, strict=True)):
         (n_a, width_a), (n_b, width_b) = a.shape[-2:], b.shape[-2:]
-        # Two channels-first arrays share their second axis, and may even share their first.
-        transposed = width_a == width_b > 4 * max(n_a, n_b)
+        named = first.names is not None or second.names is not None
+        transposed = not named and _are_channels_first(a, b)
         may_crop = first.layout != "single" and lengths[index] > n_lags
         if transposed or abs(n_a - n_b) > (LENGTH_TOLERANCE if may_crop else 0):
             near = [abs(i - j) for i, j in [(width_a, n_b), (n_a, width_b), (width_a, width_b)]]
@@ -341,6 +388,8 @@ def match_lengths(
             raise ValueError(
                 f"Trial {index} has {n_a} samples in {names[0]} and {n_b} in {names[1]} (shapes "
                 f"{a.shape} and {b.shape}). {TIME_FIRST if swapped else remedy}"
+                + " If time does come first, pass DataFrames with named columns."
+                * transposed
             )
 
     def crop(trials: Trials) -> Trials:
