@@ -2,6 +2,7 @@ from . import datasets as datasets
 from . import exceptions as exceptions
 from . import features as features
 from . import fmri as fmri
+from . import io as io
 from . import metrics as metrics
 from . import model_selection as model_selection
 from . import nn as nn

@@ -1,0 +1,9 @@
+from ._bids import read_bids as read_bids
+from ._cnd import read_cnd as read_cnd
+from ._files import read_audio as read_audio
+from ._files import read_textgrid as read_textgrid
+from ._recordings import SOUND_SUFFIXES as SOUND_SUFFIXES
+from ._recordings import read_recordings as read_recordings
+from ._resampling import Resampler as Resampler
+from ._subjects import read_participants as read_participants
+from ._subjects import select_subjects as select_subjects

@@ -1,0 +1,275 @@
+"""Cut continuous recordings into trials, each matched to its sound."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import Bunch
+
+from .._engine import n_frames
+from .._inputs import (
+    audio_duration,
+    blank_bad,
+    channel_names,
+    check_span,
+    find_cuts,
+    is_mark,
+    object_array,
+    projected,
+    read_table,
+    stretches,
+)
+from .._utils import brief
+from ._resampling import Resampler
+from ._subjects import Reader, as_dataset
+
+#: A recording's path or a function that opens it; its events, their path or None; and its name.
+Run = tuple[Path | Callable[[], Any], Any, str | Path]
+
+SOUND_SUFFIXES = (".wav", ".flac", ".ogg", ".mp3", ".aif", ".aiff")
+_EVENT_SUFFIXES = (".TextGrid", ".textgrid", ".tsv", ".csv")
+# Seconds by which a logged duration may miss the sound's: rounding, and clocks that drift apart.
+_DURATION_TOLERANCE = 0.1
+# What belongs to a recording that is split over several files, beside the one that MNE opens.
+_COMPANIONS = (".vmrk", ".eeg", ".dat", ".fdt")
+
+
+@dataclass(frozen=True)
+class _Opened:
+    """A recording whose signal is still on disk, with the table and the records of its trials."""
+
+    raw: Any
+    names: list[str]
+    trials: pd.DataFrame
+    records: list[dict[str, Any]]
+
+
+def _open(source: Any, name: str | Path) -> Any:
+    import mne
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            raw = source() if callable(source) else mne.io.read_raw(source, verbose="error")
+        raw.get_data(start=raw.n_times - 1, verbose="error")
+    except Exception as error:  # MNE's readers raise many kinds for a damaged file.
+        raise ValueError(
+            f"{name} cannot be read ({type(error).__name__}: {error}). If it is truncated or lacks "
+            "one of its files, copy it again; otherwise leave the subject out."
+        ) from error
+    return raw
+
+
+def _add_marks(raw: Any, events: pd.DataFrame) -> None:
+    """Annotate the breaks and bad spans that only the table of events has."""
+    for column in events.columns.intersection(["trial_type", "value"]):
+        for _, row in events[[is_mark(str(cell)) for cell in events[column]]].iterrows():
+            duration = np.nan_to_num(row.get("duration", 0))
+            raw.annotations.append(row["onset"] + raw.first_time, duration, str(row[column]))
+
+
+def _within(events: pd.DataFrame, onset: float, duration: float) -> pd.DataFrame:
+    inside = events[(events["onset"] >= onset) & (events["onset"] < onset + duration)]
+    return inside.assign(onset=inside["onset"] - onset).reset_index(drop=True)
+
+
+class _Recordings(Reader):
+    def __init__(
+        self,
+        runs: Mapping[str, Sequence[Run]],
+        stimuli: Path,
+        picks: Any,
+        trial_types: Any,
+        resampler: Resampler,
+        sidecars: Mapping[str, Sequence[Path]],
+    ) -> None:
+        super().__init__(runs, resampler.sfreq)
+        self.runs, self.stimuli, self.picks, self.resampler = runs, stimuli, picks, resampler
+        self.trial_types = [trial_types] if isinstance(trial_types, str) else trial_types
+        self.sidecars = sidecars
+
+    def _annotated_sounds(self, raw: Any) -> pd.DataFrame:
+        """Make events of the annotations. One named after a sound starts it."""
+        marks = raw.annotations
+        sounds = [p for p in sorted(self.stimuli.glob("*")) if p.suffix.lower() in SOUND_SUFFIXES]
+        known = {name: path.name for path in sounds for name in (path.stem, path.name)}
+        labels = [str(label) for label in marks.description]
+        # BrainVision puts a marker's type before its description.
+        last = [label.rpartition("/")[2] for label in labels]
+        files = [known.get(n, n if n.lower().endswith(SOUND_SUFFIXES) else None) for n in last]
+        table = {"onset": marks.onset - raw.first_time, "duration": marks.duration}
+        events = pd.DataFrame(table | {"trial_type": labels, "stim_file": files})
+        # A marker of one sample is an instant.
+        events.loc[events["duration"] < 1.5 / raw.info["sfreq"], "duration"] = 0.0
+        return events[[not is_mark(label) for label in labels]] if labels else events
+
+    def _sound(self, name: str, origin: Any) -> Path:
+        parts = PureWindowsPath(name).parts
+        for path in (self.stimuli.joinpath(*parts), self.stimuli.parent.joinpath(*parts)):
+            if path.is_file():
+                return path
+        raise FileNotFoundError(
+            f"{origin} names the sound {name!r}, but there is no {self.stimuli.joinpath(*parts)}. "
+            "Put it there, correct stim_file, or give the folder of sounds as stimuli."
+        )
+
+    def _sound_trials(
+        self, raw: Any, played: pd.DataFrame, others: pd.DataFrame, origin: Any
+    ) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
+        sfreq, cuts, records, end = raw.info["sfreq"], find_cuts(raw), [], -np.inf
+        for _, row in played.iterrows():
+            sound, onset = self._sound(row["stim_file"], origin), row["onset"]
+            seconds, logged = audio_duration(sound), row.get("duration", 0)
+            where = f"{origin} starts {sound.name} ({seconds:.2f} s) at {onset:g} s"
+            if logged > 0 and abs(logged - seconds) > _DURATION_TOLERANCE:
+                raise ValueError(
+                    f"{where}, but gives the trial {logged:g} s. Check that {sound} is the sound "
+                    "that was played, and that durations are in seconds. With a duration of 0 or "
+                    "n/a, the sound's own length is used."
+                )
+            if onset < end - _DURATION_TOLERANCE:
+                raise ValueError(
+                    f"{where}, before the previous sound has ended. Keep one row with a stim_file "
+                    "for each trial, or choose among the rows with trial_types."
+                )
+            start, end = round(onset * sfreq), onset + seconds
+            remedy = "Check the onset, which is in seconds, and that the recording is complete."
+            check_span(raw, (start, start + round(seconds * sfreq)), cuts, where, remedy)
+            records.append({"audio": sound, "duration": seconds})
+            beside = [path for path in map(sound.with_suffix, _EVENT_SUFFIXES) if path.is_file()]
+            if beside or len(others):
+                records[-1]["events"] = beside[0] if beside else _within(others, onset, seconds)
+        durations = [record["duration"] for record in records]
+        return played.assign(duration=durations, stimulus=played["stim_file"]), records
+
+    def _open_run(self, source: Any, events: Any, name: str | Path) -> _Opened:
+        raw = projected(_open(source, name))
+        origin = events if isinstance(events, str | Path) else name
+        if events is None:
+            events = self._annotated_sounds(raw)
+        else:
+            times = ["onset", "duration"]
+            options: dict[str, Any] = {"text": ["stim_file", "trial_type"], "allow_empty": True}
+            events = read_table(events, required=times[:1], numeric=times, **options)
+            _add_marks(raw, events.dropna(subset="onset"))
+        files = events.get("stim_file", pd.Series("", events.index)).fillna("").astype(str)
+        is_sound = np.array([file.lower().endswith(SOUND_SUFFIXES) for file in files], dtype=bool)
+        played = events[is_sound].sort_values("onset", kind="stable")
+        kinds = events.get("trial_type", pd.Series("", events.index)).fillna("").astype(str)
+        others = events[~is_sound & ~kinds.map(is_mark).to_numpy(bool)]
+        if played["onset"].isna().any():
+            raise ValueError(f"{origin} has a sound with no onset. Fill it in, or remove the row.")
+        if self.trial_types is not None:
+            played = played[kinds[played.index].isin(self.trial_types)]
+        if is_sound.any() or self.trial_types is not None:
+            trials, records = self._sound_trials(raw, played, others, origin)
+        else:
+            spans = np.reshape(stretches(raw), (-1, 2)) / raw.info["sfreq"]
+            trials = pd.DataFrame({"onset": spans[:, 0], "duration": spans[:, 1] - spans[:, 0]})
+            records = [{"events": _within(others, a, b - a), "duration": b - a} for a, b in spans]
+        sfreq = self.resampler.rate(raw.info["sfreq"])
+        if self.sfreq and not np.isclose(sfreq, self.sfreq, rtol=1e-7, atol=0):
+            raise ValueError(
+                f"{name} is sampled at {sfreq:g} Hz, but the first recording at {self.sfreq:g} Hz. "
+                "Give sfreq, to resample all to one rate."
+            )
+        self.sfreq = self.sfreq or sfreq
+        try:
+            names = channel_names(raw, self.picks)
+        except ValueError as error:
+            raise ValueError(f"{name} lacks the channels of picks: {error}") from error
+        return _Opened(raw, names, trials.assign(file=str(name)), records)
+
+    def _open_subject(self, subject: str) -> list[_Opened]:
+        opened = [self._open_run(*run) for run in self.runs[subject]]
+        names = [name for *_, name in self.runs[subject]]
+        for run, name in zip(opened, names, strict=True):
+            if odd := sorted(set(run.names) ^ set(opened[0].names)):
+                raise ValueError(
+                    f"{name} and {names[0]} differ in the channels {brief(odd)}. Name those that "
+                    "all have with picks."
+                )
+        # In an experiment with sounds, a run without any is not a trial.
+        opened = [run for run in opened if "stimulus" in run.trials] or opened
+        if not any(run.records for run in opened):
+            raise ValueError(
+                f"{names[0]} has no sound whose trial_type is among {self.trial_types}. Correct "
+                "trial_types, or leave the subject out."
+            )
+        return [run for run in opened if run.records]
+
+    def _opened(self, subject: str) -> list[_Opened]:
+        return self.remember("headers", subject, self._open_subject)
+
+    def X(self, subject: str) -> np.ndarray:
+        return object_array([dict(each) for run in self._opened(subject) for each in run.records])
+
+    def y(self, subject: str) -> np.ndarray:
+        opened = self._opened(subject)
+        names, trials = opened[0].names, []
+        for run in opened:
+            for onset, duration in run.trials[["onset", "duration"]].to_numpy():
+                signal = self._cut(run.raw, names, onset, duration)
+                trials.append(pd.DataFrame(signal, columns=names, copy=False))
+        return object_array(trials)
+
+    def _cut(self, raw: Any, names: list[str], onset: float, duration: float) -> np.ndarray:
+        native = raw.info["sfreq"]
+        start, margin = round(onset * native), self.resampler.margin(native)
+        borders = [0, *find_cuts(raw), raw.n_times]
+        first = max(start - margin, *(border for border in borders if border <= start))
+        stop = start + n_frames(duration, 1, native) + margin
+        stop = min(stop, *(border for border in borders if border > start))
+        signal = raw.get_data(names, first, stop, verbose="error").T.copy()
+        blank_bad(raw, signal, names, first)
+        n_times = n_frames(duration, 1, self.resampler.rate(native))
+        return self.resampler(signal, native, start - first, n_times)
+
+    def trials(self, subject: str) -> pd.DataFrame:
+        return pd.concat([run.trials for run in self._opened(subject)], ignore_index=True)
+
+    def groups(self, subject: str) -> np.ndarray | None:
+        trials = self.trials(subject)
+        return trials["stimulus"].to_numpy(dtype=object) if "stimulus" in trials else None
+
+    def infos(self, subject: str) -> Any:
+        import mne
+
+        run = self._opened(subject)[0]
+        picks = mne.pick_channels(run.raw.ch_names, run.names, ordered=True)
+        return self.resampler.info(mne.pick_info(run.raw.info, picks, verbose="error"))
+
+    def files(self, subject: str) -> list[Path]:
+        found = list(self.sidecars.get(subject, ()))
+        for _, events, name in self.runs[subject]:
+            found += [Path(name), *map(Path(name).with_suffix, _COMPANIONS)]
+            found += [Path(events)] if isinstance(events, str | Path) else []
+        for run in self._opened(subject):
+            found += [Path(file) for file in run.raw.filenames if file]
+            found += [v for record in run.records for v in record.values() if isinstance(v, Path)]
+        return sorted({path for path in found if path.exists()})
+
+
+def read_recordings(
+    runs: Mapping[str, Sequence[Run]],
+    *,
+    stimuli: str | Path,
+    picks: Any = "data",
+    trial_types: Any = None,
+    sfreq: float | None = None,
+    band: Sequence[float | None] | None = None,
+    participants: Path | None = None,
+    sidecars: Mapping[str, Sequence[Path]] | None = None,
+) -> Bunch:
+    """Read each subject's runs as :func:`read_bids` does.
+
+    A run's events have ``onset`` and ``stim_file``. Without a table, an annotation that names a
+    sound in ``stimuli``, with or without its suffix, starts that sound. ``sidecars`` are further
+    files on which a subject depends.
+    """
+    folder, resampler = Path(stimuli).expanduser(), Resampler.of(sfreq, band)
+    reader = _Recordings(runs, folder, picks, trial_types, resampler, sidecars or {})
+    return as_dataset(reader, participants)
