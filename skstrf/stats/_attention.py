@@ -21,8 +21,8 @@ from .._utils import (
 from ..exceptions import AlphaEdgeWarning, InferenceWarning
 from ._held_out import Splits, SubjectData, fit_on, make_splits
 from ._pairings import distinct_draws
-from ._permutation import read_sfreq
 from ._stimuli import same_stimulus
+from ._windows import read_sfreq, read_stimulus_side
 
 
 def window_correlations(
@@ -207,6 +207,7 @@ def decode_attention(
     """
     count = check_count(n_permutations, "n_permutations", minimum=0)
     sfreq = read_sfreq(decoder, sfreq)
+    read_stimulus_side(decoder, "y")
     if check_positive(overlap, "overlap", allow_zero=True) >= 1:
         raise ValueError(f"overlap is a fraction of the window, below 1; got {overlap}.")
     data = SubjectData.read(X, attended)

@@ -1,7 +1,7 @@
 """Compare models by their held-out scores, and partition the variance they explain."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import combinations
 from typing import Any, Self
 
@@ -10,134 +10,37 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from .._engine import column_means
-from .._inputs import find_features, split_trials
-from .._utils import run_tasks
-from ..exceptions import AlphaEdgeWarning
+from .._inputs import split_trials
+from .._utils import RandomState, run_tasks
 from ..metrics import fve
-from ._held_out import Metric, Splits, SubjectData, held_out_scores, make_splits, read_metric
-from ._subsets import describe_features, restrict
+from ._comparison import Comparison, Model, Subjects, Unit, tabulate, warn_once, with_warnings
+from ._held_out import SubjectData
+from ._subsets import columns_of, describe_features
 
 # The number of fits doubles with each band.
 _MAX_BANDS = 5
 
-Model = tuple[Any, Any]
-Subjects = dict[Any, tuple[SubjectData, Splits]]
-
-
-def _read_subjects(X: Any, y: Any, cv: Any, groups: Any, *, keep_repeats: bool = False) -> Subjects:
-    responses = y if isinstance(y, Mapping) else {0: y}
-    if not responses:
-        raise ValueError("y is an empty dict: it needs at least one subject.")
-    for name, value in [("X", X), ("groups", groups)]:
-        if isinstance(value, Mapping) and (responses is not y or set(value) != set(y)):
-            raise ValueError(
-                f"{name} is a dict with the keys {list(value)}, so y must be a dict with the same "
-                "subjects. A record is one trial: pass a list of records."
-            )
-    # A generator of folds would be used up by the first subject.
-    cv = list(cv) if hasattr(cv, "__next__") else cv
-    subjects = {}
-    for subject, response in responses.items():
-        own_X, own_groups = (v[subject] if isinstance(v, Mapping) else v for v in (X, groups))
-        try:
-            data = SubjectData.read(own_X, response, keep_repeats=keep_repeats)
-            subjects[subject] = data, make_splits(data, cv, own_groups)
-        except (TypeError, ValueError) as error:
-            error.add_note(
-                f"This happened for subject {subject!r}."
-                if responses is y
-                else 'y was read as one subject. For several, pass a dict: {"S01": y_1, ...}.'
-            )
-            raise
-    numbered = [data.y.n_columns for data, _ in subjects.values() if data.y.names is None]
-    if numbered and (len(numbered) < len(subjects) or len(set(numbered)) > 1):
-        raise ValueError(
-            "The subjects' channels cannot be matched. Give all the same columns, with NaN for "
-            "those a subject lacks, or give all DataFrames with channel names."
-        )
-    return subjects
-
-
-def _score_one(
-    where: str, model: Model, data: SubjectData, splits: Splits, metric: Metric
-) -> tuple[np.ndarray, list[Warning | str]]:
-    """Return the scores, and the warnings of the fits."""
-    estimator, features = model
-    try:
-        if features is not None:
-            estimator, data = restrict(estimator, data, features)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", AlphaEdgeWarning)
-            scores = held_out_scores(estimator, data, splits, metric)
-        return scores, [warning.message for warning in caught]
-    except (TypeError, ValueError) as error:
-        error.add_note(f"This happened for {where}.")
-        raise
-
-
-def _warn_once(caught: list[Warning | str]) -> None:
-    """Give each distinct warning once, and one for all searches that ended on an edge."""
-    edges = [warning for warning in caught if isinstance(warning, AlphaEdgeWarning)]
-    for warning in {str(warning): warning for warning in caught}.values():
-        if not isinstance(warning, AlphaEdgeWarning):
-            warnings.warn(warning, stacklevel=4)
-    if edges:
-        low, high = (sum(end in edge.ends for edge in edges) for end in ("smallest", "largest"))
-        warnings.warn(
-            f"The best alpha is on the edge of the grid: the smallest in {low} fit(s), and the "
-            f"largest in {high}. If that is many of them, extend alphas that way. The largest also "
-            "wins where there is little or nothing to predict.",
-            AlphaEdgeWarning,
-            stacklevel=4,
-        )
-
 
 def _score_all(
-    models: dict[Any, Model], subjects: Subjects, metric: Metric, n_jobs: int | None, progress: bool
-) -> dict[Any, dict[Any, np.ndarray]]:
-    """Return the scores of each subject under each model."""
-    tasks = [
-        (f"subject {subject!r} and model {name!r}", model, data, splits, metric)
-        for subject, (data, splits) in subjects.items()
-        for name, model in models.items()
-    ]
-    # A selection that names no column is refused before the first fit.
-    for _, (_, features), data, _, _ in tasks:
-        if features is not None:
-            find_features(features, *describe_features(data))
+    units_of: Callable[[Any], Mapping[Any, Unit]],
+    subjects: Subjects,
+    names: list[Any],
+    n_jobs: int | None,
+    progress: bool,
+) -> dict[tuple[Any, Any], dict[str, np.ndarray]]:
+    """Return the result of each subject's unit for each of the models ``names``."""
+    keys = [(subject, name) for subject in subjects.names for name in names]
+    tasks: Iterable[tuple[Any, ...]] = (
+        (unit.score,) for subject in subjects.names for unit in units_of(subject).values()
+    )
     # Threads share the state of the warnings module, and may restore it in the wrong order.
     with warnings.catch_warnings(record=True) as stray:
-        results = list(
-            run_tasks(_score_one, tasks, desc="Models", n_jobs=n_jobs, progress=progress)
-        )
-    _warn_once([w.message for w in stray] + [w for _, caught in results for w in caught])
-    scores = (score for score, _ in results)
-    return {subject: {name: next(scores) for name in models} for subject in subjects}
-
-
-def _tabulate(blocks: list[tuple[Any, SubjectData, dict[str, Any]]]) -> pd.DataFrame:
-    frames = [
-        pd.DataFrame(
-            {"subject": [subject] * len(data.channels), "channel": data.channels} | columns
-        )
-        for subject, data, columns in blocks
-    ]
-    table = pd.concat(frames, ignore_index=True)
-    # These labels sort and pivot in the order of the recording.
-    return table.assign(channel=pd.Categorical(table["channel"], table["channel"].unique()))
-
-
-def _read_models(models: Any) -> dict[Any, Model]:
-    if not isinstance(models, Mapping) or not models:
-        raise TypeError('models must be a dict, such as {"reduced": (trf, [0]), "full": trf}.')
-    pairs = {name: m if isinstance(m, tuple) else (m, None) for name, m in models.items()}
-    for name, pair in pairs.items():
-        if not isinstance(name, str) or len(pair) != 2 or not hasattr(pair[0], "fit"):
-            raise TypeError(
-                f"The model {name!r} must be an estimator or a tuple (estimator, features), under "
-                f"a name that is a string; got {models[name]!r}."
-            )
-    return pairs
+        # Where it costs no memory, every subject is checked before the first fit.
+        tasks = list(tasks) if subjects.in_memory else tasks
+        options: dict[str, Any] = {"desc": "Models", "total": len(keys), "progress": progress}
+        results = list(run_tasks(with_warnings, tasks, n_jobs=n_jobs, **options))
+    warn_once([w.message for w in stray] + [w for _, caught in results for w in caught])
+    return {key: result for key, (result, _) in zip(keys, results, strict=True)}
 
 
 def compare_models(
@@ -149,14 +52,17 @@ def compare_models(
     cv: Any = 5,
     groups: Any = None,
     scoring: Any = "corrcoef",
+    control: str | None = None,
+    n_blocks: int | None = None,
+    random_state: RandomState = 0,
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> pd.DataFrame:
     """Score models on identical folds, and find the held-out gain for each subject and channel.
 
-    Let each model choose its own penalty, as :class:`~skstrf.RidgeTRFCV` does: under a fixed
-    one, even a copy of a feature can gain, by weakening it. Test the gains with
-    :func:`group_test` and ``alternative="greater"``.
+    To ask whether a predictor adds anything, pass ``control="conditional"``. Without it, even a
+    copy of a feature gains, by weakening that feature's penalty. Test the gains with
+    :func:`group_test` and ``alternative="greater"``. See :doc:`/topics/comparing`.
 
     Parameters
     ----------
@@ -167,17 +73,28 @@ def compare_models(
     X : array, trials, or dict of them by subject
         The input, shared by all subjects unless it is a dict.
     y : array, trials, or dict of them by subject
-        The response. The columns of DataFrames name the channels. NaN is "not measured".
+        The response. The columns of DataFrames name the channels. NaN is "not measured". A mapping
+        that loads subjects on demand is read one subject at a time.
     baseline : str, optional
         The model that every gain is measured from; by default each model's predecessor.
     cv : int, splitter or list of (train, test) index pairs, default=5
         A count gives contiguous blocks of trials, or of the time points of 2-D input, or whole
-        groups. Without ``groups``, trials that are copies of one stimulus form a group.
+        groups. Without ``groups``, trials that are copies of one stimulus form a group, with a
+        warning if that changes the folds.
     groups : array of shape (n_samples,), or dict of them by subject, optional
         Labels of the samples to hold out together. An estimator's inner search gets them too.
     scoring : {"corrcoef", "fve"} or callable, default="corrcoef"
         A callable takes ``(y_true, y_pred)`` and returns one score for each channel, as those of
         :mod:`skstrf.metrics` do.
+    control : {None, "conditional"}, default=None
+        With ``"conditional"``, a model's columns must include its baseline's. It is fitted 4 more
+        times, with the part of the added columns that the baseline's cannot predict shifted in
+        time, and must beat those fits as well as the baseline.
+    n_blocks : int, optional
+        First cut each trial into this many blocks, which ``cv`` then counts as trials. The same
+        block of all copies of a stimulus is held out together: use 5 if all trials share one.
+    random_state : int, Generator or RandomState, default=0
+        Seeds the control's shifts.
     n_jobs : int, optional
         Parallel jobs, each being one model for one subject.
     progress : bool, default=True
@@ -188,7 +105,9 @@ def compare_models(
     DataFrame
         One row for each ``subject``, ``model`` and ``channel``. ``score`` is the mean over
         folds, and ``gain`` its excess over that of the model named in ``baseline``; those two
-        are missing for the model that has none. A lone subject is called 0.
+        are missing for the model that has none. A lone subject is called 0. With a control,
+        ``gain`` is the excess over a last column, ``control``: the score that chance allows. That
+        depends on the other subjects, since it covers chance fits to the response they share.
 
     Examples
     --------
@@ -202,23 +121,19 @@ def compare_models(
     >>> bool((table.gain[table.model == "both"] > 0).all())
     True
     """
-    pairs, metric = _read_models(models), read_metric(scoring)
-    names = list(pairs)
-    if baseline is None:
-        baselines = dict(zip(names[1:], names, strict=False))
-    elif baseline in names:
-        baselines = {name: baseline for name in names if name != baseline}
-    else:
-        raise ValueError(f"baseline={baseline!r} is not one of the models, {names}.")
-    subjects = _read_subjects(X, y, cv, groups, keep_repeats=callable(scoring))
-    blocks = []
-    for subject, scores in _score_all(pairs, subjects, metric, n_jobs, progress).items():
-        for name, score in scores.items():
-            other = baselines.get(name)
-            gain = score - scores.get(other, np.nan)
-            columns = {"model": name, "baseline": other, "score": score, "gain": gain}
-            blocks.append((subject, subjects[subject][0], columns))
-    return _tabulate(blocks)
+    plan = Comparison(
+        models,
+        X,
+        y,
+        baseline=baseline,
+        cv=cv,
+        groups=groups,
+        scoring=scoring,
+        control=control,
+        n_blocks=n_blocks,
+        random_state=random_state,
+    )
+    return plan.table(_score_all(plan.units, plan.data, list(plan.models), n_jobs, progress))
 
 
 class _TrainingMean(BaseEstimator):
@@ -234,14 +149,8 @@ class _TrainingMean(BaseEstimator):
         return predictions[0] if layout == "single" else predictions
 
 
-def _band_columns(bands: Any, subjects: Subjects) -> dict[str, list[int]]:
-    layouts: list[tuple[Any, int]] = [describe_features(data) for data, _ in subjects.values()]
-    names, count = layouts[0]
-    if any(n != count or not np.array_equal(own, names) for own, n in layouts):
-        raise ValueError("X must have the same columns in the same order for every subject.")
-    columns = {
-        band: sorted(set(find_features(wanted, names, count))) for band, wanted in bands.items()
-    }
+def _band_columns(bands: Any, data: SubjectData) -> dict[str, list[int]]:
+    columns = {band: columns_of(wanted, data) for band, wanted in bands.items()}
     for first, second in combinations(columns, 2):
         if common := sorted(set(columns[first]) & set(columns[second])):
             raise ValueError(
@@ -259,6 +168,7 @@ def partition_variance(
     bands: Any,
     cv: Any = 5,
     groups: Any = None,
+    n_blocks: int | None = None,
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> pd.DataFrame:
@@ -279,7 +189,7 @@ def partition_variance(
     bands : dict or list of str
         From each of 2 to 5 names to its columns of ``X``: indices, names or the starts of names.
         Other columns are not used. With a function as ``estimator``, just the names.
-    cv, groups, n_jobs, progress
+    cv, groups, n_blocks, n_jobs, progress
         As for :func:`compare_models`.
 
     Returns
@@ -302,20 +212,34 @@ def partition_variance(
     if isinstance(bands, str) or not 2 <= len(set(bands)) == len(bands) <= _MAX_BANDS:
         raise ValueError(f"bands must have 2 to {_MAX_BANDS} different names; got {bands!r}.")
     sets = [c for size in range(1, len(bands) + 1) for c in combinations(bands, size)]
-    subjects = _read_subjects(X, y, cv, groups)
-    models: dict[Any, Model]
-    if not hasattr(estimator, "fit"):
-        models = {chosen: (estimator(chosen), None) for chosen in sets}
-    elif isinstance(bands, Mapping):
-        columns = _band_columns(bands, subjects)
-        models = {chosen: (estimator, [c for b in chosen for c in columns[b]]) for chosen in sets}
-    else:
+    if hasattr(estimator, "fit") and not isinstance(bands, Mapping):
         raise TypeError("bands must be a dict from each name to its columns of X.")
-    blocks = []
-    for subject, scores in _score_all(models, subjects, fve, n_jobs, progress).items():
-        data, splits = subjects[subject]
+    subjects, layouts = Subjects(X, y, cv, groups, n_blocks, keep_repeats=False), set()
+
+    def units_of(subject: Any) -> dict[Any, Unit]:
+        data, splits = subjects.load(subject)
+        models: dict[Any, Model]
+        if hasattr(estimator, "fit"):
+            names, count = describe_features(data)
+            layouts.add((count, None if names is None else tuple(names)))
+            if len(layouts) > 1:
+                raise ValueError(
+                    "X must have the same columns in the same order for every subject."
+                )
+            columns = _band_columns(bands, data)
+            models = {own: (estimator, [c for b in own for c in columns[b]]) for own in sets}
+        else:
+            models = {own: (estimator(own), None) for own in sets}
+        where = f"subject {subject!r} and the bands"
         blank = SubjectData(data.y.arrays, "single" if data.layout == "single" else "list", data.y)
-        scores[()] = held_out_scores(_TrainingMean(), blank, splits, fve)
+        return {
+            own: Unit(f"{where} {own}", model, data if own else blank, splits, fve)
+            for own, model in (models | {(): (_TrainingMean(), None)}).items()
+        }
+
+    results, blocks = _score_all(units_of, subjects, [*sets, ()], n_jobs, progress), []
+    for subject in subjects.names:
+        scores = {own: results[subject, own]["scores"][0] for own in [*sets, ()]}
         for part in sets:
             # Inclusion and exclusion over the members of the part, with all other bands present.
             variance = sum(
@@ -323,8 +247,6 @@ def partition_variance(
                 for size in range(len(part) + 1)
                 for kept in combinations(part, size)
             )
-            label = " & ".join(map(str, part))
-            blocks.append(
-                (subject, data, {"part": label, "n_bands": len(part), "variance": variance})
-            )
-    return _tabulate(blocks)
+            row = {"part": " & ".join(map(str, part)), "n_bands": len(part), "variance": variance}
+            blocks.append((subject, results[subject, ()]["channels"], row))
+    return tabulate(blocks)

@@ -1,8 +1,9 @@
 """Fit any estimator on fixed folds, and score each channel on the held-out data."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, Self
 
@@ -12,8 +13,17 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from .._engine import SCORINGS
-from .._inputs import Layout, Trials, encode_groups, pack, read_folds, read_responses, split_trials
-from .._utils import check_choice, mean_of_scored
+from .._inputs import (
+    LENGTH_TOLERANCE,
+    Layout,
+    Trials,
+    encode_groups,
+    pack,
+    read_folds,
+    read_responses,
+    split_trials,
+)
+from .._utils import brief, check_choice, check_count, mean_of_scored
 from ..exceptions import LeakageWarning
 from ..metrics import corrcoef, fve
 from ._stimuli import same_stimulus
@@ -51,6 +61,13 @@ class SubjectData:
         """The names of the channels, or their numbers."""
         return list(range(self.y.n_columns) if self.y.names is None else self.y.names)
 
+    def at_rate_of_y(self, trials: list[Any]) -> bool:
+        """Tell whether each of ``trials`` has the samples of its response."""
+        return all(
+            not isinstance(x, Mapping) and abs(np.shape(x)[0] - n) <= LENGTH_TOLERANCE
+            for x, n in zip(trials, self.y.lengths, strict=True)
+        )
+
     def with_y(self, arrays: list[np.ndarray]) -> Self:
         """Replace the responses."""
         return replace(self, y=replace(self.y, arrays=arrays))
@@ -72,33 +89,102 @@ class Splits:
     stimuli: np.ndarray
 
 
+def _find_stimuli(data: SubjectData) -> np.ndarray:
+    """Label the trials by stimulus: an encoder has it in ``X``, and a decoder in ``y``."""
+    found = []
+    for side in (data.x, data.y.arrays):
+        found.append(labels := same_stimulus(side))
+        if 0 < labels.max() < len(labels) - 1:
+            return labels
+    return min(found, key=np.max)
+
+
+def _index_pairs(data: SubjectData, cv: Any, groups: Any) -> list[Pair]:
+    folds = read_folds(cv, replace(data.y, layout=data.layout), groups)
+    return [(np.flatnonzero(train), np.flatnonzero(test)) for train, test in folds.pairs]
+
+
 def make_splits(
-    data: SubjectData, cv: Any, groups: Any, stimuli: np.ndarray | None = None
+    data: SubjectData,
+    cv: Any,
+    groups: Any,
+    stimuli: np.ndarray | None = None,
+    *,
+    told: bool = False,
 ) -> Splits:
-    """Make folds. By default, trials that share a stimulus are held out together."""
+    """Make folds. By default, trials that share a stimulus are held out together.
+
+    That is announced if it changes the folds, unless the user has ``told`` us to.
+    """
     if data.layout != "single" and len(data.x) == 1:
         raise ValueError(
             "X holds one trial, so none can be held out. Cut it with skstrf.as_trials(..., "
             "n_blocks=5), or pass it as a 2-D array."
         )
-    if stimuli is None:
-        # An encoder has its stimulus in X, and a decoder in y.
-        sides = [data.x, data.y.arrays] if len(data.x) > 1 else []
-        stimuli = min(map(same_stimulus, sides), key=np.max, default=np.zeros(1, dtype=int))
-    shared = stimuli.max() + 1 < len(stimuli)
+    stimuli = _find_stimuli(data) if stimuli is None else stimuli
+    pairs, shared = _index_pairs(data, cv, groups), stimuli.max() + 1 < len(stimuli)
     if groups is None and isinstance(cv, Integral) and shared and stimuli.any():
-        groups = stimuli
-    folds = read_folds(cv, replace(data.y, layout=data.layout), groups)
-    pairs = [(np.flatnonzero(train), np.flatnonzero(test)) for train, test in folds.pairs]
+        groups, plain = stimuli, pairs
+        pairs = _index_pairs(data, cv, groups)
+        if not told and {tuple(test) for _, test in pairs} != {tuple(test) for _, test in plain}:
+            copies = np.flatnonzero(stimuli == np.bincount(stimuli).argmax())
+            warnings.warn(
+                f"The {len(stimuli)} trials hold only {stimuli.max() + 1} different stimuli; for "
+                f"one, trials {brief(copies)} are copies. The folds were changed to hold copies "
+                "out together. To choose the folds, pass each trial's stimulus as groups=.",
+                LeakageWarning,
+                stacklevel=3,
+            )
     if shared and any(np.isin(stimuli[test], stimuli[train]).any() for train, test in pairs):
         warnings.warn(
             "Some test trials have the same stimulus as a training trial, so a model can gain by "
             "memorising the response to it. Hold out whole stimuli with groups=. If there is only "
-            "one, cut the trials in time with skstrf.as_trials(..., n_blocks=).",
+            "one, cut the trials in time: pass n_blocks=5, or use skstrf.as_trials.",
             LeakageWarning,
             stacklevel=3,
         )
     return Splits(pairs, None if groups is None else np.asarray(groups), stimuli)
+
+
+def split_data(
+    data: SubjectData, cv: Any, groups: Any, n_blocks: int | None
+) -> tuple[SubjectData, Splits]:
+    """Make folds, after cutting each trial into ``n_blocks`` if that is given.
+
+    Trials that share a stimulus are cut at the same samples, even if one of them ends early.
+    """
+    if n_blocks is None:
+        return data, make_splits(data, cv, groups)
+    n_blocks, lengths = check_count(n_blocks, "n_blocks"), data.y.lengths
+    if not data.at_rate_of_y(data.x):
+        raise ValueError(
+            "n_blocks needs X and y to have the same samples. Extract the features first, and "
+            "pass those as X."
+        )
+    if groups is not None and len(groups) != len(lengths):
+        raise ValueError(
+            f"groups has {len(groups)} labels, but with n_blocks it needs one for each of the "
+            f"{len(lengths)} trial(s)."
+        )
+    lengths = np.minimum(lengths, [np.shape(x)[0] for x in data.x])
+    stimuli, blocks = _find_stimuli(data), []
+    for trial, length in enumerate(lengths):
+        longest = lengths[stimuli == stimuli[trial]].max()
+        if longest < 2 * n_blocks:
+            raise ValueError(f"Trial {trial} has {length} samples, too few for {n_blocks} blocks.")
+        size = longest // n_blocks
+        for block, (start, stop) in enumerate(pairwise([*range(0, size * n_blocks, size), length])):
+            # The stub of a trial that ends early may be shorter than the lag window.
+            if length - start >= size / 2:
+                label = stimuli[trial] * n_blocks + block
+                blocks.append((trial, slice(start, min(stop, length)), label))
+    x = [getattr(data.x[i], "iloc", data.x[i])[rows] for i, rows, _ in blocks]
+    layout: Layout = "stacked" if data.layout == "stacked" and not lengths[0] % n_blocks else "list"
+    y = [data.y.arrays[i][..., rows, :] for i, rows, _ in blocks]
+    data = replace(data, x=x, layout=layout).with_y(y)
+    groups = groups if groups is None else np.asarray(groups)[[i for i, _, _ in blocks]]
+    labels = np.unique([label for *_, label in blocks], return_inverse=True)[1]
+    return data, make_splits(data, cv, groups, labels, told=True)
 
 
 def _groups_key(estimator: Any) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from ._stimuli import recurrences
+from ._copies import recurrences
 
 # Wrong pairings reuse each other's (stimulus, response) pairs but never the true ones, so they
 # are more alike than the observed score is to them, and their spread is too small. That shows
@@ -47,7 +47,7 @@ def draw_orders(n_stimuli: int, count: int, rng: np.random.Generator) -> np.ndar
     return distinct_draws(lambda: rng.permutation(places), count, lambda o: any(o != places), every)
 
 
-def _allowed_shifts(trials: list[Any], lengths: np.ndarray, margin: int) -> np.ndarray:
+def allowed_shifts(trials: list[Any], lengths: np.ndarray, margin: int) -> np.ndarray:
     """List the shifts that stay ``margin`` away from every alignment of one stimulus."""
     blocked = np.zeros(lengths.min(), dtype=bool)
     for trial, length in zip(trials, lengths, strict=True):
@@ -87,7 +87,7 @@ def draw_shifts(
     choices, spreads = [], []
     for stimulus in range(stimuli.max() + 1):
         members = np.flatnonzero(stimuli == stimulus)
-        allowed = _allowed_shifts([trials[i] for i in members], lengths[members], margin)
+        allowed = allowed_shifts([trials[i] for i in members], lengths[members], margin)
         if not allowed.size:
             raise ValueError(
                 f"No shift of trial {members[0]} ({lengths[members].min()} samples) stays {margin} "

@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.base import clone
 
 from .._inputs import LENGTH_TOLERANCE, encode_groups, split_trials
-from .._trf import final_step
 from .._utils import (
     RandomState,
     as_generator,
@@ -21,9 +20,11 @@ from .._utils import (
     run_tasks,
 )
 from ..exceptions import AlphaEdgeWarning, InferenceWarning
+from ._drift import remove_drift
 from ._held_out import Metric, Splits, SubjectData, held_out_scores, make_splits, read_metric
 from ._pairings import FEW_PAIRS, draw_derangements, draw_orders, draw_shifts
 from ._stimuli import same_stimulus
+from ._windows import lag_range, read_sfreq, read_stimulus_side
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,45 +64,12 @@ class PermutationResult:
         return self.corrected_pvalue <= 0.05
 
 
-def _steps(estimator: Any) -> list[Any]:
-    return [final_step(estimator), *(step for _, step in getattr(estimator, "steps", ())[::-1])]
-
-
-def _lag_range(estimator: Any) -> tuple[float, float] | None:
-    """Return the first and last lag in seconds of whichever step has a lag window."""
-    for step in _steps(estimator):
-        ends: list[Any] = [getattr(step, name, None) for name in ("tmin", "tmax")]
-        if all(end is not None for end in ends):
-            tmin, tmax = (list(e.values()) if isinstance(e, Mapping) else e for e in ends)
-            spill = (getattr(step, "basis", None) or 0) / 2
-            return float(np.min(tmin)) - spill, float(np.max(tmax)) + spill
-    return None
-
-
-def read_sfreq(estimator: Any, sfreq: Any) -> float:
-    """Return the rate of ``y``: as given, or that of the estimator's last step."""
-    rates = (getattr(s, "sfreq_out", None) or getattr(s, "sfreq", None) for s in _steps(estimator))
-    own = next((rate for rate in rates if rate is not None), None)
-    if sfreq is None and own is None:
-        raise ValueError("The estimator has no sfreq. Pass sfreq=, the rate of y in Hz.")
-    if not (sfreq is None or own is None or np.isclose(sfreq, own)):
-        raise ValueError(f"sfreq={sfreq} differs from the estimator's, {own}. Leave it out.")
-    return check_positive(own if sfreq is None else sfreq, "sfreq")
-
-
-def _at_rate_of_y(trials: list[Any], data: SubjectData) -> bool:
-    return all(
-        not isinstance(x, Mapping) and abs(np.shape(x)[0] - n) <= LENGTH_TOLERANCE
-        for x, n in zip(trials, data.y.lengths, strict=True)
-    )
-
-
 def _features(estimator: Any, data: SubjectData) -> list[Any]:
     """Return ``X`` at the rate of ``y``, running a pipeline's transformers if it is not."""
     trials, pipeline = data.x, getattr(estimator, "estimator", estimator)
-    if not _at_rate_of_y(trials, data) and len(getattr(pipeline, "steps", ())) > 1:
+    if not data.at_rate_of_y(trials) and len(getattr(pipeline, "steps", ())) > 1:
         trials = split_trials(clone(pipeline[:-1]).fit_transform(data.x))[0]
-    if not _at_rate_of_y(trials, data):
+    if not data.at_rate_of_y(trials):
         raise ValueError(
             "The trials of X and y differ in length. Resample and crop them alike, or pass a "
             "pipeline whose transformers bring X to the rate of y."
@@ -120,7 +88,7 @@ def _crop(data: SubjectData) -> SubjectData:
             "Records of different lengths cannot be cut to be paired with other trials. Use "
             'method="shift", or extract the features first.'
         )
-    if _at_rate_of_y(data.x, data):
+    if data.at_rate_of_y(data.x):
         stops = [shortest] * len(lengths)
     else:
         stops = [round(len(x) * shortest / n) for x, n in zip(data.x, lengths, strict=True)]
@@ -228,7 +196,7 @@ def permutation_test(
 
     With few, short or periodic stimuli, such pairings alone give p-values that are too small. As
     many unrestricted ones are then scored too, for an exact test, and the larger p-value is
-    reported. See :ref:`statistics`.
+    reported. See :doc:`/topics/comparing`.
 
     Parameters
     ----------
@@ -240,6 +208,7 @@ def permutation_test(
         ``"shift"`` rotates each trial of ``y`` in time. ``"mismatch"`` gives each response
         another trial's stimulus. That keeps what all trials share, such as the response to their
         onset, in the null, but needs 5 or more stimuli and cuts all trials to the shortest.
+        If both ``X`` and ``y`` drift from trial to trial, it removes that drift, and warns.
     n_permutations : int, default=199
         The number of wrong pairings, or fewer if the data have no more distinct ones.
     cv, groups, scoring
@@ -253,8 +222,8 @@ def permutation_test(
         Where to look for copies and repetitions. By default in ``y`` if the lag window lies
         mostly before 0, as a decoder's does, and otherwise in ``X``.
     stimuli : array of shape (n_trials,), optional
-        A label for each trial's stimulus. By default, trials whose changes from sample to sample
-        correlate above 0.9 share one; for mismatches, at any delay up to the lag window's length.
+        A label for each trial's stimulus. By default, copies of a feature are searched for; for
+        mismatches, at any delay up to the lag window's length.
     n_jobs : int, optional
         Parallel jobs, each being one pairing.
     random_state : int, Generator or RandomState, optional
@@ -277,19 +246,18 @@ def permutation_test(
     array([0.05, 0.05])
     """
     check_choice(method, "method", ("shift", "mismatch"))
-    check_choice(stimulus_in, "stimulus_in", ("X", "y", None))
     count, metric = check_count(n_permutations, "n_permutations"), read_metric(scoring)
     data = SubjectData.read(X, y, keep_repeats=callable(scoring))
-    rng, lags = as_generator(random_state), _lag_range(estimator)
-    side = stimulus_in or ("y" if lags is not None and sum(lags) < 0 else "X")
-    signals = _features(estimator, data)
-    signals = data.y.arrays if side == "y" else signals
+    rng, lags = as_generator(random_state), lag_range(estimator)
+    side = read_stimulus_side(estimator, stimulus_in)
+    features = _features(estimator, data)
+    signals = data.y.arrays if side == "y" else features
     if stimuli is not None:
         labels = encode_groups(stimuli)[:, -1]
     elif method == "mismatch" and lags is not None:
         # The kernel can absorb a delay, so a slightly delayed copy would be a true pairing too.
         reach = round((lags[1] - lags[0]) * read_sfreq(estimator, sfreq))
-        labels = same_stimulus(signals, max_delay=reach)
+        labels = same_stimulus(signals, max_delay=max(reach, LENGTH_TOLERANCE))
     else:
         labels = same_stimulus(signals)
     if len(labels) != len(signals):
@@ -300,7 +268,8 @@ def permutation_test(
         move, unchanged = "shift", np.zeros(len(labels), dtype=int)
     else:
         pairings, free = _mismatches(labels, count, rng)
-        data, move, unchanged = _crop(data), side, np.arange(len(labels))
+        data = remove_drift(_crop(data), features, labels)
+        move, unchanged = side, np.arange(len(labels))
     if len(pairings) < min(count, 19):
         warnings.warn(
             f"The data allow only {len(pairings)} distinct wrong pairing(s), so no p-value can be "
@@ -308,7 +277,8 @@ def permutation_test(
             InferenceWarning,
             stacklevel=2,
         )
-    setting = (estimator, data, make_splits(data, cv, groups, labels), metric, move)
+    splits = make_splits(data, cv, groups, labels, told=stimuli is not None)
+    setting = (estimator, data, splits, metric, move)
     tasks = [(*setting, row) for row in [unchanged, *pairings, *free]]
     results = run_tasks(_score_pairing, tasks, desc="Null", n_jobs=n_jobs, progress=progress)
     scores = np.array(list(results))

@@ -1,76 +1,95 @@
-"""Find trials that share a stimulus, and stimuli that repeat themselves."""
+"""Find trials that share a stimulus."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
 import joblib
 import numpy as np
 import pandas as pd
-from scipy import fft
-from scipy.sparse.csgraph import connected_components
 
-from .._inputs import mean_over_repeats
-from .._utils import mean_of_scored
+from .._inputs import LENGTH_TOLERANCE
+from ._copies import as_signal, components, label_copies
 
-# Correlations between the sample-to-sample changes of two signals. Changes are used because
-# slow signals correlate by chance, and correlations because scaling must not hide a copy.
-_SAME = 0.9
-_RECURS = 0.7
-_MAX_VALUES = 2**22
-
-
-def _as_signal(trial: Any) -> np.ndarray:
-    array = np.asarray(trial)
-    return mean_over_repeats(array if array.ndim > 1 else array[:, None])
+# Of a wider signal, this many columns are searched at each end, and as many in between.
+_N_COLUMNS = 16
+# A column or field that is the same in more than this share of the trials tells none apart.
+_COMMON = 0.8
+# A record's array with fewer rows is a label, such as a condition, and not a signal.
+_MIN_SAMPLES = 32
 
 
-def _standardize(changes: np.ndarray) -> np.ndarray:
-    """Give each column mean 0 and norm 1, or make it 0 if it is flat."""
-    centred = np.nan_to_num(changes - mean_of_scored(changes, axis=0))
-    norms = np.linalg.norm(centred, axis=0)
-    return centred / np.where(norms > 0, norms, 1)
+def _is_numeric(value: Any) -> bool:
+    return not isinstance(value, Mapping) and np.asarray(value).dtype.kind in "biuf"
 
 
-def _record_key(value: Any) -> str:
+def _key(value: Any) -> str:
     if isinstance(value, Mapping):
-        return joblib.hash({name: _record_key(item) for name, item in value.items()})
+        return joblib.hash({name: _key(item) for name, item in value.items()})
     if isinstance(value, np.ndarray):
         return joblib.hash(np.ascontiguousarray(value))
     return joblib.hash(value.to_dict("list") if isinstance(value, pd.DataFrame) else value)
 
 
-def same_stimulus(trials: list[Any], *, max_delay: int = 0) -> np.ndarray:
-    """Label the trials so that copies, whatever their scale or length, share a number.
+def _identical(values: list[Any]) -> np.ndarray:
+    return pd.factorize(np.array([_key(value) for value in values]))[0]
 
-    A copy may start up to ``max_delay`` samples later.
+
+def _identical_signals(signals: list[np.ndarray]) -> np.ndarray:
+    """Label equal signals, which may be too plain to pass for copies. Silence is no stimulus."""
+    keys = [
+        (signal.shape, hash(signal.tobytes())) if (signal != signal[:1]).any() else index
+        for index, signal in enumerate(signals)
+    ]
+    return pd.factorize(pd.Series(keys, dtype=object))[0]
+
+
+def _join(labellings: list[np.ndarray], count: int) -> np.ndarray:
+    """Put together the trials that any of the labellings does."""
+    pairs = [np.zeros((2, 0), dtype=int)]
+    for labels in labellings:
+        _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
+        pairs.append(np.array([np.arange(count), first[inverse]]))
+    return components(np.hstack(pairs), count)
+
+
+def _combine(parts: list[np.ndarray], whole: np.ndarray) -> np.ndarray:
+    """Join the labels from each column or field with those of the whole trials."""
+    count = len(whole)
+    telling = [own for own in parts if 1 < np.bincount(own).max() <= _COMMON * count]
+    return _join([*(telling or parts), whole], count)
+
+
+def _label_field(values: list[Any], max_delay: int) -> np.ndarray | None:
+    """Label one field of the records, if it is of a kind that holds a stimulus."""
+    if all(isinstance(value, pd.DataFrame) for value in values):
+        # A column with one value for the whole trial, such as its number, hides nothing.
+        tables = [table.astype(str) for table in values]
+        tables = [table.loc[:, table.nunique().to_numpy() > 1] for table in tables]
+        return _identical([table if table.size else i for i, table in enumerate(tables)])
+    if all(isinstance(value, str | os.PathLike) and os.path.isfile(value) for value in values):
+        return _identical([os.path.realpath(value) for value in values])
+    if all(isinstance(v, np.ndarray) and v.ndim and len(v) >= _MIN_SAMPLES for v in values):
+        return same_stimulus(values, max_delay=max_delay)
+    return None
+
+
+def same_stimulus(trials: list[Any], *, max_delay: int = LENGTH_TOLERANCE) -> np.ndarray:
+    """Label the trials, from 0 in order of appearance, so that copies share a number.
+
+    One copied column, or one field of a record, is enough. A copy may have another scale, end
+    early, and start up to ``max_delay`` samples later.
     """
-    if any(isinstance(t, Mapping) or np.asarray(t).dtype.kind not in "biuf" for t in trials):
-        return pd.factorize(np.array([_record_key(trial) for trial in trials]))[0]
-    signals = [_as_signal(trial) for trial in trials]
-    n_times, width = min(map(len, signals)), signals[0].shape[1]
-    step = max(1, n_times * width * len(signals) // _MAX_VALUES)
-    max_delay = min(max_delay, n_times // 2)
-
-    def changes(delay: int) -> np.ndarray:
-        parts = (s[delay : n_times - max_delay + delay : step].astype(float) for s in signals)
-        rows = np.array([_standardize(np.diff(part, axis=0)).ravel() for part in parts])
-        # Each feature that varies adds 1 to the squared norm.
-        return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1)
-
-    first = changes(0)
-    same = np.abs(first @ first.T) > _SAME
-    for delay in range(1, max_delay + 1):
-        same |= np.abs(first @ changes(delay).T) > _SAME
-    return connected_components(same, directed=False)[1]
-
-
-def recurrences(trial: Any) -> np.ndarray:
-    """Return the lags, 0 among them, at which any feature repeats itself or its negative."""
-    changes = _standardize(np.diff(_as_signal(trial).astype(float), axis=0))
-    n_times = len(changes)
-    lags, size = np.arange(2 * n_times // 3 + 1), fft.next_fast_len(2 * n_times, real=True)
-    products = fft.irfft(np.abs(fft.rfft(changes, size, axis=0)) ** 2, size, axis=0)[lags]
-    head, tail = (np.cumsum(c**2, axis=0)[n_times - 1 - lags] for c in (changes, changes[::-1]))
-    # The second condition keeps a single event from passing for a repetition of the whole.
-    found = np.abs(products) > np.maximum(_RECURS * np.sqrt(head * tail), 0.2)
-    return lags[found.any(axis=1) | (lags == 0)]
+    if len(trials) == 1:
+        return np.zeros(1, dtype=int)
+    if all(isinstance(trial, Mapping) for trial in trials):
+        fields = (_label_field([t.get(name) for t in trials], max_delay) for name in trials[0])
+        return _combine([own for own in fields if own is not None], _identical(trials))
+    if not all(map(_is_numeric, trials)):
+        return _identical(trials)
+    signals = [as_signal(trial) for trial in trials]
+    columns = np.arange(min(signal.shape[1] for signal in signals))
+    spread = np.linspace(0, len(columns), _N_COLUMNS + 2).astype(int)[1:-1]
+    columns = np.unique(np.r_[columns[:_N_COLUMNS], spread, columns[-_N_COLUMNS:]])
+    parts = [label_copies([s[:, c] for s in signals], max_delay, len(columns)) for c in columns]
+    return _combine(parts, _identical_signals(signals))

@@ -23,6 +23,12 @@ def describe_features(data: SubjectData) -> tuple[np.ndarray | None, int]:
     return first.names, first.n_columns
 
 
+def columns_of(wanted: Any, data: SubjectData) -> list[int]:
+    """Return the sorted columns of ``X`` that a selection means; None means all."""
+    names, count = describe_features(data)
+    return sorted(set(range(count) if wanted is None else find_features(wanted, names, count)))
+
+
 def _narrow_parameters(model: Any, kept: list[int], names: np.ndarray | None, count: int) -> None:
     params = model.get_params(deep=False)
     for key in ("tmin", "tmax"):
@@ -38,10 +44,11 @@ def _narrow_parameters(model: Any, kept: list[int], names: np.ndarray | None, co
         model.set_params(bands={band: own.tolist() for band, own in places.items() if own.size})
 
 
-def restrict(estimator: Any, data: SubjectData, wanted: Any) -> tuple[Any, SubjectData]:
+def restrict(estimator: Any, wanted: Any, data: SubjectData) -> tuple[Any, SubjectData]:
     """Keep the ``wanted`` columns of ``X``, with their lag windows and bands."""
-    names, count = describe_features(data)
-    kept = sorted(set(find_features(wanted, names, count)))
+    if wanted is None:
+        return estimator, data
+    (names, count), kept = describe_features(data), columns_of(wanted, data)
     if len(kept) == count:
         return estimator, data
     estimator = clone(estimator)

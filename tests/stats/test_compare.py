@@ -109,6 +109,7 @@ def test_slow_noise_gives_no_gain_though_pooled_predictions_do():
     assert abs(compare_models(NESTED, X, y, cv=6).gain.mean()) < 0.02
 
 
+@pytest.mark.filterwarnings("ignore:.*The folds were changed")
 def test_a_repeated_stimulus_cannot_be_memorised():
     rng = np.random.default_rng(0)
     X = np.tile(coloured(rng, 4, 60, 9), (3, 1, 1)) * rng.uniform(1, 2, (12, 1, 1))
@@ -121,6 +122,7 @@ def test_a_repeated_stimulus_cannot_be_memorised():
 
 
 @pytest.mark.filterwarnings("error:Some test trials")
+@pytest.mark.filterwarnings("ignore:.*The folds were changed")
 def test_blocks_of_one_repeated_stimulus_are_held_out_by_time():
     rng = np.random.default_rng(0)
     X, y = np.tile(coloured(rng, 1, 300, 2), (2, 1, 1)), coloured(rng, 2, 300, 1)

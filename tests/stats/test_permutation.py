@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,15 +8,17 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
-from skstrf import RidgeTRF
+from skstrf import RidgeTRF, as_trials
 from skstrf.datasets import load_flicker_eeg
+from skstrf.exceptions import InferenceWarning
 from skstrf.features import Envelope, TrialScaler, TrialUnion
 from skstrf.metrics import normalized_corrcoef
 from skstrf.stats import permutation_test
 from skstrf.stats._pairings import draw_derangements, draw_shifts
 from skstrf.stats._stimuli import same_stimulus
 
-from .simulations import DECODER, ENCODER, SFREQ, coloured, respond
+from .simulations import DECODER, ENCODER, SFREQ, coloured, most_allowed, respond
+from .simulations_models import drifting
 
 QUICK = {"cv": 2, "n_permutations": 19, "random_state": 0}
 
@@ -57,6 +60,7 @@ def test_each_null_value_is_a_whole_cross_validation(rng, method):
 
 @pytest.mark.parametrize("method", ["shift", "mismatch"])
 @pytest.mark.parametrize("decode", [False, True])
+@pytest.mark.filterwarnings("ignore:.*The folds were changed")
 def test_repeated_periodic_stimuli_never_pair_truly(rng, method, decode):
     x = np.tile(rng.standard_normal((5, 40, 1)), (2, 5, 1))
     eeg = respond(x) + coloured(rng, 10, 200, 1)
@@ -110,6 +114,7 @@ def test_copies_are_found_despite_scale_length_and_drift(rng):
     assert same_stimulus([{"audio": a}, {"audio": b}, {"audio": a.copy()}]).tolist() == [0, 1, 0]
 
 
+@pytest.mark.filterwarnings("ignore:.*The folds were changed")
 def test_a_delayed_copy_is_no_mismatch(rng):
     codes = rng.standard_normal((5, 200, 1))
     X = np.concatenate([codes, np.roll(codes, 2, axis=1)])
@@ -165,3 +170,33 @@ def test_bad_input_is_named(rng):
         permutation_test(ENCODER, np.resize(x[:12], (300, 1)), x)
     with pytest.raises(ValueError, match="2 labels"):
         permutation_test(ENCODER, [x] * 3, [x] * 3, stimuli=["a", "b"])
+
+
+@pytest.mark.parametrize("n_blocks, order", [(8, 1), (40, 1), (40, 2)])
+def test_drift_is_not_mistaken_for_an_effect(rng, n_blocks, order):
+    with pytest.warns(InferenceWarning, match="mean and slope" if order == 2 else "mean was"):
+        found = drifting(rng, n_blocks=n_blocks, order=order, n_channels=200)["each channel"]
+    assert found.sum() <= most_allowed(200)
+
+
+def test_an_effect_is_found_on_top_of_drift(rng):
+    x, drift = rng.standard_normal((2, 1500, 1)).cumsum(axis=1)
+    y = np.hstack([respond(x) + drift, drift])
+    y[100:170, 0] = np.nan
+    X, y = as_trials(pd.DataFrame(x, columns=["x"]), y, n_blocks=30)
+    with pytest.warns(InferenceWarning, match="drift"):
+        result = permutation_test(ENCODER, X, y, method="mismatch", **QUICK)
+    assert result.significant.tolist() == [True, False]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["stationary", "offsets", "only y"])
+def test_trials_that_are_exchangeable_keep_their_means(rng, kind):
+    X, y = coloured(rng, 2, 1000, 2).reshape(2, 20, 50, 2)
+    if kind == "offsets":
+        X, y = (a + 5 * rng.standard_normal((20, 1, 2)) for a in (X, y))
+    elif kind == "only y":
+        y = y.reshape(-1, 2).cumsum(axis=0).reshape(y.shape)
+    options = QUICK | {"n_permutations": 1}
+    result = permutation_test(ENCODER, X, y, method="mismatch", **options)
+    assert result.statistic.mean() == pytest.approx(cross_val_score(ENCODER, X, y, cv=2).mean())

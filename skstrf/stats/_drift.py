@@ -1,0 +1,88 @@
+"""Make the consecutive pieces of a drifting recording exchangeable.
+
+Any two signals that drift correlate over trials, by chance. A mismatch scrambles the order of
+the trials and so loses that correlation, which makes the true pairing look special.
+"""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.polynomial.legendre import legvander
+from scipy.special import ndtri
+
+from .._utils import mean_of_scored
+from ..exceptions import InferenceWarning
+from ._copies import as_signal
+from ._held_out import SubjectData
+
+_TERMS = ("mean", "mean and slope", "mean, slope and curvature")
+# The chance that independent trials pass for drifting ones, on one side. It takes both sides.
+_FALSE_ALARM = 0.01
+# Between independent trials, the squared step from one's end to the next one's start is twice
+# the variance of those ends. Below this share of it, they are pieces of one recording.
+_JOINED = 0.2
+
+
+def _trend(trial: Any, degree: int) -> tuple[np.ndarray, np.ndarray]:
+    """Fit a polynomial to each column: the basis, and weights (degree + 1, n_columns)."""
+    signal = as_signal(trial).astype(float)
+    basis = legvander(np.linspace(-1, 1, len(signal)), degree)
+    weights, missing = np.linalg.lstsq(basis, np.nan_to_num(signal))[0], np.isnan(signal)
+    for column in np.flatnonzero(missing.any(axis=0)):
+        kept = ~missing[:, column]
+        weights[:, column] = np.nan
+        if kept.any():
+            weights[:, column] = np.linalg.lstsq(basis[kept], signal[kept, column])[0]
+    return basis, weights
+
+
+def _drifts(trials: list[Any], degree: int) -> bool:
+    """Tell whether, in any column, a trial's trend of this degree resembles its predecessor's."""
+    signals = [as_signal(trial) for trial in trials]
+    terms = np.array([_trend(signal, degree)[1][-1] for signal in signals])
+    terms = np.nan_to_num(terms - mean_of_scored(terms, axis=0))
+    centred = [signal - mean_of_scored(signal, axis=0) for signal in signals]
+    within = mean_of_scored(np.array([mean_of_scored(c**2, axis=0) for c in centred]), axis=0)
+    between = np.mean(terms**2, axis=0)
+    serial = np.sum(terms[1:] * terms[:-1], axis=0) / np.sqrt(len(terms))
+    found = serial > -ndtri(_FALSE_ALARM / terms.shape[1]) * between
+    if degree == 0:
+        # Too few trials show no serial correlation, but their ends still meet.
+        starts, ends = (np.array([signal[k] for signal in signals]) for k in (0, -1))
+        steps = mean_of_scored((starts[1:] - ends[:-1]) ** 2, axis=0)
+        found |= (steps < _JOINED * between) & (between > within / 2)
+    # What is left of means that were removed already is rounding error.
+    return bool(np.any(found & (between > 1e-8 * within)))
+
+
+def _detrend(trial: Any, degree: int) -> Any:
+    basis, weights = _trend(trial, degree)
+    trend = np.nan_to_num(basis @ weights)
+    trend = trend[:, 0] if np.ndim(trial) == 1 else trend
+    return trial - trend if isinstance(trial, pd.DataFrame) else np.asarray(trial) - trend
+
+
+def remove_drift(data: SubjectData, features: list[Any], stimuli: np.ndarray) -> SubjectData:
+    """Take a trend out of each trial if both the ``features`` and the response drift."""
+    # Repeats of a stimulus that follow each other are alike for another reason.
+    firsts = np.sort(np.unique(stimuli, return_index=True)[1])
+    sides = [[trials[i] for i in firsts] for trials in (features, data.y.arrays)]
+    degree = -1
+    while degree + 1 < len(_TERMS) and all(_drifts(side, degree + 1) for side in sides):
+        degree += 1
+    if degree < 0:
+        return data
+    warnings.warn(
+        "Both X and y drift from one trial to the next, which mismatches would mistake for an "
+        f"effect. Each trial's {_TERMS[degree]} was removed, for the observed score too. To avoid "
+        "this, high-pass the data.",
+        InferenceWarning,
+        stacklevel=3,
+    )
+    # Sound ahead of feature extraction stays as it is: one exchangeable side makes the test exact.
+    if data.at_rate_of_y(data.x):
+        data = replace(data, x=[_detrend(trial, degree) for trial in data.x])
+    return data.with_y([_detrend(trial, degree) for trial in data.y.arrays])
