@@ -1,4 +1,5 @@
 from ._blocks import ContiguousBlockSplit as ContiguousBlockSplit
 from ._grouped import CrossSessionSplit as CrossSessionSplit
 from ._grouped import CrossSubjectSplit as CrossSubjectSplit
+from ._grouped import SubjectStimulusSplit as SubjectStimulusSplit
 from ._neuroprobe import NeuroprobeSplit as NeuroprobeSplit
