@@ -1,6 +1,10 @@
 from ._attention import decode_attention as decode_attention
 from ._compare import compare_models as compare_models
 from ._compare import partition_variance as partition_variance
+from ._comparison import Comparison as Comparison
+from ._comparison import Unit as Unit
+from ._comparison import warn_once as warn_once
+from ._comparison import with_warnings as with_warnings
 from ._equivalence import EquivalenceResult as EquivalenceResult
 from ._equivalence import equivalence_test as equivalence_test
 from ._group import GroupResult as GroupResult
