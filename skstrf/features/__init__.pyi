@@ -1,3 +1,4 @@
+from ._adapter import TrialAdapter as TrialAdapter
 from ._lagger import TimeLagger as TimeLagger
 from ._scaler import TrialScaler as TrialScaler
 from ._union import TrialUnion as TrialUnion
