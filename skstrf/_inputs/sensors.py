@@ -1,9 +1,19 @@
 """Match channels to sensor positions, and find their neighbours."""
 
+import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
+
+from .._utils import brief, check_positive
+from ..exceptions import DataWarning
+
+# In spacings. This joins the diagonals of a square grid (1.41), but not every second contact.
+_REACH = 1.5
+_AXES = ["x", "y", "z"]
 
 
 def is_info(value: Any) -> bool:
@@ -28,6 +38,46 @@ def _standard_info(names: list[str]) -> Any:
     return mne.create_info(names, 1.0, "eeg").set_montage(montage, match_case=False)
 
 
+def check_rate(info: Any, times: np.ndarray | None) -> None:
+    """Warn if ``info`` has a sampling rate from which the lags are unlikely to have come.
+
+    A recording at twice their rate or more is taken to have been downsampled, and a rate of 1 Hz
+    to be a placeholder.
+    """
+    info = info if isinstance(info, Mapping) else getattr(info, "info", None)
+    if not hasattr(info, "ch_names") or times is None or len(times) < 2:
+        return
+    recorded, fitted = info["sfreq"], (len(times) - 1) / np.ptp(times)
+    if recorded != 1 and recorded < 1.999 * fitted and not np.isclose(recorded, fitted, rtol=1e-3):
+        warnings.warn(
+            f"The lags are sampled at {fitted:.6g} Hz, but the Info says {recorded:.6g} Hz. If "
+            f"the data were not resampled, every latency is wrong: fit with sfreq={recorded:.6g}. "
+            "If they were, pass the Info of the resampled data.",
+            DataWarning,
+            stacklevel=3,
+        )
+
+
+def _find_names(names: list[str] | None, n_channels: int, known: list[str], what: str) -> list[int]:
+    """Return where each of the data's channels is among ``known``."""
+    if names is None:
+        if len(known) == n_channels:
+            return list(range(n_channels))
+        raise ValueError(
+            f"The data have {n_channels} channels but {what} has {len(known)}. Give it the "
+            "same channels in the same order, for example with mne.pick_info."
+        )
+    place = {name: index for index, name in enumerate(known)}
+    if missing := [name for name in names if name not in place]:
+        raise ValueError(
+            f"The channels {brief(missing)} are not in {what}, which has {brief(known, 70)}. "
+            f"Rename them, or pass a plain array in the order of {what}."
+        )
+    if len(place) < len(known):
+        raise ValueError(f"Channels are matched by name, but {what} repeats a name.")
+    return [place[name] for name in names]
+
+
 def read_info(info: Any, n_channels: int, names: list[str] | None) -> Any:
     """Return a new ``mne.Info`` for these channels, matched by name if they have names."""
     import mne
@@ -38,21 +88,21 @@ def read_info(info: Any, n_channels: int, names: list[str] | None) -> Any:
         info = getattr(info, "info", info)
     else:
         info = _standard_info([str(name) for name in info])
-    if names is not None:
-        if missing := [name for name in names if name not in info.ch_names]:
-            raise ValueError(
-                f"The channels {missing} are not in info, which has {info.ch_names}. Rename them, "
-                "or pass a plain array in the order of info."
-            )
-        picks = [info.ch_names.index(name) for name in names]
-    elif len(info.ch_names) == n_channels:
-        picks = list(range(n_channels))
-    else:
-        raise ValueError(
-            f"The data have {n_channels} channels but info has {len(info.ch_names)}. Give it the "
-            "same channels in the same order, for example with mne.pick_info."
-        )
+    picks = _find_names(names, n_channels, info.ch_names, "info")
     return mne.pick_info(info, picks, verbose="error")
+
+
+def _check_placed(places: np.ndarray, names: Any, remedy: str) -> np.ndarray:
+    if (lost := ~np.isfinite(places).all(axis=1)).any():
+        raise ValueError(f"The channels {brief(np.array(names)[lost])} have no position. {remedy}")
+    return places
+
+
+def sensor_positions(info: Any) -> np.ndarray:
+    """Return (n_channels, 3) in metres, for an ``info`` that places every channel."""
+    places = np.array([channel["loc"][:3] for channel in info["chs"]])
+    places[~places.any(axis=1)] = np.nan
+    return _check_placed(places, info.ch_names, "Set them with info.set_montage(...).")
 
 
 def check_positions(info: Any) -> str:
@@ -60,21 +110,35 @@ def check_positions(info: Any) -> str:
     kinds = sorted(set(info.get_channel_types()))
     if len(kinds) > 1:
         raise ValueError(f"info mixes the channel types {kinds}. Pass one type at a time.")
-    places = np.array([channel["loc"][:3] for channel in info["chs"]])
-    if (lost := ~np.isfinite(places).all(axis=1) | ~places.any(axis=1)).any():
-        raise ValueError(
-            f"The channels {np.array(info.ch_names)[lost].tolist()} have no position. Set them "
-            "with info.set_montage(...)."
-        )
+    sensor_positions(info)
     return kinds[0]
 
 
-def _neighbours_from_info(info: Any) -> Any:
+def _neighbours_by_distance(places: np.ndarray, max_distance: float | None) -> Any:
+    """Join points within ``max_distance``, or else within reach of their own spacing."""
+    from scipy.spatial import KDTree
+
+    tree = KDTree(places)
+    if max_distance is not None:
+        reach = np.full(len(places), max_distance)
+    elif len(distinct := np.unique(places, axis=0)) > 1:
+        # Grids are coarser than depth electrodes, and one patient may have both.
+        spacing = KDTree(distinct).query(places, k=2)[0][:, 1]
+        reach = _REACH * np.maximum(spacing, np.median(spacing))
+    else:
+        reach = np.zeros(len(places))
+    near = tree.query_ball_point(places, reach * (1 + 1e-9))
+    rows = np.repeat(np.arange(len(near)), [len(own) for own in near])
+    within = sparse.csr_matrix((np.ones(len(rows)), (rows, np.concatenate(near))))
+    return within.multiply(within.T)
+
+
+def _neighbours_from_info(info: Any, max_distance: float | None) -> Any:
     import mne
 
+    if max_distance is not None or not {"eeg", "mag", "grad"} & set(info.get_channel_types()):
+        return _neighbours_by_distance(sensor_positions(info), max_distance)
     kind = check_positions(info)
-    if kind not in ("eeg", "mag", "grad"):
-        raise ValueError(f"MNE finds no neighbours for {kind} channels. Pass an adjacency matrix.")
     info["bads"] = []
     with mne.use_log_level("error"):
         matrix, names = mne.channels.find_ch_adjacency(info, kind)
@@ -84,17 +148,72 @@ def _neighbours_from_info(info: Any) -> Any:
     return matrix.toarray()[np.ix_(order, order)]
 
 
-def read_adjacency(adjacency: Any, n_channels: int, names: list[str] | None) -> sparse.coo_matrix:
-    """Return a symmetric matrix of the channels that are neighbours."""
+def _neighbours_from_sources(spaces: Any, max_distance: float | None) -> Any:
+    import mne
+
+    if max_distance is None and spaces.kind in ("surface", "volume"):
+        return mne.spatial_src_adjacency(spaces, verbose="error")
+    places = np.concatenate([space["rr"][space["vertno"]] for space in spaces])
+    return _neighbours_by_distance(places, max_distance)
+
+
+def _as_positions(source: Any, n_channels: int) -> pd.DataFrame | None:
+    """Return a table of coordinates by channel, if that is what ``source`` holds."""
+    if hasattr(source, "get_positions"):
+        source = source.get_positions()["ch_pos"]
+    if isinstance(source, pd.DataFrame):
+        table = source.rename(columns=lambda column: str(column).lower())
+        if not set(_AXES[:2]) <= set(table.columns):
+            return None
+        table = table.set_index("name") if "name" in table else table
+        return table[[axis for axis in _AXES if axis in table]]
+    if hasattr(source, "ch_names") or sparse.issparse(source):
+        return None
+    if isinstance(source, Mapping):
+        return pd.DataFrame.from_dict(dict(source), orient="index")
+    shape = np.shape(source)
+    is_points = len(shape) == 2 and shape[1] in (2, 3) and shape[0] == n_channels != shape[1]
+    return pd.DataFrame(np.asarray(source)) if is_points else None
+
+
+def _named_rows(table: pd.DataFrame, n_channels: int, names: Any) -> tuple[list[int], Any]:
+    """Return the row of each of the data's channels, and their names if either has any."""
+    if not all(isinstance(label, str) for label in table.index):
+        return _find_names(None, n_channels, list(table.index), "adjacency"), names
+    rows = _find_names(names, n_channels, list(table.index), "adjacency")
+    return rows, list(table.index[rows])
+
+
+def read_adjacency(
+    adjacency: Any, n_channels: int, names: list[str] | None, max_distance: float | None = None
+) -> tuple[sparse.coo_matrix, list[str] | None]:
+    """Return a symmetric matrix of the channels that are neighbours, and the channels' names."""
+    import mne
+
+    if max_distance is not None:
+        max_distance = check_positive(max_distance, "max_distance")
     if adjacency is False or (adjacency is None and n_channels == 1):
-        return sparse.coo_matrix((n_channels, n_channels), dtype=bool)
+        return sparse.coo_matrix((n_channels, n_channels), dtype=bool), names
     if adjacency is None:
         raise ValueError(
-            f"Clusters over {n_channels} channels need adjacency=: an mne.Info, a matrix of "
-            "neighbours, or False for none. If that axis is lags, pass values[:, None]."
+            f"Clusters over {n_channels} channels need adjacency=: an mne.Info, positions, a "
+            "matrix of neighbours, or False for none. If that axis is lags, pass times=."
         )
-    if is_info(adjacency):
-        adjacency = _neighbours_from_info(read_info(adjacency, n_channels, names))
+    if isinstance(adjacency, mne.SourceSpaces):
+        adjacency = _neighbours_from_sources(adjacency, max_distance)
+    elif (table := _as_positions(adjacency, n_channels)) is not None:
+        rows, names = _named_rows(table, n_channels, names)
+        places = table.iloc[rows].apply(pd.to_numeric, errors="coerce").to_numpy(float)
+        _check_placed(places, table.index[rows], "Give their coordinates, or leave them out.")
+        adjacency = _neighbours_by_distance(places, max_distance)
+    elif is_info(adjacency):
+        info = read_info(adjacency, n_channels, names)
+        adjacency, names = _neighbours_from_info(info, max_distance), list(info.ch_names)
+    elif max_distance is not None:
+        raise ValueError("max_distance needs positions as adjacency, not a matrix of neighbours.")
+    elif isinstance(adjacency, pd.DataFrame) and set(adjacency.index) == set(adjacency.columns):
+        rows, names = _named_rows(adjacency, n_channels, names)
+        adjacency = adjacency[adjacency.index].to_numpy()[np.ix_(rows, rows)]
     shape = adjacency.shape if sparse.issparse(adjacency) else np.shape(adjacency)
     if shape != (n_channels, n_channels):
         raise ValueError(
@@ -106,4 +225,4 @@ def read_adjacency(adjacency: Any, n_channels: int, names: list[str] | None) -> 
         raise ValueError("adjacency must hold 0 and 1. Threshold distances first: distance < d.")
     matrix = matrix.astype(bool)
     matrix.eliminate_zeros()
-    return (matrix + matrix.T).tocoo()
+    return (matrix + matrix.T).tocoo(), names

@@ -1,9 +1,12 @@
 """Read values over subjects and channels from arrays and tables."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from .._utils import brief
 
 
 def is_tidy(values: Any) -> bool:
@@ -40,10 +43,40 @@ def widen(table: pd.DataFrame) -> pd.DataFrame:
     return wide.loc[list(rows["subject"].unique()), list(channels.unique())]
 
 
+def subject_labels(values: Any) -> list[Any] | None:
+    """Return the keys of a dict or the rows of a table, which stand for subjects."""
+    values = widen(values) if is_tidy(values) else values
+    if isinstance(values, pd.DataFrame | pd.Series):
+        return values.index.tolist()
+    return list(values) if isinstance(values, Mapping) else None
+
+
+def stack_by_name(
+    arrays: Sequence[np.ndarray], names: Sequence[list[str] | None]
+) -> tuple[np.ndarray, list[str] | None]:
+    """Stack arrays whose first axis is channels, with NaN for the channels that one lacks.
+
+    Channels come in the order in which they first appear. If any array has no names, all are
+    taken to be in one order.
+    """
+    named = [own for own in names if own is not None]
+    if len(named) < len(names) or all(own == named[0] for own in named):
+        return np.stack(arrays), next(iter(named), None)
+    place = {name: index for index, name in enumerate(dict.fromkeys(n for a in named for n in a))}
+    stacked = np.full((len(arrays), len(place), *arrays[0].shape[1:]), np.nan)
+    for row, array, own in zip(stacked, arrays, named, strict=True):
+        if len(set(own)) < len(own):
+            raise ValueError(f"Channels are matched by name, but {brief(own)} repeats a name.")
+        row[[place[name] for name in own]] = array
+    return stacked, list(place)
+
+
 def read_values(values: Any, name: str = "values") -> tuple[np.ndarray, list[str] | None]:
     """Return an array of floats, and the names of its channels if it is a table with names."""
     values = widen(values) if is_tidy(values) else values
-    values = list(values.values()) if isinstance(values, dict) else values
+    values = list(values.values()) if isinstance(values, Mapping) else values
+    if isinstance(values, list | tuple) and all(isinstance(own, pd.Series) for own in values):
+        values = pd.DataFrame(list(values))
     labels = list(values.columns) if isinstance(values, pd.DataFrame) else []
     names = labels if labels and all(isinstance(label, str) for label in labels) else None
     try:

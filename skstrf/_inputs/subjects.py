@@ -1,0 +1,213 @@
+"""Match a table of subjects to their values, and turn it into a linear model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._utils import brief
+
+_NAME_COLUMNS = ("subject", "participant_id")
+
+
+def are_names(labels: list[Any] | None) -> bool:
+    """Whether ``labels`` say more than the positions 0, 1, 2 and so on."""
+    return labels is not None and labels != list(range(len(labels)))
+
+
+def _keys(labels: Any) -> list[str]:
+    """Spell names so that 7 and "7" are equal, as are BIDS's "sub-07" and "07"."""
+    return [str(label).removeprefix("sub-") for label in labels]
+
+
+def _as_table(table: Any, name: str) -> pd.DataFrame:
+    if isinstance(table, Mapping):
+        by_subject = all(np.ndim(value) == 0 for value in table.values())
+        table = pd.Series(table) if by_subject else pd.DataFrame(dict(table))
+    if isinstance(table, pd.DataFrame):
+        return table
+    if np.ndim(table) != 1:
+        raise TypeError(
+            f"{name} must be a DataFrame with a row for each subject, or one value for each; got "
+            f"{brief(table)}."
+        )
+    column = pd.Series(table)
+    return column.to_frame(name if column.name is None else column.name)
+
+
+def match_subjects(table: Any, subjects: list[Any] | None, count: int, name: str) -> pd.DataFrame:
+    """Return the row of ``table`` for each of ``count`` subjects: by name, or else in order."""
+    table = _as_table(table, name)
+    wanted = _keys(subjects or range(count))
+    by_text = all(isinstance(subject, str) for subject in subjects or [0])
+    columns = [c for c in table if str(c).lower() in _NAME_COLUMNS]
+    columns += [c for c in table if by_text and set(wanted) <= set(_keys(table[c]))]
+    if columns:
+        table = table.set_index(columns[0])
+    labels = table.index.tolist()
+    listed = _keys(labels)
+    # Numbers in an unnamed index may be no more than what filtering or sorting left of row numbers.
+    is_named = bool(columns or table.index.name) or any(isinstance(v, str) for v in labels)
+    found = subjects is not None and set(wanted) <= set(listed)
+    if found and not (is_named or are_names(subjects)) and listed != wanted:
+        raise ValueError(
+            f"The rows of {name} are numbered {brief(labels)}, so it is unclear whether they go "
+            "with the subjects by number or in order. Give it a 'subject' column, or call "
+            ".reset_index(drop=True) to mean the order."
+        )
+    if found or (is_named and are_names(subjects)):
+        if missing := [s for s, k in zip(subjects or (), wanted, strict=True) if k not in listed]:
+            raise ValueError(
+                f"The subjects {brief(missing)} are not in {name}, which has {brief(labels)}. "
+                "Name them alike, or leave them out of the values."
+            )
+        if repeated := [key for key in wanted if listed.count(key) > 1 or wanted.count(key) > 1]:
+            raise ValueError(
+                f"Subject {repeated[0]!r} occurs twice. The values and {name} need one row for "
+                "each subject: average sessions, or test their difference with baseline=."
+            )
+        table = table.iloc[[listed.index(key) for key in wanted]]
+    elif len(table) != count:
+        raise ValueError(
+            f"{name} has {len(table)} rows for {count} subjects. Give it one for each, in order; "
+            "or name the subjects in both, by a dict of values and a 'subject' column."
+        )
+    return table.set_axis(subjects if are_names(subjects) else table.index)
+
+
+def _check_complete(table: pd.DataFrame, name: str) -> None:
+    for column, values in table.items():
+        if (missing := values.isna() | values.isin([np.inf, -np.inf])).any():
+            raise ValueError(
+                f"{name} has no {column!r} for the subjects {brief(table.index[missing])}. Fill "
+                "it in, leave those subjects out of the values, or drop the column."
+            )
+
+
+def _levels(column: pd.Series) -> tuple[list[Any], np.ndarray]:
+    """Return the labels that occur, sorted or in a Categorical's order, and each row's code."""
+    codes, levels = pd.factorize(column, sort=True)
+    return list(levels.tolist()), codes
+
+
+def split_subjects(groups: Any, subjects: list[Any] | None, count: int) -> dict[Any, np.ndarray]:
+    """Map each label of ``groups`` to the positions of its subjects."""
+    table = match_subjects(groups, subjects, count, "groups")
+    if table.shape[1] != 1:
+        raise ValueError(f"groups must be one label for each subject; got {brief(table.columns)}.")
+    _check_complete(table, "groups")
+    levels, codes = _levels(table.iloc[:, 0])
+    return {level: np.flatnonzero(codes == code) for code, level in enumerate(levels)}
+
+
+@dataclass(frozen=True)
+class SubjectDesign:
+    """A linear model over subjects.
+
+    Attributes
+    ----------
+    rows : ndarray of shape (n_subjects,)
+        The positions of the subjects who take part.
+    effect : ndarray of shape (n_subjects, n_tested)
+    nuisance : ndarray of shape (n_subjects, n_nuisance)
+        The intercept, and columns of mean 0 and variance 1.
+    groups : ndarray of shape (n_subjects,)
+        Codes of the groups that each have a variance of their own; all 0 for a covariate.
+    contrast : str
+        What is tested, in words.
+    """
+
+    rows: np.ndarray
+    effect: np.ndarray
+    nuisance: np.ndarray
+    groups: np.ndarray
+    contrast: str
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(column.infer_objects())
+
+
+def _columns(column: pd.Series) -> np.ndarray:
+    """Return numbers as they are, and labels as an indicator of each level but the first."""
+    if _is_numeric(column):
+        return column.to_numpy(float)[:, None]
+    levels, codes = _levels(column)
+    if len(levels) > max(2, len(column) / 2):
+        raise ValueError(
+            f"design's column {column.name!r} holds labels, {len(levels)} different ones for "
+            f"{len(column)} subjects: {brief(levels, 6)}. If they are numbers, convert them with "
+            "pd.to_numeric. Every column is modelled, so drop those that are not meant to be."
+        )
+    return np.eye(len(levels))[codes, 1:]
+
+
+def _read_effect(effect: Any, table: pd.DataFrame) -> tuple[Any, list[Any]]:
+    """Return the column to test, and the two groups to compare if they were given."""
+    if effect is None and table.shape[1] == 1:
+        return table.columns[0], []
+    column, *pair = effect if isinstance(effect, tuple | list) and effect else [effect]
+    if column not in table.columns or len(pair) not in (0, 2):
+        raise ValueError(
+            f"effect must be a column of design, one of {brief(table.columns)}, or (column, first "
+            f"group, second group); got {effect!r}."
+        )
+    return column, pair
+
+
+def read_design(
+    design: Any, effect: Any, subjects: list[Any] | None, count: int, *, one_sided: bool
+) -> SubjectDesign:
+    """Model ``effect``, with every other column of ``design`` as a nuisance."""
+    table = match_subjects(design, subjects, count, "design")
+    name, pair = _read_effect(effect, table)
+    _check_complete(table[[name]], "design")
+    levels, rows = _levels(table[name])[0], np.arange(count)
+    if pair:
+        if pair[0] == pair[1] or any(level not in levels for level in pair):
+            raise ValueError(f"effect compares {pair}, but {name!r} has the groups {levels}.")
+        rows = np.flatnonzero(table[name].isin(pair))
+        table = table.iloc[rows]
+        table = table.assign(**{str(name): pd.Categorical(table[name].tolist(), pair[::-1])})
+    _check_complete(table, "design")
+    column = table[name]
+    levels, groups = _levels(column)
+    if len(levels) < 2:
+        raise ValueError(f"Every subject has {name} = {levels[0]!r}, so there is nothing to test.")
+    if _is_numeric(column) and len(levels) > 2:
+        tested, groups, contrast = _columns(column), np.zeros_like(groups), f"slope of {name}"
+    else:
+        tested = _columns(column.astype("category"))
+        contrast = f"{levels[1]} - {levels[0]}" if len(levels) == 2 else f"any difference by {name}"
+        _check_groups(column, levels, groups, one_sided)
+    others = np.hstack(
+        [np.empty((len(rows), 0)), *(_columns(table[c]) for c in table if c != name)]
+    )
+    others = others[:, np.ptp(others, axis=0) > 0]
+    nuisance = np.c_[np.ones(len(rows)), (others - others.mean(axis=0)) / others.std(axis=0)]
+    full = np.c_[nuisance, (tested - tested.mean(axis=0)) / tested.std(axis=0)]
+    rank = np.linalg.matrix_rank(full)
+    if rank >= len(rows) or rank < np.linalg.matrix_rank(nuisance) + tested.shape[1]:
+        raise ValueError(
+            f"With {len(rows)} subjects, the effect of {name!r} cannot be told from the other "
+            f"columns of design, {brief([c for c in table if c != name])}, or from noise. Every "
+            "column is modelled, so drop those that repeat it or are not meant to be."
+        )
+    return SubjectDesign(rows, tested, nuisance, groups, contrast)
+
+
+def _check_groups(column: pd.Series, levels: list[Any], codes: np.ndarray, one_sided: bool) -> None:
+    if (sizes := np.bincount(codes)).min() < 2:
+        raise ValueError(
+            f"The group {levels[sizes.argmin()]!r} of {column.name!r} has one subject, which "
+            "leaves its variance unknown. Leave it out, or merge it with another."
+        )
+    ordered = _is_numeric(column) or isinstance(column.dtype, pd.CategoricalDtype)
+    if one_sided and (len(levels) > 2 or not ordered):
+        raise ValueError(
+            f"A one-sided test needs a direction among {brief(levels)}. To test one group minus "
+            f"another, pass effect={(column.name, *levels[1::-1])!r}; or use "
+            'alternative="two-sided".'
+        )
