@@ -3,7 +3,8 @@
     python benchmarks/calibration.py [--quick] [--n-jobs N] [NAME ...]
 
 The experiments are those of tests/stats/simulations.py, and are seeded. A test in parentheses
-is a common shortcut that skstrf does not offer, shown for comparison.
+is a common shortcut that skstrf does not offer, shown for comparison. One whose name starts with
+"power" has a real effect to find.
 """
 
 import argparse
@@ -29,13 +30,12 @@ def main():
         n_runs = 3 if args.quick else EXPERIMENTS[name][1]
         runs = Parallel(args.n_jobs)(delayed(run_once)(name, seed) for seed in range(n_runs))
         for test, (count, total) in tally(runs).items():
-            too_many = count > most_allowed(total)
-            failed |= too_many and not test.startswith("(")
-            print(
-                f"{name:31} {test:23} {count:4} of {total:4} = {count / total:5.1%}  "
-                f"(limit {most_allowed(total) / total:.1%}){' TOO HIGH' * too_many}",
-                flush=True,
-            )
+            line = f"{name:31} {test:30} {count:4} of {total:4} = {count / total:6.1%}"
+            if not test.startswith("power"):
+                too_many = count > most_allowed(total)
+                failed |= too_many and not test.startswith("(")
+                line += f"  (limit {most_allowed(total) / total:.1%}){' TOO HIGH' * too_many}"
+            print(line, flush=True)
     return int(failed)
 
 

@@ -1,99 +1,119 @@
-"""Sign-flip nulls of t maps: point by point, and over clusters through MNE."""
+"""P-values of a map of statistics: point by point, and over clusters through MNE."""
 
 import inspect
 import warnings
+from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._utils import permutation_pvalue, run_tasks, tie_threshold
+from ._linear_model import DesignMap, draw_rearrangements
+from ._sign_flips import TMap, are_exhaustive
 
-_BATCH = 250
+# Draws in one parallel task, and points in one. The latter bounds the memory.
+_BATCH, _POINTS = 250, 2048
+# Values computed at a time: 2 MB, which stay in the processor's cache.
+_AT_ONCE = 2**18
 _TFCE = {"start": 0.0, "step": 0.2, "e_power": 0.5, "h_power": 2}
 # TFCE visits every step up to the largest t, which is unbounded when subjects agree.
 _TFCE_MAX_T = 100.0
 
+Map = TMap | DesignMap
 
-class TMap:
-    """One-sample t for each column of (n_subjects, n_points), skipping NaN.
 
-    Counts and sums of squares do not change when signs flip, so only the sums are needed.
-    """
+def point_blocks(values: np.ndarray) -> list[np.ndarray]:
+    """Cut (n_subjects, n_points) into views of a size that is cheap to copy."""
+    return [values[:, start : start + _POINTS] for start in range(0, values.shape[1], _POINTS)]
 
-    def __init__(self, values: np.ndarray) -> None:
-        self.n_subjects = len(values)
-        self.counts = np.sum(~np.isnan(values), axis=0)
-        self.tested = self.counts >= 2
-        filled = np.nan_to_num(values) * self.tested
-        norms = np.linalg.norm(filled, axis=0)
-        self.data = filled / np.where(norms > 0, norms, 1)
-        self._n = np.maximum(self.counts, 2)
-        self._incomplete = np.flatnonzero(self._n < self.n_subjects)
-        self.limit = np.inf
 
-    def t(self, sums: np.ndarray) -> np.ndarray:
-        """Return t from the column sums of ``data``, whose sums of squares are 1."""
-        spread = np.maximum(self._n - sums**2, 1e-12)
-        return sums * np.sqrt((self._n - 1) / spread)
+def _drawn(tmap: Map, draws: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield the maps under ``draws``, a few at a time."""
+    per_draw = len(tmap.tested) * (draws.shape[-1] if isinstance(tmap, DesignMap) else 1)
+    size = max(1, _AT_ONCE // per_draw)
+    return (tmap.drawn(draws[start : start + size]) for start in range(0, len(draws), size))
 
-    def comparable(self, sums: np.ndarray) -> np.ndarray:
-        """Return t with every column on the degrees of freedom of the whole group.
 
-        A column that few subjects have would otherwise own the maximum through its heavy
-        tails. The conversion is Wallace's normal approximation of t, and its inverse.
-        """
-        t = self.t(sums)
-        if self._incomplete.size:
-            own, dof, full = t[..., self._incomplete], self._n[self._incomplete] - 1, len(self) - 1
-            shrink = (8 * dof + 1) / (8 * dof + 3) * (8 * full + 3) / (8 * full + 1)
-            squared = full * np.expm1(shrink**2 * dof / full * np.log1p(own**2 / dof))
-            t[..., self._incomplete] = np.sign(own) * np.sqrt(squared)
-        return np.clip(t, -self.limit, self.limit)
+def _widest(nulls: Any) -> np.ndarray:
+    """Merge nulls of one size into that which gives the largest of their p-values."""
+    return nulls[0] if len(nulls) == 1 else np.sort(nulls, axis=1).max(axis=0)
 
-    def __len__(self) -> int:
-        return self.n_subjects
 
-    def __call__(self, flipped: np.ndarray) -> np.ndarray:
-        return self.comparable(flipped.sum(axis=0))
+def _test_points(
+    make_map: Callable[[np.ndarray], Map], values: np.ndarray, kinds: list[np.ndarray], fold: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each point's statistic and count of draws as large, and each draw's maximum."""
+    tmap = make_map(values)
+    threshold, untested = tie_threshold(fold(tmap.observed)), np.where(tmap.tested, 0, -np.inf)
+    counts, maxima = np.zeros((len(kinds), len(threshold))), []
+    for count, draws in zip(counts, kinds, strict=True):
+        for maps in _drawn(tmap, draws):
+            count += np.count_nonzero(fold(maps) >= threshold, axis=0)
+            maxima.append((fold(tmap.comparable(maps)) + untested).max(axis=1))
+    observed = fold(tmap.comparable(tmap.observed)) + untested
+    return observed, counts.max(axis=0), np.concatenate(maxima).reshape(len(kinds), -1)
 
 
 def pointwise_test(
-    tmap: TMap, *, two_sided: bool, n_permutations: int, rng: np.random.Generator
+    make_map: Callable[[np.ndarray], Map],
+    values: np.ndarray,
+    kinds: list[np.ndarray],
+    *,
+    two_sided: bool,
+    n_jobs: int | None,
+    progress: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return p-values, uncorrected and corrected by the maximum t, and that maximum's null."""
-    n_free = len(tmap) - two_sided
-    if 2**n_free <= n_permutations + 1:
-        flips = np.arange(2**n_free)[:, None] >> np.arange(len(tmap)) & 1
-    else:
-        flips = rng.integers(2, size=(n_permutations + 1, len(tmap)))
-        flips[0] = 0
+    """Return p-values, uncorrected and corrected by the maximum, and that maximum's null.
+
+    ``kinds`` holds the draws of each kind of rearrangement. The largest p-value counts.
+    """
     fold = np.abs if two_sided else np.positive
-    sums = tmap.data.sum(axis=0)
-    as_large, maxima = np.zeros(len(sums)), []
-    for start in range(0, len(flips), _BATCH):
-        flipped = (1.0 - 2 * flips[start : start + _BATCH]) @ tmap.data
-        as_large += np.sum(fold(flipped) >= tie_threshold(fold(sums)), axis=0)
-        maxima.append(fold(tmap.comparable(flipped))[:, tmap.tested].max(axis=1))
-    null, uncorrected = np.concatenate(maxima), as_large / len(flips)
-    corrected = permutation_pvalue(null, fold(tmap.comparable(sums)))
-    return uncorrected, np.maximum(corrected, uncorrected), null
+    tasks = [(make_map, block, kinds, fold) for block in point_blocks(values)]
+    parts, counts, maxima = [], [], np.full((len(kinds), len(kinds[0])), -np.inf)
+    for part, count, largest in run_tasks(
+        _test_points, tasks, desc="Permutations", n_jobs=n_jobs, progress=progress
+    ):
+        parts.append(part)
+        counts.append(count)
+        np.maximum(maxima, largest, out=maxima)
+    observed = np.concatenate(parts)
+    null = np.r_[observed.max(), _widest(maxima)]
+    uncorrected = (1 + np.concatenate(counts)) / len(null)
+    return uncorrected, np.maximum(permutation_pvalue(null, observed), uncorrected), null
 
 
 def _run_mne(
-    tmap: TMap, adjacency: Any, threshold: Any, tail: int, n_permutations: int, seed: int
+    tmap: Map, adjacency: Any, threshold: float | None, tail: int, draws: Any, seed: int
 ) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
-    """Return MNE's statistic, its clusters, and its null without the observed value."""
+    """Return MNE's statistic, its clusters, and its null without the observed value.
+
+    For a ``TMap``, ``draws`` counts the sign flips that MNE is to make. MNE cannot permute a
+    design, so there it flips a placeholder, with too many rows to exhaust, and is handed the
+    observed map and then those of ``draws``.
+    """
     from mne.stats import permutation_cluster_1samp_test as test
+
+    if isinstance(tmap, TMap):
+        data, count = tmap.data.copy(), draws
+    else:
+        data, count = np.zeros((_BATCH.bit_length() + 2, len(tmap.tested))), len(draws)
+        maps = chain([tmap.observed], chain.from_iterable(_drawn(tmap, draws)))
+    limit = _TFCE_MAX_T if threshold is None else np.inf
+
+    def next_map(flipped: np.ndarray) -> np.ndarray:
+        values = flipped.sum(axis=0) if isinstance(tmap, TMap) else next(maps)
+        return np.clip(tmap.comparable(values), -limit, limit)
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "No clusters found|threshold.*is more extreme")
         statistic, clusters, _, null = test(
-            tmap.data.copy(),
-            threshold=threshold,
-            n_permutations=n_permutations + 1,
+            data,
+            threshold=threshold or dict(_TFCE),
+            n_permutations=count + 1,
             tail=tail,
-            stat_fun=tmap,
+            stat_fun=next_map,
             adjacency=adjacency,
             n_jobs=1,
             out_type="indices",
@@ -105,9 +125,10 @@ def _run_mne(
 
 
 def cluster_test(
-    tmap: TMap,
+    tmap: Map,
     neighbours: sparse.coo_matrix,
     *,
+    n_subjects: int,
     threshold: float | None,
     two_sided: bool,
     n_permutations: int,
@@ -122,24 +143,28 @@ def cluster_test(
     """
     from mne.stats import combine_adjacency
 
-    n_lags = tmap.data.shape[1] // neighbours.shape[0]
+    n_lags = len(tmap.tested) // neighbours.shape[0]
     adjacency = combine_adjacency(neighbours.astype(float), n_lags)
-    if threshold is None:
-        tmap.limit = _TFCE_MAX_T
     # Batches of a fixed size, each with its own seed, make the result independent of n_jobs.
-    if 2 ** (len(tmap) - two_sided) <= n_permutations + 1:
-        sizes = [n_permutations]
+    starts, n_kinds = range(0, n_permutations, _BATCH), 1
+    batches: list[Any]
+    if isinstance(tmap, DesignMap):
+        kinds = draw_rearrangements(n_permutations, n_subjects, rng)
+        batches, n_kinds = [draws[k : k + _BATCH] for draws in kinds for k in starts], len(kinds)
+    elif are_exhaustive(n_permutations, n_subjects, two_sided):
+        batches = [n_permutations]
     else:
-        sizes = np.diff([*range(0, n_permutations, _BATCH), n_permutations]).tolist()
-    setting = (tmap, adjacency, threshold or dict(_TFCE), 0 if two_sided else 1)
-    tasks = [(*setting, size, int(rng.integers(2**31))) for size in sizes]
-    results = list(run_tasks(_run_mne, tasks, desc="Sign flips", n_jobs=n_jobs, progress=progress))
-    statistic, clusters, _ = results[0]
+        batches = np.diff([*starts, n_permutations]).tolist()
+    setting = (tmap, adjacency, threshold, 0 if two_sided else 1)
+    tasks = [(*setting, batch, int(rng.integers(2**31))) for batch in batches]
+    results = run_tasks(_run_mne, tasks, desc="Permutations", n_jobs=n_jobs, progress=progress)
+    statistic, clusters, first = next(results)
+    drawn = np.concatenate([first, *(result[2] for result in results)])
     if threshold is None:
         observed, clusters = np.abs(statistic), []
     else:
         observed = np.zeros(len(statistic))
         for points in clusters:
             observed[points] = abs(statistic[points].sum())
-    null = np.concatenate([[observed.max()], *(result[2] for result in results)])
+    null = np.r_[observed.max(), _widest(np.split(drawn, n_kinds))]
     return permutation_pvalue(null, observed), clusters, null

@@ -2,13 +2,14 @@
 
 Each takes a generator and returns, for each test that it runs, whether that test rejected at
 5 %, or an array of that for independent channels. The tests use a few repetitions and
-benchmarks/calibration.py many.
+benchmarks/calibration.py many. A test whose name starts with "power" has a real effect to find.
 """
 
 import warnings
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 from scipy.signal import lfilter
 from sklearn.base import BaseEstimator
@@ -83,6 +84,7 @@ def group_scores(rng):
             kind: test(values, adjacency=chain(16), correction=kind).significant.any()
             for kind in ("max", "cluster", "tfce")
         },
+        "fdr": test(values, correction="fdr", n_permutations=999).significant.any(),
     }
 
 
@@ -191,15 +193,73 @@ def no_attention(rng, *, overlap):
     }
 
 
-def missed_latency(rng):
-    """Whether the 95 % interval misses the true latency, with 15 subjects."""
-    times = np.arange(40) / 100
-    peaks = np.exp(-0.5 * ((times - rng.normal(0.183, 0.01, (15, 1, 1))) / 0.03) ** 2)
-    kernels = peaks * np.array([[1], [0.5], [-0.5], [-1]]) + 0.4 * coloured(rng, 15, 4, 40, axis=-1)
+def missed_latency(rng, n_subjects=15):
+    """Whether the 95 % intervals miss the true latency and amplitude."""
+    times, topography = np.arange(40) / 100, np.array([[1], [0.5], [-0.5], [-1]])
+    peaks = np.exp(-0.5 * ((times - rng.normal(0.183, 0.01, (n_subjects, 1, 1))) / 0.03) ** 2)
+    kernels = peaks * topography + 0.4 * coloured(rng, n_subjects, 4, 40, axis=-1)
+    # The population's mean is a wider, lower Gaussian, whose largest sample is at 0.18 s.
+    width = np.hypot(0.03, 0.01)
+    height = 0.03 / width * np.exp(-0.5 * (0.003 / width) ** 2)
     find = partial(peak_latency, kernels, times=times, n_resamples=1000, random_state=rng)
-    results = {"global field power": find(), "one channel": find(mode="positive", channels=0)}
-    intervals = {name: result.confidence_interval for name, result in results.items()}
-    return {name: not low <= 0.183 <= high for name, (low, high) in intervals.items()}
+    missed = {}
+    for name, result, amplitude in [
+        ("global field power", find(), height * topography.std()),
+        ("one channel", find(mode="positive", channels=0), height),
+    ]:
+        missed[name] = not result.confidence_interval[0] <= 0.183 <= result.confidence_interval[1]
+        low, high = result.amplitude_interval
+        missed[f"amplitude, {name}"] = not low <= amplitude <= high
+    return missed
+
+
+# Draws for each correction. TFCE is slow, and the false discovery rate needs p-values as small as
+# 0.05 over the number of points.
+DRAWS = {None: 399, "max": 399, "cluster": 99, "tfce": 19, "fdr": 1199}
+
+
+def design_study(rng, *, sizes, spreads, effect="group", confounded=False, noise="normal"):
+    """Kernels of 3 channels by 10 lags in groups of unequal size and spread.
+
+    With ``confounded``, the groups differ in age, and whichever of the two is not tested has a
+    strong effect. For power, a quarter of the points of the smallest group are raised by 1.5 times
+    the largest spread, or rise by 0.8 of it for each standard deviation of age.
+    """
+    group = np.repeat(range(len(sizes)), sizes)
+    age = rng.standard_normal(len(group)) + confounded * (group == 0)
+    values = eeg_noise(rng, len(group), 10, 3).transpose(0, 2, 1)
+    values = np.exp(0.7 * values) if noise == "skewed" else values
+    values *= np.array(spreads)[group, None, None]
+    if noise == "missing":
+        values[rng.random(values.shape[:2]) < 0.15] = np.nan
+    design = pd.DataFrame({"group": np.array(list("abc"))[group], "age": age})
+    if confounded:
+        values += 3 * (age if effect == "group" else group == 0)[:, None, None]
+    else:
+        design = design[[effect]]
+    planted = values.copy()
+    size = max(spreads) * (1.5 * (group == 0) if effect == "group" else 0.8 * age)
+    planted[:, :2, 3:7] += size[:, None, None]
+
+    def test(data, correction):
+        options = {"adjacency": chain(3), "n_permutations": DRAWS[correction], "random_state": rng}
+        return group_test(
+            data,
+            design=design,
+            effect=effect,
+            alternative="two-sided",
+            correction=correction,
+            **options,
+        ).significant
+
+    kinds = ["max", "cluster", "fdr"] + ["tfce"] * confounded
+    found = {"one point": test(values, None)[0, 0], "power, one point": test(planted, None)[0, 4]}
+    found |= {kind: test(values, kind).any() for kind in kinds}
+    return found | {f"power, {kind}": test(planted, kind)[:2, 3:7].any() for kind in kinds}
+
+
+def _design(sizes, spreads, **options):
+    return partial(design_study, sizes=sizes, spreads=spreads, **options), 200
 
 
 # Name: (experiment, repetitions in the benchmark).
@@ -221,6 +281,14 @@ EXPERIMENTS = {
     "attention": (partial(no_attention, overlap=0), 100),
     "attention, overlap": (partial(no_attention, overlap=0.8), 200),
     "latency interval": (missed_latency, 1000),
+    "latency interval, 6 subjects": (partial(missed_latency, n_subjects=6), 1000),
+    "two groups, small one noisy": _design((8, 24), (3, 1)),
+    "two groups, large one noisy": _design((8, 24), (1, 3)),
+    "two groups, skewed": _design((8, 24), (1, 1), noise="skewed"),
+    "two groups, missing channels": _design((10, 20), (2, 1), noise="missing"),
+    "two groups, confounded": _design((8, 24), (3, 1), confounded=True),
+    "three groups, confounded": _design((7, 12, 18), (3, 2, 1), confounded=True),
+    "covariate, confounded": _design((8, 24), (3, 1), effect="age", confounded=True),
 }
 
 

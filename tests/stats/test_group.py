@@ -72,7 +72,7 @@ def test_exact_test_equals_mne(correction, shape):
 @given(st.integers(0, 10**6), st.sampled_from(["greater", "less", "two-sided"]))
 def test_pointwise_test_equals_scipy_in_any_unit(seed, alternative):
     a, b = np.random.default_rng(seed).standard_normal((2, 7, 3))
-    ours = group_test(a * 1e-12, b * 1e-12, alternative=alternative, correction=None)
+    ours = group_test(a * 1e-12, b * 1e-12, paired=True, alternative=alternative, correction=None)
     theirs = stats.permutation_test(
         (a - b,), np.mean, permutation_type="samples", alternative=alternative
     )
@@ -175,7 +175,7 @@ def test_latency_of_fitted_models(models):
 @given(st.floats(0.05, 0.25))
 def test_peak_between_samples(latency):
     times = np.arange(31) / 100
-    result = peak_latency([-((times - latency) ** 2)], times=times, mode="positive")
+    result = peak_latency([1 - (times - latency) ** 2], times=times, mode="positive")
     assert result.latency == pytest.approx(latency)
 
 
