@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from .._utils import brief
+
 
 def get_axes(ax: Any, **options: Any) -> Any:
     """Return ``ax``, or the axes of a new figure."""
@@ -29,19 +31,28 @@ def colour_limits(
     return -vmax if vmin is None else vmin, vmax
 
 
-def read_mask(significant: Any, shape: tuple[int, ...], names: Any = None) -> np.ndarray:
-    """Return a boolean mask, from one or from the result of a test."""
+def read_mask(
+    significant: Any, shape: tuple[int, ...], names: Any = None, picks: list[int] | None = None
+) -> np.ndarray:
+    """Return a boolean mask of ``shape``, or of its rows ``picks``, from one or a test's result.
+
+    Channels that both name are matched by name, so the test need cover only those picked.
+    """
+    picks = list(range(shape[0])) if picks is None else picks
     if significant is None:
-        return np.zeros(shape, dtype=bool)
+        return np.zeros(shape, dtype=bool)[picks]
     mask = np.asarray(getattr(significant, "significant", significant))
+    tested = None if names is None else getattr(significant, "ch_names", None)
+    if tested is not None and mask.shape[1:] == shape[1:]:
+        wanted = [names[pick] for pick in picks]
+        if not set(wanted) <= set(tested):
+            raise ValueError(
+                f"significant is for the channels {brief(tested)}, not for {brief(wanted)}."
+            )
+        return mask[[tested.index(name) for name in wanted]]
     if mask.dtype != bool or mask.shape != shape:
         raise ValueError(
             f"significant must be a test's result or a boolean mask (such as pvalue <= 0.05) of "
             f"shape {shape}; got {mask.dtype} of shape {mask.shape}."
         )
-    tested = getattr(significant, "ch_names", None)
-    if names is None or tested is None:
-        return mask
-    if set(tested) != set(names):
-        raise ValueError(f"significant is for the channels {tested}, not for {list(names)}.")
-    return mask[[tested.index(name) for name in names]]
+    return mask[picks]

@@ -1,13 +1,22 @@
 """Draw kernels over lags."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._inputs import find, find_features
-from .._trf import global_field_power, read_kernels
+from .._inputs import find_features, split_subjects
+from .._trf import Kernels, global_field_power, holds_models, read_kernels
 from .._utils import mean_of_scored
 from ._common import colour_limits, get_axes, plain, read_mask
+from ._curves import (
+    draw_band,
+    mark_stretches,
+    mean_and_margin,
+    posterior_margin,
+    time_axis,
+    update_legend,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,17 +27,42 @@ _MAX_LEGEND = 10
 _MAX_TICKS = 16
 
 
+def _lag_axes(ax: Any, lags: np.ndarray, unit: str) -> Any:
+    """Return labelled axes with lines through zero."""
+    ax = get_axes(ax)
+    ax.axhline(0, color="0.7", lw=0.8, zorder=1)
+    if lags[0] < 0 < lags[-1]:
+        ax.axvline(0, color="0.7", lw=0.8, zorder=1)
+    ax.set(xlabel=f"Lag ({unit})", ylabel="Kernel weight")
+    ax.margins(x=0)
+    return ax
+
+
+def _significant_lags(significant: Any, kernels: Kernels, picks: list[int]) -> np.ndarray:
+    """Return the lags at which a picked channel is significant, or a single tested curve is."""
+    n_channels, n_lags = kernels.values.shape[1], len(kernels.times)
+    single = np.shape(getattr(significant, "significant", significant)) in [(n_lags,), (1, n_lags)]
+    if single and getattr(significant, "ch_names", None) is None:
+        return read_mask(np.ravel(getattr(significant, "significant", significant)), (n_lags,))
+    return read_mask(significant, (n_channels, n_lags), kernels.ch_names, picks).any(axis=0)
+
+
 def plot_kernel(
     kernel: Any,
     *,
     times: Any = None,
     feature: Any = None,
+    channels: Any = None,
     ch_names: Any = None,
     gfp: bool = True,
     significant: Any = None,
+    time_unit: str = "s",
     ax: "Axes | None" = None,
 ) -> "list[Line2D]":
     """Draw every channel's kernel over lags (a butterfly plot), with the global field power.
+
+    If a model has ``coef_std_``, up to 10 channels get its 95 % interval as a band. For the band
+    of a mean over subjects, use :func:`plot_group_kernel`.
 
     Parameters
     ----------
@@ -41,12 +75,16 @@ def plot_kernel(
         The lags in seconds. Needed for arrays.
     feature : int, str or list of them, optional
         Whose kernel to draw, if there are several. A list is summed.
+    channels : int, str or list of them, optional
+        The channels to draw; by default all.
     ch_names : list of str or mne.Info, optional
         Labels of the lines; by default the model's. Up to 10 get colours and a legend.
     gfp : bool, default=True
-        Add the standard deviation over channels, if there are two or more.
+        Add the standard deviation over the channels drawn, if there are two or more.
     significant : GroupResult or boolean array of shape (n_channels, n_lags), optional
-        Shade the lags at which any channel is significant.
+        Shade the lags at which any channel that is drawn is significant.
+    time_unit : {"s", "ms"}, default="s"
+        The unit of the axis.
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default in a new figure.
 
@@ -61,37 +99,142 @@ def plot_kernel(
     >>> [line.get_label() for line in lines]
     ['Fz', 'Oz', 'GFP']
     """
-    kernels = read_kernels(kernel, times, subjects_first=False)
-    values, lags = mean_of_scored(kernels.of_feature(feature), axis=0), kernels.times
-    names = kernels.ch_names if ch_names is None else list(getattr(ch_names, "ch_names", ch_names))
-    if names is not None and len(names) != len(values):
-        raise ValueError(f"ch_names has {len(names)} names for {len(values)} channels.")
-    shaded = read_mask(significant, values.shape).any(axis=0)
+    kernels = read_kernels(kernel, times, subjects_first=False, ch_names=ch_names)
+    picks, (lags, unit) = kernels.find_channels(channels), time_axis(kernels.times, time_unit)
+    values = mean_of_scored(kernels.of_feature(feature), axis=0)[picks]
+    std, shaded = kernels.std_of_feature(feature), _significant_lags(significant, kernels, picks)
 
-    ax = get_axes(ax)
+    ax, lines = _lag_axes(ax, lags, unit), []
     few = len(values) <= _MAX_LEGEND
     style: dict[str, Any] = {"lw": 1.2} if few else {"lw": 0.6, "color": "C0", "alpha": 0.5}
-    ax.axhline(0, color="0.7", lw=0.8, zorder=1)
-    if lags[0] < 0 < lags[-1]:
-        ax.axvline(0, color="0.7", lw=0.8, zorder=1)
-    lines = ax.plot(lags, values.T, **style)
-    for line, name in zip(lines, names or (), strict=False):
-        line.set_label(plain(name))
-    listed: list[Any] = list(lines) if few and names else []
+    for pick, curve in zip(picks, values, strict=True):
+        margin = posterior_margin(std[0, pick], "ci") if few and std is not None else None
+        label = plain(kernels.ch_names[pick]) if kernels.ch_names else None
+        lines.append(draw_band(ax, lags, curve, margin, label=label, **style))
+    listed: list[Any] = list(lines) if few and kernels.ch_names else []
     if gfp and len(values) > 1:
         lines += ax.plot(lags, global_field_power(values), color="k", lw=2, label="GFP")
         listed.append(lines[-1])
-    borders = np.r_[lags[0], (lags[1:] + lags[:-1]) / 2, lags[-1]]
-    runs = np.flatnonzero(np.diff(np.r_[0, shaded, 0])).reshape(-1, 2)
-    spans = [ax.axvspan(*borders[run], color="0.9", lw=0, zorder=0) for run in runs]
-    if spans:
-        spans[0].set_label("Significant")
-        listed.append(spans[0])
-    if listed:
+    if listed := listed + mark_stretches(ax, lags, shaded)[:1]:
         ax.legend(handles=listed, fontsize="small", ncols=1 + len(listed) // 6)
-    ax.set(xlabel="Lag (s)", ylabel="Kernel weight")
-    ax.margins(x=0)
     return lines
+
+
+def _holds_conditions(source: Any) -> bool:
+    """Whether ``source`` is a dict of groups of kernels, and not one of subjects' models."""
+    return isinstance(source, Mapping) and not holds_models(source)
+
+
+def plot_group_kernel(
+    kernels: Any,
+    *,
+    channels: Any = None,
+    feature: Any = None,
+    groups: Any = None,
+    band: str | None = "se",
+    significant: Any = None,
+    label: str | None = None,
+    times: Any = None,
+    ch_names: Any = None,
+    time_unit: str = "s",
+    ax: "Axes | None" = None,
+) -> "list[Line2D]":
+    """Draw the mean kernel over subjects with its error band, for one or several conditions.
+
+    The bands of two conditions in the same subjects may overlap though every subject differs
+    alike. To show where they differ, pass the paired test as ``significant``.
+
+    Parameters
+    ----------
+    kernels : list or dict of fitted models, array, or dict of those by condition
+        One model for each subject. An array is (n_subjects, n_lags), (n_subjects, n_channels,
+        n_lags) or a stack of ``coef_``. A single model gets a band if it has ``coef_std_``.
+    channels : int, str or list of them, optional
+        The channels to average within each subject. Needed if there is more than one.
+    feature : int, str or list of them, optional
+        Whose kernel to draw, if there are several. A list is summed.
+    groups : Series, dict or list, optional
+        A label for each subject, matched as a design is in :func:`~skstrf.stats.group_test`.
+        Each group gets a line.
+    band : {"se", "ci", None}, default="se"
+        One standard error over subjects each way, the 95 % t interval, or no band.
+    significant : GroupResult, boolean array, or dict of them, optional
+        Shade the lags at which any of ``channels`` is significant. An array is (n_channels,
+        n_lags) or (n_lags,). A dict by condition or group gives a bar in the colour of each line.
+    label : str, optional
+        The name in the legend, for drawing several features into one ``ax``.
+    times : array of shape (n_lags,), optional
+        The lags in seconds. Needed for arrays.
+    ch_names : list of str or mne.Info, optional
+        The names of the channels, if the kernels have none.
+    time_unit : {"s", "ms"}, default="s"
+        The unit of the axis.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default in a new figure.
+
+    Returns
+    -------
+    list of matplotlib.lines.Line2D
+        One line for each condition and group.
+
+    Examples
+    --------
+    >>> kernels = {"attended": [[0, 2, 1], [0, 4, 1]], "ignored": [[0, 1, 0], [0, 1, 1]]}
+    >>> lines = plot_group_kernel(kernels, times=[0, 0.1, 0.2], time_unit="ms")
+    >>> lines[0].get_label(), lines[0].get_xydata().tolist()
+    ('attended (n = 2)', [[0.0, 0.0], [100.0, 3.0], [200.0, 1.0]])
+    """
+    curves, has_conditions = {}, _holds_conditions(kernels)
+    for condition, source in (kernels if has_conditions else {None: kernels}).items():
+        read = read_kernels(source, times, subjects_first=True, ch_names=ch_names)
+        picks, std = _chosen_channels(read, channels), read.std_of_feature(feature)
+        values = mean_of_scored(read.of_feature(feature)[:, picks], axis=1)
+        members: dict[Any, Any] = {None: slice(None)}
+        if groups is not None:
+            members = split_subjects(groups, read.subjects, len(values))
+        for group, rows in members.items():
+            mean, margin = mean_and_margin(values[rows], band)
+            if std is not None:
+                margin = posterior_margin(std[0, picks].mean(axis=0), band)
+            count = np.sum(~np.isnan(values[rows]).all(axis=1))
+            name = ", ".join(plain(n) for n in (label, condition, group) if n is not None)
+            name = f"{name or 'Mean'} (n = {count})" if len(values) > 1 else name
+            key = group if condition is None else condition if group is None else (condition, group)
+            marks = significant.get(key) if isinstance(significant, Mapping) else None
+            bar = _significant_lags(marks, read, picks)
+            curves[key] = (time_axis(read.times, time_unit)[0], mean, margin, name, bar)
+    if not curves:
+        raise ValueError("kernels is an empty dict: there is nothing to draw.")
+    if isinstance(significant, Mapping) and (
+        unknown := [k for k in significant if k not in curves]
+    ):
+        raise ValueError(f"significant has {unknown}, but the lines are {list(curves)}.")
+    shaded = _significant_lags(
+        None if isinstance(significant, Mapping) else significant, read, picks
+    )
+
+    lags, unit = time_axis(read.times, time_unit)
+    ax, lines = _lag_axes(ax, lags, unit), []
+    for own_lags, mean, margin, name, bar in curves.values():
+        row = sum(not str(line.get_label()).startswith("_") for line in ax.lines)
+        lines.append(draw_band(ax, own_lags, mean, margin, label=name or None))
+        mark_stretches(ax, own_lags, bar, color=lines[-1].get_color(), row=row)
+    mark_stretches(ax, lags, shaded)
+    if band and any(np.isfinite(curve[2]).any() for curve in curves.values()):
+        spread = "SE" if std is None else "SD"
+        ax.set_ylabel(f"Kernel weight (± {spread if band == 'se' else '95 % interval'})")
+    update_legend(ax)
+    return lines
+
+
+def _chosen_channels(kernels: Kernels, channels: Any) -> list[int]:
+    """Return the channels to average, which must be named if there are several."""
+    if channels is None and (count := kernels.values.shape[1]) > 1:
+        raise ValueError(
+            f"The kernels have {count} channels. Choose with channels=: an index or a name, or a "
+            "list of them to average."
+        )
+    return kernels.find_channels(channels)
 
 
 def plot_strf(
@@ -101,6 +244,7 @@ def plot_strf(
     channels: Any = None,
     features: Any = None,
     frequencies: Any = None,
+    time_unit: str = "s",
     cmap: Any = "RdBu_r",
     vmin: float | None = None,
     vmax: float | None = None,
@@ -121,6 +265,8 @@ def plot_strf(
         The features to draw, from the bottom up; by default all.
     frequencies : array of shape (n_features,), optional
         The centre in Hz of each feature drawn, to label the rows.
+    time_unit : {"s", "ms"}, default="s"
+        The unit of the axis.
     cmap : str or Colormap, default="RdBu_r"
         The colour map.
     vmin, vmax : float, optional
@@ -144,12 +290,7 @@ def plot_strf(
         kernel = np.asarray(kernel)[None]
     kernels = read_kernels(kernel, times, subjects_first=False)
     values = mean_of_scored(kernels.values, axis=0)
-    if channels is None and len(values) > 1:
-        raise ValueError(
-            f"The kernels have {len(values)} channels. Choose with channels=: an index or a name, "
-            "or a list of them to average."
-        )
-    picks = find(0 if channels is None else channels, kernels.ch_names, len(values), "channel")
+    picks, (lags, unit) = _chosen_channels(kernels, channels), time_axis(kernels.times, time_unit)
     names, count = kernels.feature_names, values.shape[1]
     rows = find_features(range(count) if features is None else features, names, count)
     values = mean_of_scored(values[picks], axis=0)[rows]
@@ -162,7 +303,7 @@ def plot_strf(
 
     ax = get_axes(ax)
     vmin, vmax = colour_limits(values, vmin, vmax)
-    lags, places = kernels.times, np.arange(len(rows))
+    places = np.arange(len(rows))
     half = np.diff(lags) / 2 if len(lags) > 1 else np.array([0.005])
     borders = np.r_[lags[0] - half[0], lags[:-1] + half[: len(lags) - 1], lags[-1] + half[-1]]
     mesh = ax.pcolormesh(
@@ -170,7 +311,7 @@ def plot_strf(
     )
     step = -(-len(rows) // _MAX_TICKS)
     ax.set_yticks(places[::step], labels[::step])
-    ax.set(xlabel="Lag (s)", ylabel="Feature" if frequencies is None else "Frequency (Hz)")
+    ax.set(xlabel=f"Lag ({unit})", ylabel="Feature" if frequencies is None else "Frequency (Hz)")
     if colorbar:
         ax.figure.colorbar(mesh, ax=ax, label="Kernel weight")
     return mesh

@@ -1,20 +1,47 @@
 """Draw scores and kernels on the scalp, and hand kernels to MNE."""
 
+import re
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from .._inputs import check_positions, read_info, read_values
+from .._inputs import check_positions, check_rate, read_info, read_values
 from .._trf import global_field_power, is_pooled, read_kernels
 from .._utils import check_positive, mean_of_scored
 from ._common import colour_limits, get_axes, read_mask
+from ._curves import time_axis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.image import AxesImage
 
 _MARKER = {"marker": "o", "markerfacecolor": "w", "markeredgecolor": "k", "markersize": 4}
+
+
+def _merge_pairs(
+    values: np.ndarray, mask: np.ndarray, info: Any, *, rms: bool
+) -> tuple[np.ndarray, np.ndarray, Any]:
+    """Give each pair of planar gradiometers one value: their mean, or root mean square.
+
+    MNE would merge them itself, but always by the latter, which makes a negative score positive,
+    and only if no channel is missing. So it is given the pairs as magnetometers.
+    """
+    import mne
+
+    if set(info.get_channel_types()) != {"grad"}:
+        return values, mask, info
+    sites: dict[Any, list[int]] = {}
+    for index, channel in enumerate(info["chs"]):
+        name = channel["ch_name"]
+        is_vectorview = re.fullmatch(r"MEG ?\d{3}[23]", name)
+        site = name[:-1] if is_vectorview else tuple(channel["loc"][:3].round(4))
+        sites.setdefault(site, []).append(index)
+    pairs = list(sites.values())
+    merged = np.array([mean_of_scored(values[pair] ** (1 + rms), axis=0) for pair in pairs])
+    info = mne.pick_info(info, [pair[0] for pair in pairs], verbose="error")
+    info.set_channel_types(dict.fromkeys(info.ch_names, "mag"), on_unit_change="ignore")
+    return merged**0.5 if rms else merged, np.array([mask[p].any(axis=0) for p in pairs]), info
 
 
 def _draw(
@@ -69,7 +96,8 @@ def plot_topomap(
         Shape (n_channels,), or (n_subjects, n_channels) to average. Channels that are NaN are
         left out. A table from :func:`~skstrf.stats.compare_models` stands for its gains. The
         result of :func:`~skstrf.stats.group_test` or :func:`~skstrf.stats.permutation_test`
-        gives its mean or score, and ``significant`` too.
+        gives its estimate, F or score, and ``significant`` too. Gradiometers are drawn as the mean
+        of each pair.
     info : mne.Info or list of str
         The channels with their positions, or their 10-05 names. Named values are matched by
         name; others must be in this order.
@@ -99,7 +127,9 @@ def plot_topomap(
     """
     if hasattr(values, "pvalue") and hasattr(values, "ch_names"):
         significant = values if significant is None else significant
-        scores, names = np.asarray(getattr(values, "mean", values.statistic)), values.ch_names
+        estimate = getattr(values, "estimate", None)
+        scores = np.asarray(values.statistic if estimate is None else estimate)
+        names = values.ch_names
         if scores.ndim == 2:
             raise ValueError("This test is over lags too. Draw it with plot_kernel_topomap.")
     else:
@@ -113,6 +143,7 @@ def plot_topomap(
     scores = mean_of_scored(np.atleast_2d(scores), axis=0)
     info = read_info(info, len(scores), names)
     mask = read_mask(significant, scores.shape, info.ch_names)
+    scores, mask, info = _merge_pairs(scores, mask, info, rms=False)
     ax = get_axes(ax, figsize=(4, 3.2))
     image = _draw(scores, info, mask, cmap, colour_limits(scores, vmin, vmax), ax)
     if colorbar:
@@ -128,6 +159,7 @@ def plot_kernel_topomap(
     times: Any = None,
     feature: Any = None,
     significant: Any = None,
+    time_unit: str = "s",
     cmap: Any = "RdBu_r",
     vmin: float | None = None,
     vmax: float | None = None,
@@ -135,6 +167,8 @@ def plot_kernel_topomap(
     ax: Any = None,
 ) -> "list[AxesImage]":
     """Draw a kernel on the scalp at chosen lags, on one colour scale.
+
+    Planar gradiometers are drawn as the root mean square of each pair, as in MNE.
 
     Parameters
     ----------
@@ -151,6 +185,8 @@ def plot_kernel_topomap(
         Whose kernel to draw, if there are several. A list is summed.
     significant : GroupResult or boolean array of shape (n_channels, n_lags), optional
         Mark the channels that are significant at each lag.
+    time_unit : {"s", "ms"}, default="s"
+        The unit of the titles. ``latencies`` are in seconds either way.
     cmap, vmin, vmax, colorbar
         As for :func:`plot_topomap`.
     ax : matplotlib.axes.Axes or a sequence of them, optional
@@ -163,7 +199,8 @@ def plot_kernel_topomap(
     """
     kernels = read_kernels(kernel, times, subjects_first=False)
     values, lags = mean_of_scored(kernels.of_feature(feature), axis=0), kernels.times
-    info = read_info(info, len(values), kernels.ch_names)
+    check_rate(info, lags)
+    info, (shown, unit) = read_info(info, len(values), kernels.ch_names), time_axis(lags, time_unit)
     mask = read_mask(significant, values.shape, info.ch_names)
     if latencies is None:
         latencies = lags[np.nanargmax(global_field_power(values))]
@@ -175,13 +212,14 @@ def plot_kernel_topomap(
             f"latencies must be seconds from {lags[0]:g} to {lags[-1]:g}; got {wanted.tolist()}."
         )
     columns = distances.argmin(axis=1)
+    values, mask, info = _merge_pairs(values, mask, info, rms=True)
     axes = np.ravel(get_axes(ax, ncols=len(columns), figsize=(2 * len(columns) + 1.2, 2.4)))
     if len(axes) != len(columns):
         raise ValueError(f"ax has {len(axes)} axes for {len(columns)} latencies.")
     limits, images = colour_limits(values[:, columns], vmin, vmax), []
     for panel, column in zip(axes, columns, strict=True):
         images.append(_draw(values[:, column], info, mask[:, column], cmap, limits, panel))
-        panel.set_title(f"{round(lags[column], 4):g} s")
+        panel.set_title(f"{round(shown[column], 4 if unit == 's' else 0):g} {unit}")
     if colorbar:
         axes[-1].figure.colorbar(images[-1], ax=list(axes), label="Kernel weight", shrink=0.7)
     return images
@@ -198,8 +236,8 @@ def to_evoked(
         As for :func:`plot_kernel`. The number of subjects becomes ``nave``.
     info : mne.Info or list of str
         The channels, or their 10-05 names. Types and positions are kept, and for one subject's
-        kernel the bad channels too. The sampling rate is the kernel's. Channels that are NaN
-        become zero and bad.
+        kernel the bad channels too. The sampling rate is the kernel's; another in ``info`` gives a
+        warning, unless it is at least twice as high. Channels that are NaN become zero and bad.
     times : array of shape (n_lags,), optional
         The lags in seconds. Needed for arrays.
     feature : int, str or list of them, optional
@@ -222,6 +260,7 @@ def to_evoked(
 
     kernels = read_kernels(kernel, times, subjects_first=False)
     values = mean_of_scored(kernels.of_feature(feature), axis=0) * check_positive(scale, "scale")
+    check_rate(info, kernels.times)
     info, lags = read_info(info, len(values), kernels.ch_names), kernels.times
     sfreq = float(f"{(len(lags) - 1) / np.ptp(lags):.12g}") if len(lags) > 1 else info["sfreq"]
     if not np.allclose(lags * sfreq, round(lags[0] * sfreq) + np.arange(len(lags)), atol=1e-3):

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from .._inputs import find
 from .._trf import final_step
 from .._utils import mean_of_scored
 from ._common import get_axes, plain
+from ._curves import draw_band, mean_and_margin, update_legend
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -52,11 +52,10 @@ def plot_alpha_curve(model: Any, *, channels: Any = None, ax: "Axes | None" = No
     picks = find(wanted, None if names is None else list(names), count, "channel")
     order = np.argsort(alphas)
     alphas, folds = alphas[order], mean_of_scored(scores[:, order][..., picks], axis=2)
-    mean, error = mean_of_scored(folds, axis=0), pd.DataFrame(folds).sem().to_numpy()
+    mean, error = mean_and_margin(folds, "se")
 
     ax = get_axes(ax)
-    (line,) = ax.plot(alphas, mean, marker=".")
-    ax.fill_between(alphas, mean - error, mean + error, color=line.get_color(), alpha=0.2, lw=0)
+    line = draw_band(ax, alphas, mean, error, marker=".")
     chosen = np.unique(np.broadcast_to(model.alpha_, count)[picks])
     heights = mean[np.searchsorted(alphas, chosen)]
     label = f"Chosen: {chosen[0]:.3g}" if len(chosen) == 1 else "Chosen for a channel"
@@ -98,8 +97,69 @@ def _by_subject(scores: Any, column: str | None, channels: Any) -> tuple[pd.Data
     return means[list(scores[key].unique())].dropna(axis=1, how="all"), column
 
 
+def _pvalue_text(result: Any, channels: Any) -> str:
+    """State a test's p-value, or the smallest among the channels drawn."""
+    pvalues = np.atleast_1d(np.asarray(getattr(result, "pvalue", result), dtype=float))
+    name = "p" if pvalues.size == 1 else "smallest p"
+    if pvalues.size > 1:
+        name = name if getattr(result, "correction", None) else "smallest uncorrected p"
+        if channels is not None:
+            names = getattr(result, "ch_names", None)
+            pvalues = pvalues[find(channels, names, len(pvalues), "channel")]
+    smallest = np.fmin.reduce(pvalues, axis=None)
+    if not 0 <= smallest <= 1:
+        raise ValueError(f"significant must hold tests' results or p-values; got {smallest}.")
+    return f"{name} < 0.001" if smallest < 0.001 else f"{name} = {smallest:.3f}"
+
+
+def _read_tests(
+    significant: Any, scores: Any, models: list[Any], column: str, channels: Any
+) -> list[tuple[int, int, str]]:
+    """Return the places of the baseline and model of each test, and its text.
+
+    A test of one column alone has the same place twice.
+    """
+    baselines = {}
+    if isinstance(scores, pd.DataFrame) and {"model", "baseline"} <= set(scores.columns):
+        baselines = dict(scores[["model", "baseline"]].dropna().to_numpy())
+    if not isinstance(significant, Mapping):
+        candidates = [model for model in models if model in baselines] or models
+        if len(candidates) > 1:
+            raise ValueError(f"significant must be a dict from some of {models} to their tests.")
+        significant = {candidates[0]: significant}
+    tests = []
+    for key, result in significant.items():
+        other = baselines.get(key) if column == "score" else None
+        pair = key if isinstance(key, tuple) else (other if other in models else key, key)
+        if len(pair) != 2 or any(name not in models for name in pair):
+            raise ValueError(f"significant has {key!r}, but the models drawn are {models}.")
+        left, right = sorted(models.index(name) for name in pair)
+        tests.append((left, right, _pvalue_text(result, channels)))
+    return tests
+
+
+def _draw_tests(ax: "Axes", tests: list[tuple[int, int, str]]) -> None:
+    """Write each p-value above the data, on a bracket if it compares two models."""
+    low, high = ax.get_ylim()
+    step, taken = 0.09 * (high - low), []
+    for left, right, text in sorted(tests, key=lambda test: test[1] - test[0]):
+        level = 1 + max((at for a, b, at in taken if a <= right and left <= b), default=-1)
+        taken.append((left, right, level))
+        height = high + step * level
+        if left < right:
+            ends = height - step * np.array([0.25, 0, 0, 0.25])
+            ax.plot([left, left, right, right], ends, color="0.2", lw=0.8)
+        ax.text((left + right) / 2, height, text, ha="center", va="bottom", fontsize="small")
+    ax.set_ylim(low, high + step * (1 + max(level for *_, level in taken)))
+
+
 def plot_comparison(
-    scores: Any, *, column: str | None = None, channels: Any = None, ax: "Axes | None" = None
+    scores: Any,
+    *,
+    column: str | None = None,
+    channels: Any = None,
+    significant: Any = None,
+    ax: "Axes | None" = None,
 ) -> "ErrorbarContainer":
     """Draw each subject's score under each model, with the mean and its 95 % t interval.
 
@@ -116,6 +176,10 @@ def plot_comparison(
         What to draw: by default ``"score"``, or ``"variance"`` for a partition.
     channels : label or list of labels, optional
         The channels to average; by default all.
+    significant : dict, optional
+        From a model or part to the :func:`~skstrf.stats.group_test` of its gain, or to a p-value.
+        That is written on a bracket from its baseline, or between a key ``(baseline, model)``. A
+        test over channels gives its smallest p-value among ``channels``.
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default in a new figure.
 
@@ -134,16 +198,20 @@ def plot_comparison(
     if table.empty:
         raise ValueError(f"There is nothing to draw: every {column} is NaN.")
     values, places = table.to_numpy(float), np.arange(table.shape[1])
-    margin = table.sem().to_numpy() * stats.t.isf(0.025, table.count() - 1)
+    models = list(table.columns)
+    tests = (
+        [] if significant is None else _read_tests(significant, scores, models, column, channels)
+    )
 
     ax = get_axes(ax)
     if column != "score":
         ax.axhline(0, color="0.3", lw=0.8)
     spread = np.linspace(-0.08, 0.08, len(values) + 2)[1:-1]
     ax.plot(places[:, None] + spread, values.T, ".-", color="0.65", lw=0.6, markersize=5)
-    bars = ax.errorbar(
-        places, mean_of_scored(values, axis=0), margin, fmt="o", color="C3", capsize=5, zorder=3
-    )
+    mean, margin = mean_and_margin(values, "ci")
+    bars = ax.errorbar(places, mean, margin, fmt="o", color="C3", capsize=5, zorder=3)
+    if tests:
+        _draw_tests(ax, tests)
     labels = [plain(name) for name in table.columns]
     crowded = max(map(len, labels)) * len(labels) > 40
     ax.set_xticks(places, labels, rotation=25 * crowded, ha="right" if crowded else "center")
@@ -151,37 +219,61 @@ def plot_comparison(
     return bars
 
 
-def plot_attention(table: pd.DataFrame, *, ax: "Axes | None" = None) -> "Line2D":
-    """Draw the accuracy of attention decoding against the length of the decision window.
+def _by_window(table: Any) -> pd.DataFrame:
+    """Return accuracy, chance and threshold in per cent, as subjects by (measure, window)."""
+    if isinstance(table, list | tuple | Mapping):
+        tables = dict(table if isinstance(table, Mapping) else enumerate(table))
+        if tables and all(isinstance(own, pd.DataFrame) for own in tables.values()):
+            table = pd.concat([own.assign(subject=k) for k, own in enumerate(tables.values())])
+    measures = ["accuracy", "chance", "threshold"]
+    if missing := {"window", *measures}.difference(getattr(table, "columns", ())):
+        raise ValueError(f"table lacks {sorted(missing)}. Pass the result of decode_attention.")
+    table = table if "subject" in table else table.assign(subject=0)
+    if table.duplicated(["subject", "window"]).any():
+        raise ValueError(
+            "table lists a window twice. For a group, add a 'subject' column or pass a dict of "
+            "tables. Draw models one at a time, with label=."
+        )
+    return 100 * table.pivot(index="subject", columns="window", values=measures).astype(float)
+
+
+def plot_attention(table: Any, *, label: str | None = None, ax: "Axes | None" = None) -> "Line2D":
+    """Draw the accuracy of decoding against the length of the decision window.
+
+    One subject is drawn with the accuracies that are not significant. A group is drawn as thin
+    lines, with their mean and its 95 % t interval.
 
     Parameters
     ----------
-    table : DataFrame
-        The result of :func:`~skstrf.stats.decode_attention`.
+    table : DataFrame, or list or dict of them
+        The result of :func:`~skstrf.stats.decode_attention` or
+        :func:`~skstrf.stats.match_mismatch`. For a group, one for each subject, or one with a
+        ``subject`` column.
+    label : str, optional
+        The name in the legend, for drawing several models into one ``ax``.
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default in a new figure.
 
     Returns
     -------
     matplotlib.lines.Line2D
-        The accuracy, in per cent. Below it are chance and the band that is not significant.
+        The accuracy or its mean, in per cent.
     """
-    needed = {"window", "accuracy", "chance", "threshold"}
-    if missing := needed.difference(getattr(table, "columns", ())):
-        raise ValueError(f"table lacks {sorted(missing)}. Pass the result of decode_attention.")
-    if table["window"].duplicated().any():
-        raise ValueError("table lists a window twice. Draw one subject at a time.")
-    table = table.sort_values("window")
-    windows, chance = table["window"].to_numpy(), 100 * table["chance"].to_numpy()
+    wide = _by_window(table)
+    windows, accuracy = wide["accuracy"].columns.to_numpy(float), wide["accuracy"].to_numpy()
+    chance, top = (wide[name].mean().to_numpy() for name in ("chance", "threshold"))
+    name = plain("Accuracy" if label is None else label)
 
     ax = get_axes(ax)
-    (line,) = ax.plot(windows, 100 * table["accuracy"].to_numpy(), "o-", label="Accuracy")
+    name = f"{name} (n = {len(wide)})" if len(wide) > 1 else name
+    line = draw_band(ax, windows, *mean_and_margin(accuracy, "ci"), marker="o", label=name)
     ax.plot(windows, chance, "--", color="0.3", label="Chance")
-    if table["threshold"].notna().any():
-        top = 100 * table["threshold"].to_numpy()
+    if len(wide) > 1:
+        ax.plot(windows, accuracy.T, color=line.get_color(), lw=0.5, alpha=0.35, zorder=1)
+    elif not np.isnan(top).all():
         ax.fill_between(windows, chance, top, color="0.88", lw=0, label="Not significant")
     ax.set(xscale="log", xlabel="Decision window (s)", ylabel="Correct decisions (%)")
     ax.set_xticks(windows, [f"{window:.3g}" for window in windows])
     ax.set_xticks([], minor=True)
-    ax.legend(frameon=False, fontsize="small")
+    update_legend(ax, frameon=False)
     return line

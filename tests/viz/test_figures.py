@@ -66,7 +66,8 @@ def test_every_source_of_kernels(data, model):
     assert_allclose(drawn(coef[0, 0], times=times), coef[:1, 0])
     pipeline = make_pipeline(TrialScaler(), RidgeTRF(0, 0.1, 100))
     search = GridSearchCV(pipeline, {"ridgetrf__alpha": [1]}, cv=2).fit(data.X, data.y)
-    assert_allclose(drawn(search, feature=0), search.best_estimator_[-1].coef_[:, 0])
+    scaler, trf = search.best_estimator_
+    assert_allclose(drawn(search, feature=0), trf.coef_[:, 0] / scaler.scale_[0])
     pooled = PopulationTRF(0, 0.1, 100, sensors=list("ababa"), cv=2).fit(data.X, data.y)
     assert_allclose(drawn(pooled, feature=0), pooled.group_coef_[:, 0])
 
