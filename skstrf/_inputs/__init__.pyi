@@ -34,6 +34,7 @@ from .rdms import count_items as count_items
 from .rdms import drop_single as drop_single
 from .rdms import measured_pairs as measured_pairs
 from .sensors import check_positions as check_positions
+from .sensors import check_rate as check_rate
 from .sensors import is_info as is_info
 from .sensors import read_adjacency as read_adjacency
 from .sensors import read_info as read_info
