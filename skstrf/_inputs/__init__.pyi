@@ -48,6 +48,8 @@ from .textgrids import read_textgrid as read_textgrid
 from .textgrids import textgrid_tiers as textgrid_tiers
 from .tidy import is_tidy as is_tidy
 from .tidy import read_values as read_values
+from .tidy import stack_by_name as stack_by_name
+from .tidy import subject_labels as subject_labels
 from .tidy import widen as widen
 from .trials import LENGTH_TOLERANCE as LENGTH_TOLERANCE
 from .trials import TIME_FIRST as TIME_FIRST
