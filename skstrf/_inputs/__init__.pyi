@@ -40,6 +40,10 @@ from .sensors import read_adjacency as read_adjacency
 from .sensors import read_info as read_info
 from .sounds import audio_duration as audio_duration
 from .sounds import read_audio as read_audio
+from .subjects import SubjectDesign as SubjectDesign
+from .subjects import are_names as are_names
+from .subjects import read_design as read_design
+from .subjects import split_subjects as split_subjects
 from .tables import read_table as read_table
 from .tables import write_table as write_table
 from .text import read_text as read_text
