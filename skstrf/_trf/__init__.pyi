@@ -1,12 +1,13 @@
 from .base import TrialRegressor as TrialRegressor
 from .boosting.estimator import BoostingTRF as BoostingTRF
 from .kernels import Kernels as Kernels
-from .kernels import final_step as final_step
 from .kernels import find_outliers as find_outliers
 from .kernels import global_field_power as global_field_power
 from .kernels import holds_models as holds_models
 from .kernels import is_pooled as is_pooled
 from .kernels import read_kernels as read_kernels
+from .pipelines import final_step as final_step
+from .pipelines import get_kernel as get_kernel
 from .ridge.banded import BandedRidgeTRFCV as BandedRidgeTRFCV
 from .ridge.estimators import RidgeTRF as RidgeTRF
 from .ridge.estimators import RidgeTRFCV as RidgeTRFCV
