@@ -16,6 +16,7 @@ from ._trf import BoostingTRF as BoostingTRF
 from ._trf import PopulationTRF as PopulationTRF
 from ._trf import RidgeTRF as RidgeTRF
 from ._trf import RidgeTRFCV as RidgeTRFCV
+from ._trf import get_kernel as get_kernel
 from ._trf import load_trf as load_trf
 from ._trf import save_trf as save_trf
 
