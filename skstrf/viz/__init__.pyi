@@ -1,5 +1,6 @@
 from ._common import get_axes as get_axes
 from ._common import plain as plain
+from ._kernels import plot_group_kernel as plot_group_kernel
 from ._kernels import plot_kernel as plot_kernel
 from ._kernels import plot_strf as plot_strf
 from ._rsa import plot_rdm as plot_rdm
