@@ -25,6 +25,10 @@ from .names import find as find
 from .names import find_features as find_features
 from .names import match_prefixes as match_prefixes
 from .names import read_bands as read_bands
+from .rdm_labels import as_labelled_frame as as_labelled_frame
+from .rdm_labels import match_rows as match_rows
+from .rdm_labels import rdm_names as rdm_names
+from .rdm_labels import read_rdms as read_rdms
 from .rdms import as_covariates as as_covariates
 from .rdms import as_floats as as_floats
 from .rdms import as_patterns as as_patterns
