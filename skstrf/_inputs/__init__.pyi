@@ -3,6 +3,9 @@ from .cutting import as_trials as as_trials
 from .folds import Folds as Folds
 from .folds import contiguous_blocks as contiguous_blocks
 from .folds import read_folds as read_folds
+from .item_epochs import ItemEpochs as ItemEpochs
+from .item_epochs import read_item_epochs as read_item_epochs
+from .item_epochs import read_neighbourhoods as read_neighbourhoods
 from .labels import HOW_TO_PASS_GROUPS as HOW_TO_PASS_GROUPS
 from .labels import encode_groups as encode_groups
 from .labels import encode_labels as encode_labels
