@@ -40,6 +40,7 @@ from .rdms import check_enough_pairs as check_enough_pairs
 from .rdms import count_items as count_items
 from .rdms import drop_single as drop_single
 from .rdms import measured_pairs as measured_pairs
+from .rdms import square_note as square_note
 from .sensors import check_positions as check_positions
 from .sensors import check_rate as check_rate
 from .sensors import is_info as is_info
