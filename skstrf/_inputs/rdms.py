@@ -11,6 +11,15 @@ from numpy.typing import ArrayLike
 from .._utils import check_choice
 from ..exceptions import DataWarning
 
+HOW_TO_SYMMETRISE = (
+    "Average an asymmetric one with its transpose, mirror a single triangle, and turn similarities "
+    "into dissimilarities."
+)
+_SQUARE_HINT = f"A square RDM must be symmetric with a zero diagonal. {HOW_TO_SYMMETRISE}"
+# The two triangles of a stack that only happens to be square correlate around 0, and reach 0.5 if
+# its RDMs all rise from first cell to last. Under 10 rows, chance alone can exceed this.
+_MIRRORED_R, _MIRRORED_ROWS = 0.8, 10
+
 
 def as_floats(values: Any, name: str) -> np.ndarray:
     """Convert to float64. Masked and missing entries become NaN."""
@@ -53,7 +62,7 @@ def count_items(n_pairs: int) -> int:
     return (1 + math.isqrt(1 + 8 * n_pairs)) // 2
 
 
-def _is_symmetric(matrix: np.ndarray) -> tuple[bool, bool]:
+def is_symmetric(matrix: np.ndarray) -> tuple[bool, bool]:
     """Say whether a matrix is symmetric, and whether its diagonal is 0, up to float32 rounding."""
     if matrix.shape[0] != matrix.shape[1] or len(matrix) < 2:
         return False, False
@@ -67,51 +76,71 @@ def _surely_finite(array: np.ndarray) -> bool:
     return math.isfinite(np.vdot(array, array))
 
 
-def as_stack(rdms: Any, name: str) -> tuple[np.ndarray, bool]:
-    """Return RDMs with shape (n_rdms, n_pairs), and whether one RDM was given, not a stack."""
+def _looks_square(matrix: np.ndarray) -> bool:
+    """Say whether a matrix that is no valid square RDM was probably meant as one."""
+    symmetric, hollow = is_symmetric(matrix)
+    if symmetric or (hollow and len(matrix) > 3):
+        return True
+    if matrix.shape[0] != matrix.shape[1] or len(matrix) < _MIRRORED_ROWS:
+        return False
+    cells = np.triu_indices(len(matrix), 1)
+    with np.errstate(all="ignore"):
+        return bool(np.corrcoef(matrix[cells], matrix.T[cells])[0, 1] > _MIRRORED_R)
+
+
+def as_stack(rdms: Any, name: str, *, any_axes: bool = False) -> tuple[np.ndarray, tuple[int, ...]]:
+    """Return unlabelled RDMs with shape (n_rdms, n_pairs), and the leading axes that they had."""
     array = as_floats(rdms, name)
-    shape, single, symmetric = array.shape, array.ndim == 1, False
-    if array.ndim not in (1, 2, 3) or array.size == 0:
+    shape = array.shape
+    if not array.ndim or not array.size or (array.ndim > 3 and not any_axes):
         raise ValueError(f"{name} must be an RDM or a stack of RDMs; got shape {shape}.")
-    if array.ndim == 2:
-        symmetric, hollow = _is_symmetric(array)
-        if symmetric and hollow:
-            array, single = array[np.triu_indices(len(array), 1)], True
-    elif array.ndim == 3:
-        for index, matrix in enumerate(array):
-            if not all(_is_symmetric(matrix)):
-                raise ValueError(
-                    f"{name} has shape {shape}, so it is read as a stack of square RDMs, but "
-                    f"{name}[{index}] is not symmetric with a zero diagonal."
-                )
-        array = array[:, *np.triu_indices(shape[1], 1)]
-    stack = array[None] if single else array
-    square_hint = (
-        "A square RDM must be symmetric with a zero diagonal; turn similarities into "
-        "dissimilarities first."
-    )
-    if math.comb(count_items(stack.shape[1]), 2) != stack.shape[1]:
+    if array.ndim > 1 and (shape[-1] == shape[-2] or (array.ndim == 3 and not any_axes)):
+        array = _unsquare(array, name, any_axes)
+    if not _is_pair_count(array.shape[-1]):
         raise ValueError(
-            f"{name} has shape {shape}, but no number of items gives {stack.shape[1]} pairs. "
-            f"{square_hint} Patterns go through compute_rdm. To leave pairs out, set them to NaN."
+            f"{name} has shape {shape}, but no number of items gives {shape[-1]} pairs. "
+            f"{_SQUARE_HINT} Patterns go through compute_rdm. To leave pairs out, set them to NaN."
         )
-    if symmetric and not single:
-        warnings.warn(
-            f"{name} is symmetric, but its diagonal is not zero, so it is read as a stack of "
-            f"{len(stack)} RDMs. {square_hint}",
-            DataWarning,
-            stacklevel=3,
-        )
-    if not _surely_finite(stack) and np.isinf(stack).any():
+    if not _surely_finite(array) and np.isinf(array).any():
         raise ValueError(f"{name} has infinite values. Mark pairs that were not measured as NaN.")
-    return stack, single
+    return array.reshape(-1, array.shape[-1]), array.shape[:-1]
 
 
-def as_covariates(covariates: ArrayLike | None, n_pairs: int) -> np.ndarray:
-    """Return a stack of covariate RDMs, which has no rows if there are none."""
-    if covariates is None or (isinstance(covariates, list | tuple) and not covariates):
-        return np.empty((0, n_pairs))
-    return as_stack(covariates, "covariates")[0]
+def _is_pair_count(n_pairs: int) -> bool:
+    return math.comb(count_items(n_pairs), 2) == n_pairs
+
+
+def _unsquare(array: np.ndarray, name: str, any_axes: bool) -> np.ndarray:
+    """Take the upper triangles if the last two axes are square RDMs, and not a stack of vectors."""
+    size = array.shape[-1]
+    valid = np.array([all(is_symmetric(array[at])) for at in np.ndindex(array.shape[:-2])])
+    if valid.all():
+        return array[..., *np.triu_indices(size, 1)]
+    place = np.unravel_index(valid.argmin(), array.shape[:-2])
+    suspect = valid.any() or _looks_square(array[place])
+    if array.ndim > 2 and (suspect or not any_axes or not _is_pair_count(size)):
+        raise ValueError(
+            f"{name} has shape {array.shape}, so it is read as a stack of square RDMs, but "
+            f"{name}{list(map(int, place))} is not symmetric with a zero diagonal. "
+            f"{HOW_TO_SYMMETRISE}"
+        )
+    if suspect and _is_pair_count(size):
+        symmetric = is_symmetric(array)[0]
+        fault = "is symmetric, but its diagonal is not zero" if symmetric else "is not symmetric"
+        warnings.warn(
+            f"{name} {fault}, so it is read as a stack of {size} RDMs. {_SQUARE_HINT}",
+            DataWarning,
+            stacklevel=6,
+        )
+    return array
+
+
+def square_note(**stacks: np.ndarray) -> str:
+    """Explain, at the end of an error, that a square array was read as a stack."""
+    for name, stack in stacks.items():
+        if len(stack) == stack.shape[1]:
+            return f" {name} was read as a stack of {len(stack)} RDMs. {_SQUARE_HINT}"
+    return ""
 
 
 def measured_pairs(nan_policy: str, **stacks: np.ndarray) -> np.ndarray:
@@ -120,7 +149,10 @@ def measured_pairs(nan_policy: str, **stacks: np.ndarray) -> np.ndarray:
     sizes = {name: count_items(stack.shape[1]) for name, stack in stacks.items() if len(stack)}
     if len(set(sizes.values())) > 1:
         counts = ", ".join(f"{name} has {size}" for name, size in sizes.items())
-        raise ValueError(f"The RDMs must describe the same items in the same order, but {counts}.")
+        raise ValueError(
+            f"The RDMs must describe the same items in the same order, but {counts}."
+            + square_note(**stacks)
+        )
     if all(_surely_finite(stacks[name]) for name in sizes):
         return np.ones(next(iter(stacks.values())).shape[1], bool)
     gaps = {name: np.isnan(stacks[name]) for name in sizes}

@@ -9,9 +9,17 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from scipy.spatial.distance import squareform
 
-from .._inputs import as_covariates, as_floats, as_stack, count_items, drop_single, encode_labels
+from .._inputs import (
+    as_floats,
+    count_items,
+    drop_single,
+    encode_labels,
+    rdm_names,
+    read_rdms,
+)
 from .._utils import RandomState, as_generator, check_choice, check_count, progress_bar
 from . import _similarity
+from ._ceiling import ceiling_by_subject
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +34,13 @@ class BootstrapResult:
         One less than the number of subjects or stimuli resampled, whichever is smaller.
     confidence_level : float
         The level of ``confidence_interval``.
+    names : list of str or None
+        The models' names, if they were given in a dictionary.
+    method : str
+        How the RDMs were compared.
+    noise_ceiling : tuple of float, or None
+        The lower and upper bound of :func:`noise_ceiling`, with the same method, covariates and
+        pairs. None for one subject, and for a contrast.
     """
 
     statistic: Any
@@ -33,6 +48,9 @@ class BootstrapResult:
     confidence_level: float
     _draws: dict[str, np.ndarray] = field()  # by what was resampled
     _inflation: dict[str, float] = field()  # the small-sample factor n / (n - 1)
+    names: list[str] | None = None
+    method: str = "spearman"
+    noise_ceiling: tuple[float, float] | None = None
 
     def __repr__(self) -> str:
         return f"BootstrapResult(statistic={self.statistic}, standard_error={self.standard_error})"
@@ -65,6 +83,15 @@ class BootstrapResult:
         with np.errstate(divide="ignore", invalid="ignore"):
             return stats.t.sf(np.divide(self.statistic, self.standard_error), self.dof)
 
+    @property
+    def pairwise_pvalue(self) -> np.ndarray:
+        """Two-sided p-values of the differences, (n_models, n_models); not corrected."""
+        identity = np.eye(np.size(self.statistic))
+        pairs = self.contrast((identity[:, None] - identity).reshape(-1, len(identity)))
+        pvalues = 2 * np.minimum(pairs.pvalue, 1 - pairs.pvalue)
+        pvalues = np.where(np.abs(pairs.statistic) < 1e-12, 1, pvalues).reshape(identity.shape)
+        return np.minimum(pvalues, pvalues.T)
+
     def contrast(self, weights: ArrayLike) -> "BootstrapResult":
         """Get the result for weighted sums of the models' scores, from the same draws.
 
@@ -85,12 +112,13 @@ class BootstrapResult:
                 f"{matrix.shape}."
             )
         draws = {name: v.reshape(len(v), -1) @ matrix.T for name, v in self._draws.items()}
-        return replace(self, statistic=observed @ matrix.T, _draws=draws)
+        statistic = observed @ matrix.T
+        return replace(self, statistic=statistic, _draws=draws, names=None, noise_ceiling=None)
 
 
 def bootstrap_test(
     rdms: ArrayLike,
-    models: ArrayLike,
+    models: Any,
     *,
     method: str = "spearman",
     resample: str = "both",
@@ -112,7 +140,8 @@ def bootstrap_test(
     rdms : array-like of shape (n_subjects, n_pairs)
         One RDM per subject. One RDM is enough for ``resample="stimuli"``.
     models : array-like of shape (n_pairs,) or (n_models, n_pairs)
-        The model RDMs.
+        The model RDMs, or a dictionary of them. Labelled RDMs are matched by item, as in
+        :func:`compare_rdms`.
     method : str, default="spearman"
         A method of :func:`compare_rdms`.
     resample : {"both", "subjects", "stimuli"}, default="both"
@@ -122,7 +151,8 @@ def bootstrap_test(
     n_resamples : int, default=1000
         The number of draws.
     blocks : array-like of shape (n_items,), default=None
-        One label per stimulus, such as its run. Stimuli are drawn within their block.
+        One label per stimulus, such as its run. Stimuli are drawn within their block. A Series
+        is matched to labelled RDMs by its index.
     covariates : array-like of shape (n_pairs,) or (n_covariates, n_pairs), default=None
         RDMs to partial out in each draw, for ``"spearman"`` or ``"corr"``.
     confidence_level : float, default=0.95
@@ -140,6 +170,7 @@ def bootstrap_test(
     BootstrapResult
         With ``statistic``, ``standard_error``, ``confidence_interval``, ``pvalue``,
         ``bootstrap_distribution``, and ``contrast`` for differences between models.
+        :func:`skstrf.viz.plot_model_comparison` draws it.
 
     Examples
     --------
@@ -151,9 +182,8 @@ def bootstrap_test(
     >>> bool(0 < low < high)
     True
     """
-    data, _ = as_stack(rdms, "rdms")
-    predicted, single = as_stack(models, "models")
-    nuisance = as_covariates(covariates, data.shape[1])
+    given = read_rdms({"rdms": rdms, "models": models, "covariates": covariates})
+    (data, predicted, nuisance), single = given.stacks, given.is_single("models")
     check_choice(resample, "resample", ("both", "subjects", "stimuli"))
     check_count(n_resamples, "n_resamples", minimum=2)
     if not 0 < confidence_level < 1:
@@ -164,7 +194,7 @@ def bootstrap_test(
     present = squareform(valid).any(axis=0)
     codes = np.zeros(len(present), int)
     if blocks is not None:
-        codes = encode_labels(blocks, len(present), "blocks")[1]
+        codes = encode_labels(given.per_item(blocks, "blocks"), len(present), "blocks")[1]
     sizes = {"subjects": len(data), "stimuli": int(present.sum())}
     sizes = {name: size for name, size in sizes.items() if resample in (name, "both")}
     if sizes.get("subjects", 2) < 2:
@@ -190,12 +220,19 @@ def bootstrap_test(
             scores = score(*draw())
             alone[index], both[index] = scores.mean(axis=0), shares[index] @ scores
         draws |= {"stimuli": alone, "both": both} if resample == "both" else {"stimuli": alone}
+    ceiling = None
+    if n_subjects > 1:
+        lower, upper = ceiling_by_subject(data, nuisance, method, valid)
+        ceiling = float(lower.mean()), float(upper.mean())
     return BootstrapResult(
         drop_single(observed.mean(axis=0), single),
         min(sizes.values()) - 1,
         confidence_level,
         {name: drop_single(values, single) for name, values in draws.items()},
         {name: size / (size - 1) for name, size in sizes.items()},
+        names=None if single else rdm_names(models),
+        method=method,
+        noise_ceiling=ceiling,
     )
 
 

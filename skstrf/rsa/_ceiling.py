@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inputs import as_covariates, as_stack
+from .._inputs import read_rdms
 from .._utils import check_choice
 from . import _similarity
 
@@ -28,7 +28,8 @@ def noise_ceiling(
     Parameters
     ----------
     rdms : array-like of shape (n_subjects, n_pairs)
-        One RDM per subject, at least two.
+        One RDM per subject, at least two. Labelled RDMs are matched by item, as in
+        :func:`compare_rdms`.
     method : str, default="spearman"
         A method of :func:`compare_rdms`.
     pooling : {"normalized", "raw"}, default="normalized"
@@ -55,13 +56,23 @@ def noise_ceiling(
     >>> 0.6 < lower < upper < 0.8
     True
     """
-    stack, _ = as_stack(rdms, "rdms")
-    nuisance = as_covariates(covariates, stack.shape[1])
+    stack, nuisance = read_rdms({"rdms": rdms, "covariates": covariates}).stacks
     check_choice(pooling, "pooling", ("normalized", "raw"))
     if len(stack) < 2:
         raise ValueError("A noise ceiling needs the RDMs of at least 2 subjects; got 1.")
     valid = _similarity.check_comparison(method, nan_policy, rdms=stack, covariates=nuisance)
+    lower, upper = ceiling_by_subject(stack, nuisance, method, valid, pooling)
+    return (lower, upper) if per_subject else (float(lower.mean()), float(upper.mean()))
 
+
+def ceiling_by_subject(
+    stack: np.ndarray,
+    nuisance: np.ndarray,
+    method: str,
+    valid: np.ndarray,
+    pooling: str = "normalized",
+) -> tuple[np.ndarray, np.ndarray]:
+    """Compare each subject with the pool of the others, and with the pool of all."""
     terms = stack[:, valid]
     if pooling == "normalized":
         if method in _similarity.RANKED + _similarity.KENDALL:
@@ -85,4 +96,4 @@ def noise_ceiling(
     else:
         subjects, pooled, _ = _similarity.embed((stack, pools), nuisance, method, valid)
         lower, upper = np.einsum("ij,ij->i", subjects, pooled[:-1]), subjects @ pooled[-1]
-    return (lower, upper) if per_subject else (float(lower.mean()), float(upper.mean()))
+    return lower, upper

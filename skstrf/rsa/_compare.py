@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inputs import as_covariates, as_stack, check_enough_pairs, drop_single, measured_pairs
+from .._inputs import check_enough_pairs, measured_pairs, read_rdms
 from ._similarity import check_method, similarity
 
 
@@ -21,8 +21,10 @@ def compare_rdms(
 
     Parameters
     ----------
-    a, b : array-like of shape (n_pairs,) or (n_rdms, n_pairs)
-        RDMs of the same items in the same order. Square RDMs are accepted too.
+    a, b : array-like of shape (..., n_pairs) or (..., n_items, n_items)
+        One RDM, or a stack with any leading axes, such as subjects and times. Arrays must list
+        the same items in the same order. *Labelled* RDMs, which are square DataFrames or Series
+        indexed by pairs of items, are matched by item.
     method : str, default="spearman"
         - ``"spearman"``: Pearson's r of the ranks; ties get their average rank.
         - ``"corr"``: Pearson's r.
@@ -35,15 +37,16 @@ def compare_rdms(
           share an item, assuming independent items with equal noise.
     covariates : array-like of shape (n_pairs,) or (n_covariates, n_pairs), default=None
         RDMs to partial out of both sides, for ``"spearman"`` (which ranks them too) or ``"corr"``.
+        This removes their linear part only: see :func:`conditional_test`.
     nan_policy : {"raise", "omit"}, default="raise"
         Cells that are NaN in every RDM are always left out. If RDMs lack different cells,
         ``"omit"`` makes each comparison on the cells that its two RDMs and the covariates have.
 
     Returns
     -------
-    float or ndarray of shape (n_a, n_b)
-        An argument that is one RDM, not a stack, contributes no axis. A constant RDM, or one
-        that the covariates explain fully, correlates 0 with everything (NaN for ``"tau-b"``).
+    float or ndarray
+        With the leading axes of ``a``, then those of ``b``; one RDM has none. A constant RDM, or
+        one that the covariates explain fully, correlates 0 with everything (NaN for ``"tau-b"``).
 
     Examples
     --------
@@ -52,9 +55,8 @@ def compare_rdms(
     >>> compare_rdms([[1, 2, 3], [3, 2, 1]], [1, 4, 9], method="tau-a")
     array([ 1., -1.])
     """
-    left, single_a = as_stack(a, "a")
-    right, single_b = as_stack(b, "b")
-    nuisance = as_covariates(covariates, left.shape[1])
+    given = read_rdms({"a": a, "b": b, "covariates": covariates}, any_axes=True)
+    left, right, nuisance = given.stacks
     check_method(method, len(nuisance))
     valid = measured_pairs(nan_policy, a=left, b=right, covariates=nuisance)
     if nan_policy == "raise" or valid.all():
@@ -69,7 +71,8 @@ def compare_rdms(
                 check_enough_pairs(valid, len(nuisance))
                 block = similarity(left[rows], right[columns], nuisance, method, valid)
                 scores[np.ix_(rows, columns)] = block
-    return drop_single(scores[0] if single_a else scores, single_b)
+    shape = given.shapes["a"] + given.shapes["b"]
+    return scores.reshape(shape) if shape else scores.item()
 
 
 def _group_by_gaps(stack: np.ndarray) -> list[list[int]]:

@@ -1,28 +1,30 @@
 """From patterns to an RDM."""
 
+import warnings
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.linalg.blas import dtrmm
-from scipy.spatial.distance import pdist, squareform
+from scipy.spatial.distance import pdist
 
-from .._inputs import as_floats, as_patterns, encode_labels
-from .._utils import check_choice
+from .._inputs import as_floats, as_labelled_frame, as_patterns, encode_labels
+from .._utils import brief, check_choice
+from ..exceptions import DataWarning
 from ._noise import NoisePrecision, whitened_parts
 from ._similarity import centre, row_norms
 
 UNLABELLED_METRICS = ("correlation", "cosine", "sqeuclidean")  # need nothing but the patterns
+ANGLES = ("correlation", "cosine")
 WEIGHTED = ("mahalanobis", "crossnobis")
 METRICS = UNLABELLED_METRICS + WEIGHTED
+_ROUNDER = 1.5 * 2.0**8  # adding it rounds a distance to a multiple of 2 ** -44
 
 Precision = NoisePrecision | np.ndarray | None
-
-
-class FlatPatternError(ValueError):
-    """A pattern has no direction, so its correlation or cosine distances are undefined."""
 
 
 def check_metric(metric: str) -> None:
@@ -38,7 +40,8 @@ def compute_rdm(
     folds: ArrayLike | None = None,
     precision: ArrayLike | NoisePrecision | None = None,
     remove_mean: bool = False,
-) -> np.ndarray:
+    as_frame: bool = False,
+) -> Any:
     """Compute the dissimilarity of every pair of items.
 
     Parameters
@@ -58,17 +61,21 @@ def compute_rdm(
         The item that each row measures. Rows are averaged per item, and **items come out
         sorted**, as in ``numpy.unique(labels)``. By default each row is an item, in row order.
     folds : array-like of shape (n_observations,), default=None
-        For crossnobis: independent partitions, such as runs, each holding every item. By
-        default the k-th row of each item goes to fold k, which depends on the row order.
+        For crossnobis: independent partitions, such as runs. By default the k-th row of each item
+        goes to fold k, which depends on the row order. If a fold lacks an item, each pair uses the
+        folds that hold both of its items, and is NaN, with a warning, if there are fewer than two.
     precision : NoisePrecision, or array-like of shape (n_channels,) or (n_channels, n_channels)
         For Mahalanobis and crossnobis: the *inverse* noise covariance, or its diagonal. See
         :func:`noise_precision`. The default is the identity.
     remove_mean : bool, default=False
         Subtract each pattern's mean over channels first.
+    as_frame : bool, default=False
+        Return a square DataFrame, labelled by ``labels`` or else by the index of ``patterns``.
+        Functions that take several RDMs then match them by item.
 
     Returns
     -------
-    ndarray of shape (n_items * (n_items - 1) // 2,)
+    ndarray of shape (n_items * (n_items - 1) // 2,), or DataFrame
         The upper triangle, row by row. It is always float64, because rounding would tie ranks.
         :func:`scipy.spatial.distance.squareform` makes it square.
 
@@ -83,8 +90,21 @@ def compute_rdm(
     if precision is not None and metric not in WEIGHTED:
         raise ValueError(f"metric={metric!r} uses no precision. Use 'mahalanobis' or 'crossnobis'.")
     design = ConditionDesign.from_labels(len(data), metric, labels, folds)
-    weights = _check_precision(precision, data.shape[1])
-    return design.distances(design.average(centre(data) if remove_mean else data), weights)
+    weights = check_precision(precision, data.shape[1])
+    means = design.average(centre(data) if remove_mean else data)
+    rdm = design.distances(means, weights)
+    if metric in ANGLES and np.isnan(rdm).any():
+        flat = np.flatnonzero(np.isnan(_directions(means[0], metric)[:, 0]))
+        which = [f"row {i}" if design.names is None else repr(design.names[i]) for i in flat[:5]]
+        fault = "has no variance across channels" if metric == "correlation" else "is zero"
+        raise ValueError(
+            f"The pattern of {', '.join(which)}{', ...' * (flat.size > 5)} {fault}, so its "
+            f"{metric} distance is undefined. Drop it, or use metric='sqeuclidean'."
+        )
+    if not as_frame:
+        return rdm
+    rows = patterns.index if isinstance(patterns, pd.DataFrame) else None
+    return as_labelled_frame(rdm, design.names or rows)
 
 
 @dataclass(frozen=True)
@@ -126,72 +146,141 @@ class ConditionDesign:
             raise ValueError("Crossnobis needs each item in at least 2 folds; got 1 fold.")
         cells = fold_codes * len(names) + items
         counts = np.bincount(cells, minlength=len(fold_names) * len(names)).reshape(-1, len(names))
-        if not counts.all():
-            fold, item = np.argwhere(counts == 0)[0]
-            raise ValueError(
-                f"Crossnobis needs every item in every fold, but {names[item]!r} is not in fold "
-                f"{fold_names[fold]!r}. Merge folds, or drop the item or the fold."
+        design = cls(metric, names, cells, counts)
+        if not (measured := design.measured).all():
+            a, b = (index[measured.argmin()] for index in np.triu_indices(len(names), 1))
+            item = min(a, b, key=lambda i: np.count_nonzero(counts[:, i]))
+            absent = [fold_names[fold] for fold in np.flatnonzero(counts[:, item] == 0)]
+            message = (
+                "Crossnobis needs both items of a pair in at least 2 folds, but "
+                f"{names[item]!r} is not in fold {brief(absent, 5)[1:-1]}."
             )
-        return cls(metric, names, cells, counts)
+            if not measured.any():
+                raise ValueError(f"{message} Merge folds, or use another metric.")
+            warnings.warn(
+                f"{message} {np.sum(~measured)} of {len(measured)} pairs are NaN, and comparing "
+                "them with models takes nan_policy='omit'.",
+                DataWarning,
+                stacklevel=3,
+            )
+        return design
+
+    @cached_property
+    def measured(self) -> np.ndarray:
+        """Mark the pairs that have a distance."""
+        present = (self.counts > 0).astype(float)
+        return _upper(present.T @ present) >= min(len(present), 2)
 
     def average(self, patterns: np.ndarray) -> np.ndarray:
         """Average the rows of each cell, giving shape (n_folds, n_items, n_channels)."""
         if self.names is None:
             return patterns[None]
         rows = np.arange(len(self.cells))
-        sums = sparse.csr_array((np.ones(len(rows)), (self.cells, rows))) @ patterns
+        shape = self.counts.size, len(rows)
+        sums = sparse.csr_array((np.ones(len(rows)), (self.cells, rows)), shape=shape) @ patterns
         if self.counts.max() > 1:
-            sums /= self.counts.reshape(-1, 1)
+            sums /= np.maximum(self.counts, 1).reshape(-1, 1)
         return sums.reshape(*self.counts.shape, -1)
 
     def distances(self, means: np.ndarray, precision: Precision = None) -> np.ndarray:
-        """Compute the RDM from the output of ``average``."""
-        if self.metric in ("correlation", "cosine"):
-            return self._angles(means[0])
+        """Turn means of shape (..., n_folds, n_items, n_columns) into RDMs, (..., n_pairs).
+
+        The columns may be several samples of the precision's channels, one after another. The
+        pairs of a pattern that has no direction are NaN.
+        """
+        if self.metric in ANGLES:
+            vectors = _directions(means[..., 0, :, :], self.metric)
+            # Equal distances differ in their last bits, which ranks would take for an order.
+            distances = 1 - _upper(vectors @ vectors.mT)
+            distances += _ROUNDER
+            distances -= _ROUNDER
+            return np.clip(distances, 0, 2, out=distances)
+        n_columns = means.shape[-1]
         if self.metric != "crossnobis" and precision is None:
             # Taking the differences first keeps the ties of discrete features exact.
-            return pdist(means[0], "sqeuclidean") / means.shape[2]
+            rdms = [pdist(rows, "sqeuclidean") for rows in means.reshape(-1, *means.shape[-2:])]
+            return np.reshape(rdms, (*means.shape[:-3], -1)) / n_columns
         # A pattern common to all items changes no difference, but would cost digits below. Each
         # fold's own can go only if it enters every item's mean with the same weight.
         balanced = bool((self.counts == self.counts[0, 0]).all())
-        centred = means - means.mean(axis=1 if balanced else (0, 1), keepdims=True)
-        rows = centred.reshape(-1, means.shape[2])
-        if isinstance(precision, NoisePrecision):
-            parts = whitened_parts(rows, precision)
-            gram: Any = sum(sign * self._gram(part, part, balanced) for sign, part in parts)
-        else:
-            gram = self._gram(_weigh(rows, precision, balanced), rows, balanced)
-        own = gram.diagonal()
-        return squareform(own[:, None] + own - gram - gram.T, checks=False) / means.shape[2]
-
-    def _gram(self, weighted: np.ndarray, rows: np.ndarray, balanced: bool) -> Any:
-        """Take the items' inner products; with folds, those of each fold with the rest."""
-        n_folds = len(self.counts)
-        if n_folds == 1:
-            return weighted @ rows.T
-        left, right = (a.reshape(*self.counts.shape, a.shape[1]) for a in (weighted, rows))
         if balanced:
-            within = sum(a @ b.T for a, b in zip(left, right, strict=True))
-            return (left.sum(axis=0) @ right.sum(axis=0).T - within) / (n_folds * (n_folds - 1))
-        sums = right * self.counts[..., None]
-        rest = (sums.sum(axis=0) - sums) / (self.counts.sum(axis=0) - self.counts)[..., None]
-        return sum(a @ b.T for a, b in zip(left, rest, strict=True)) / n_folds
+            centred = means - means.mean(axis=-2, keepdims=True)
+        else:
+            centred = means - means[..., self.counts > 0, :].mean(axis=-2)[..., None, None, :]
+        rows = centred.reshape(-1, n_columns if precision is None else precision.shape[0])
+        if isinstance(precision, NoisePrecision):
+            terms = [(sign, part, part) for sign, part in whitened_parts(rows, precision)]
+        else:
+            terms = [(1, _weigh(rows, precision, balanced), rows)]
+        shape = (*means.shape[:-1], -1)
+        halves: Any = sum(
+            sign * self._halves(left.reshape(shape), right.reshape(shape), balanced)
+            for sign, left, right in terms
+            if left.size
+        )
+        return _upper(halves + halves.mT) / n_columns
 
-    def _angles(self, patterns: np.ndarray) -> np.ndarray:
-        vectors = centre(patterns) if self.metric == "correlation" else patterns
-        norms = row_norms(vectors)
-        flat = np.flatnonzero(norms <= 1e-14 * row_norms(patterns))
-        if flat.size:
-            which = [f"row {i}" if self.names is None else repr(self.names[i]) for i in flat[:5]]
-            fault = "has no variance across channels" if self.metric == "correlation" else "is zero"
-            raise FlatPatternError(
-                f"The pattern of {', '.join(which)}{', ...' * (flat.size > 5)} {fault}, so its "
-                f"{self.metric} distance is undefined. Drop it, or use metric='sqeuclidean'."
-            )
-        vectors = vectors / norms
-        distances = 1 - squareform(vectors @ vectors.T, checks=False)
-        # Equal distances differ in their last bits, which ranks would take for an order.
-        return np.clip(np.rint(distances * 2.0**44) / 2.0**44, 0, 2) + 0.0
+    def _halves(self, left: np.ndarray, right: np.ndarray, balanced: bool) -> np.ndarray:
+        """Return the matrix that, added to its transpose, holds the distances.
+
+        Its entry (a, b) is the mean over folds of ``(a - b in the fold) @ (a in the rest)``.
+        """
+        n_folds = len(self.counts)
+        if not self.counts.all():
+            return self._halves_with_gaps(left, right)
+        if n_folds == 1:
+            gram = (right @ left.mT)[..., 0, :, :]
+        elif balanced:
+            within = _summed_over_folds(right, left)
+            gram = (right.sum(axis=-3) @ left.sum(axis=-3).mT - within) / (n_folds - 1)
+        else:
+            sums = right * self.counts[..., None]
+            rest = sums.sum(axis=-3, keepdims=True) - sums
+            rest /= (self.counts.sum(axis=0) - self.counts)[..., None]
+            gram = _summed_over_folds(rest, left)
+        return (gram.diagonal(axis1=-2, axis2=-1)[..., None] - gram) / n_folds
+
+    def _halves_with_gaps(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """Do the same where each pair has its own folds: those that hold both of its items."""
+        present = self.counts > 0
+        # The rows of item a in each fold, if item b is there too: (n_folds, a, b).
+        weights = self.counts[:, :, None] * present[:, None, :].astype(float)
+        total, shared = weights.sum(axis=0), np.count_nonzero(weights, axis=0)
+        rows = right.reshape(*right.shape[:-3], -1, right.shape[-1])
+        halves = np.zeros((*left.shape[:-3], *shared.shape))
+        for fold, own in enumerate(weights):
+            grams = (rows @ left[..., fold, :, :].mT).reshape(*right.shape[:-1], -1)
+            products = grams.diagonal(axis1=-2, axis2=-1)[..., None] - grams
+            products[..., fold, :, :] = 0
+            scale = (own > 0) / np.maximum(total - own, 1)
+            halves += scale * np.einsum("...kab,kab->...ab", products, weights)
+        return halves / np.where(shared > 1, shared, np.nan)
+
+
+def _upper(squares: np.ndarray) -> np.ndarray:
+    """Take the upper triangles of the last two axes."""
+    return squares.reshape(*squares.shape[:-2], -1).take(_upper_cells(squares.shape[-1]), axis=-1)
+
+
+@lru_cache(maxsize=1)
+def _upper_cells(n_items: int) -> np.ndarray:
+    return np.flatnonzero(~np.tri(n_items, dtype=bool))
+
+
+def _summed_over_folds(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Take the items' inner products within each fold, and add them up."""
+    if a.shape[-1] >= a.shape[-2]:
+        return (a @ b.mT).sum(axis=-3)
+    # With fewer columns than items, joining the folds moves less memory than their products fill.
+    a, b = (x.swapaxes(-3, -2).reshape(*x.shape[:-3], x.shape[-2], -1) for x in (a, b))
+    return a @ b.mT
+
+
+def _directions(patterns: np.ndarray, metric: str) -> np.ndarray:
+    """Scale patterns to length 1, centred for correlations. One with no direction becomes NaN."""
+    vectors = centre(patterns) if metric == "correlation" else patterns
+    norms = row_norms(vectors)
+    return vectors / np.where(norms > 1e-14 * row_norms(patterns), norms, np.nan)
 
 
 def _weigh(rows: np.ndarray, precision: np.ndarray | None, symmetric_use: bool) -> np.ndarray:
@@ -207,7 +296,8 @@ def _weigh(rows: np.ndarray, precision: np.ndarray | None, symmetric_use: bool) 
     return dtrmm(2.0, fortran, rows.T).T - rows * precision.diagonal()
 
 
-def _check_precision(precision: ArrayLike | NoisePrecision | None, n_channels: int) -> Precision:
+def check_precision(precision: ArrayLike | NoisePrecision | None, n_channels: int) -> Precision:
+    """Refuse a precision that does not fit the channels, or cannot be an inverse covariance."""
     if precision is None:
         return None
     if isinstance(precision, str):

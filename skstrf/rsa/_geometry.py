@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import squareform
 
-from .._inputs import as_patterns, as_stack, drop_single
+from .._inputs import as_patterns, drop_single, match_rows, read_rdms
 from ._similarity import centre
 
 
@@ -35,7 +35,8 @@ def effective_rank(rdms: ArrayLike, *, threshold: float = 0.9) -> Any:
     >>> effective_rank(categorical_rdm(list("aabbcc")))
     2
     """
-    stack, single = as_stack(rdms, "rdms")
+    given = read_rdms({"rdms": rdms})
+    (stack,), single = given.stacks, given.is_single("rdms")
     if not 0 < threshold <= 1:
         raise ValueError(f"threshold must be above 0 and at most 1; got {threshold!r}.")
     if np.isnan(stack).any():
@@ -60,7 +61,7 @@ def linear_cka(a: ArrayLike, b: ArrayLike) -> float:
     a : array-like of shape (n_items, n_features_a)
         One representation.
     b : array-like of shape (n_items, n_features_b)
-        Another, of the same items in the same order.
+        Another, of the same items in the same order. Two DataFrames are matched by their index.
 
     Returns
     -------
@@ -73,6 +74,7 @@ def linear_cka(a: ArrayLike, b: ArrayLike) -> float:
     >>> round(linear_cka(a, 5 * a[:, ::-1] + 1), 6)
     1.0
     """
+    b = match_rows(b, "b", a, "a")
     left, right = centre(as_patterns(a, "a").T), centre(as_patterns(b, "b").T)
     if left.shape[1] != right.shape[1]:
         raise ValueError(

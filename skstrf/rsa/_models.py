@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._inputs import as_floats
+from .._inputs import as_floats, as_labelled_frame
 
 
 def _pairs(values: np.ndarray, name: str) -> tuple[np.ndarray, ...]:
@@ -20,17 +20,25 @@ def _pairs(values: np.ndarray, name: str) -> tuple[np.ndarray, ...]:
     return np.triu_indices(len(values), 1)
 
 
-def scalar_rdm(values: ArrayLike) -> np.ndarray:
+def _output(rdm: np.ndarray, source: Any, as_frame: bool) -> Any:
+    if as_frame and not isinstance(source, pd.Series):
+        raise ValueError("as_frame=True needs the items' names. Pass a Series indexed by item.")
+    return as_labelled_frame(rdm, source.index) if as_frame else rdm
+
+
+def scalar_rdm(values: ArrayLike, *, as_frame: bool = False) -> Any:
     """Make an RDM of absolute differences in one property, such as duration.
 
     Parameters
     ----------
     values : array-like of shape (n_items,)
         One number per item. An item that is NaN makes its pairs NaN.
+    as_frame : bool, default=False
+        Return a square DataFrame, labelled by the index of the Series given.
 
     Returns
     -------
-    ndarray of shape (n_pairs,)
+    ndarray of shape (n_pairs,), or DataFrame
         Items keep the order given.
 
     Examples
@@ -45,20 +53,22 @@ def scalar_rdm(values: ArrayLike) -> np.ndarray:
             f"values is infinite for item {np.isinf(array).argmax()}. For the logarithm of "
             "counts that include 0, use numpy.log1p."
         )
-    return np.abs(array[first] - array[second])
+    return _output(np.abs(array[first] - array[second]), values, as_frame)
 
 
-def categorical_rdm(labels: ArrayLike) -> np.ndarray:
+def categorical_rdm(labels: ArrayLike, *, as_frame: bool = False) -> Any:
     """Make an RDM that is 0 for items with the same label and 1 otherwise.
 
     Parameters
     ----------
     labels : array-like of shape (n_items,)
         One label per item. A missing label (None or NaN) makes the item's pairs NaN.
+    as_frame : bool, default=False
+        Return a square DataFrame, labelled by the index of the Series given.
 
     Returns
     -------
-    ndarray of shape (n_pairs,)
+    ndarray of shape (n_pairs,), or DataFrame
         Items keep the order given.
 
     Examples
@@ -70,10 +80,10 @@ def categorical_rdm(labels: ArrayLike) -> np.ndarray:
     first, second = _pairs(array, "labels")
     codes = pd.factorize(array)[0]
     missing = (codes[first] < 0) | (codes[second] < 0)
-    return np.where(missing, np.nan, codes[first] != codes[second])
+    return _output(np.where(missing, np.nan, codes[first] != codes[second]), labels, as_frame)
 
 
-def text_rdm(texts: Iterable[Any], *, normalize: bool = True) -> np.ndarray:
+def text_rdm(texts: Iterable[Any], *, normalize: bool = True, as_frame: bool = False) -> Any:
     """Make an RDM of edit (Levenshtein) distances.
 
     Parameters
@@ -84,10 +94,12 @@ def text_rdm(texts: Iterable[Any], *, normalize: bool = True) -> np.ndarray:
         NaN) makes the item's pairs NaN.
     normalize : bool, default=True
         Divide each distance by the length of the longer text.
+    as_frame : bool, default=False
+        Return a square DataFrame, labelled by the index of the Series given.
 
     Returns
     -------
-    ndarray of shape (n_pairs,)
+    ndarray of shape (n_pairs,), or DataFrame
         Items keep the order given.
 
     Examples
@@ -117,7 +129,7 @@ def text_rdm(texts: Iterable[Any], *, normalize: bool = True) -> np.ndarray:
     ).astype(float)
     if normalize:
         distances /= np.maximum(np.maximum(lengths[first], lengths[second]), 1)
-    return np.where(gaps[first] | gaps[second], np.nan, distances)
+    return _output(np.where(gaps[first] | gaps[second], np.nan, distances), texts, as_frame)
 
 
 def _edits(text: list[int], others: np.ndarray, lengths: np.ndarray) -> np.ndarray:

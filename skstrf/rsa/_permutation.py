@@ -8,7 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import squareform
 
-from .._inputs import as_covariates, as_stack, count_items, drop_single, encode_labels
+from .._inputs import (
+    count_items,
+    drop_single,
+    encode_labels,
+    read_rdms,
+)
 from .._utils import (
     RandomState,
     as_generator,
@@ -46,7 +51,7 @@ class PermutationResult:
 
 def permutation_test(
     rdm: ArrayLike,
-    models: ArrayLike,
+    models: Any,
     *,
     method: str = "spearman",
     n_permutations: int = 5000,
@@ -68,20 +73,24 @@ def permutation_test(
         The measured RDM. For a stack, the statistic is the mean of the subjects' scores, and
         all subjects get the same permutation.
     models : array-like of shape (n_pairs,) or (n_models, n_pairs)
-        The model RDMs.
+        The model RDMs, or a dictionary of them. Labelled RDMs are matched by item, as in
+        :func:`compare_rdms`.
     method : str, default="spearman"
         A method of :func:`compare_rdms`. Kendall's taus are by far the slowest.
     n_permutations : int, default=5000
         The number of random permutations.
     blocks : array-like of shape (n_items,), default=None
         One label per item, in the RDM's order, such as its run. Items are exchanged only within
-        a block. By default they are exchanged freely.
+        a block. By default they are exchanged freely. A Series is matched to labelled RDMs by
+        its index.
     alternative : {"greater", "less", "two-sided"}, default="greater"
         ``"two-sided"`` compares absolute values. With ``blocks``, or a cosine, the null is not
         centred on zero, so distances from its mean are compared instead.
     covariates : array-like of shape (n_pairs,) or (n_covariates, n_pairs), default=None
         RDMs to partial out, for ``"spearman"`` or ``"corr"``. Each model's residual is permuted
-        and the partial correlation is computed anew (double semi-partialling).
+        and the partial correlation is computed anew (double semi-partialling). **This is too
+        liberal for a model whose features contain those behind a covariate**: use
+        :func:`conditional_test` then.
     nan_policy : {"raise", "omit"}, default="raise"
         If RDMs lack different cells, ``"omit"`` uses the cells that all of them have. Items
         with no measured cell are dropped. If permuting moves the remaining gaps, the models
@@ -106,16 +115,15 @@ def permutation_test(
     >>> permutation_test(rdm, scalar_rdm(size), n_permutations=999, random_state=0).pvalue
     0.001
     """
-    data, _ = as_stack(rdm, "rdm")
-    predicted, single = as_stack(models, "models")
-    nuisance = as_covariates(covariates, data.shape[1])
+    given = read_rdms({"rdm": rdm, "models": models, "covariates": covariates})
+    (data, predicted, nuisance), single = given.stacks, given.is_single("models")
     check_count(n_permutations, "n_permutations")
     check_choice(alternative, "alternative", ("greater", "less", "two-sided"))
     valid = check_comparison(method, nan_policy, rdm=data, models=predicted, covariates=nuisance)
     n_items = count_items(len(valid))
     codes = np.zeros(n_items, int)
     if blocks is not None:
-        codes = encode_labels(blocks, n_items, "blocks")[1]
+        codes = encode_labels(given.per_item(blocks, "blocks"), n_items, "blocks")[1]
 
     present = squareform(valid).any(axis=0)
     if not present.all():

@@ -2,7 +2,7 @@
 
 import math
 from numbers import Real
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._inputs import as_floats, as_stack, encode_labels
+from .._inputs import as_floats, encode_labels, read_rdms, square_note
 from .._utils import check_choice
 from ._compare import compare_rdms
 from ._distances import UNLABELLED_METRICS, compute_rdm
@@ -35,7 +35,8 @@ class FeatureReweighter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     ----------
     metric : {"sqeuclidean", "correlation", "cosine", "precomputed"}, default="sqeuclidean"
         The distance between rows of ``y``. With ``"precomputed"``, ``y`` is the RDM itself, or
-        a stack to average; scikit-learn's splitters cannot slice those.
+        a stack to average; scikit-learn's splitters cannot slice those. A labelled RDM is
+        matched to the index of ``X``.
     alpha : float, default=0.0
         A ridge penalty on the weights. It applies after each feature's RDM is scaled to unit
         length, so it does not depend on units or on the number of stimuli; 1 halves a lone
@@ -103,7 +104,7 @@ class FeatureReweighter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if not isinstance(self.alpha, Real) or not 0 <= self.alpha < np.inf:
             raise ValueError(f"alpha must be a finite number of at least 0; got {self.alpha!r}.")
         features = validate_data(self, X, dtype=np.float64, ensure_min_samples=3)
-        target = self._rdms(y, len(features)).mean(axis=0)
+        target = self._rdms(y, X, len(features)).mean(axis=0)
         if np.isnan(target).any():
             raise ValueError("Fitting needs every pair of y. Drop the stimuli that have NaN.")
         groups = np.arange(features.shape[1])
@@ -150,25 +151,18 @@ class FeatureReweighter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         features = validate_data(self, X, dtype=np.float64, reset=False, ensure_min_samples=3)
         fitted = compute_rdm(features * np.sqrt(self.weights_), metric="sqeuclidean")
-        measured = self._rdms(y, len(features))
+        measured = self._rdms(y, X, len(features))
         scores = compare_rdms(
             fitted + self.intercept_, measured, method=self.method, nan_policy="omit"
         )
         return float(scores.mean())
 
-    def _rdms(self, y: ArrayLike, n_stimuli: int) -> np.ndarray:
+    def _rdms(self, y: Any, X: Any, n_stimuli: int) -> np.ndarray:
         if y is None:
             raise ValueError("FeatureReweighter requires y to be passed, but the target y is None.")
-        targets = as_floats(y, "y")
         if self.metric == "precomputed":
-            if targets.shape[-1:] in [(n_stimuli,), (math.comb(n_stimuli, 2),)]:
-                stack, _ = as_stack(targets, "y")
-                if stack.shape[1] == math.comb(n_stimuli, 2):
-                    return stack
-            raise ValueError(
-                f"y, of shape {targets.shape}, is not an RDM of the {n_stimuli} stimuli in X. To "
-                "cross-validate, pass the patterns as y, with their metric."
-            )
+            return _precomputed(y, X, n_stimuli)
+        targets = as_floats(y, "y")
         if targets.ndim not in (1, 2, 3) or len(targets) != n_stimuli:
             raise ValueError(
                 f"y must hold a pattern for each of the {n_stimuli} stimuli in X; got shape "
@@ -183,6 +177,19 @@ class FeatureReweighter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         tags.target_tags.multi_output = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _precomputed(y: Any, X: Any, n_stimuli: int) -> np.ndarray:
+    """Read the RDMs of the rows of ``X``, by label if both have labels."""
+    problem = f"y is not an RDM of the {n_stimuli} stimuli in X"
+    advice = "To cross-validate, pass the patterns as y, with their metric."
+    sizes = (n_stimuli, math.comb(n_stimuli, 2))
+    if isinstance(y, np.ndarray) and y.ndim and y.shape[-1] not in sizes:
+        raise ValueError(f"{problem}: it has shape {y.shape}. {advice}")
+    (stack,) = read_rdms({"y": y}, data=X).stacks
+    if stack.shape[1] != sizes[1]:
+        raise ValueError(f"{problem}. {advice}{square_note(y=stack)}")
+    return stack
 
 
 def _fit_weights(

@@ -1,29 +1,26 @@
 """RSA in a sphere around each voxel of a volume."""
 
-import math
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inputs import as_covariates, as_floats, as_patterns, as_stack, drop_single
-from .._utils import check_choice, progress_bar, run_tasks
+from .._inputs import as_floats, as_patterns, drop_single, read_rdms
+from .._utils import check_flag, import_optional
 from ..exceptions import DataWarning
-from ._distances import WEIGHTED, ConditionDesign, FlatPatternError, check_metric
-from ._noise import NOISE_METHODS, FlatNoiseError, centre_residuals, estimate_precision
-from ._similarity import check_comparison, similarity
+from ._distances import ConditionDesign, check_metric
+from ._patches import Noise, PatchAnalysis, prepare_scores
 
-_BATCH_CELLS = 2**20  # spheres x pairs in one job
+# Whole spheres always miss a mask's rim: about a fifth of a whole brain in 2 mm voxels at radius 2.
+_ORDINARY_RIM = 0.25
 
 
 def searchlight(
     patterns: Any,
     mask: Any,
-    models: ArrayLike,
+    models: Any,
     *,
     radius: float = 2,
     voxel_size: ArrayLike = 1,
@@ -37,9 +34,10 @@ def searchlight(
     method: str = "spearman",
     covariates: ArrayLike | None = None,
     nan_policy: str = "raise",
+    as_image: bool = False,
     n_jobs: int | None = None,
     progress: bool = True,
-) -> np.ndarray:
+) -> Any:
     """Map how well model RDMs fit the RDM of a sphere around each voxel.
 
     Only a batch of RDMs is held at a time.
@@ -52,14 +50,17 @@ def searchlight(
     mask : 3-D array or image
         Nonzero for the voxels to use. Spheres never include others.
     models : array-like of shape (n_pairs,) or (n_models, n_pairs)
-        The model RDMs, with items in the order that :func:`compute_rdm` gives.
+        The model RDMs, with items in the order that :func:`compute_rdm` gives. Labelled RDMs are
+        matched to ``labels``.
     radius : float, default=2
         A sphere holds the voxels strictly closer than this: 27 for 2, and 93 for 3.
     voxel_size : float or array-like of shape (3,), default=1
         A voxel's edges in the unit of ``radius``. By default ``radius`` counts voxels, even
         for an image; pass the edges in mm for a radius in mm.
     threshold : float, default=1.0
-        The share of a sphere, cut at the array's edge, that must be in the mask.
+        The share of a sphere, cut at the array's edge, that must be in the mask. The default
+        leaves the mask's rim without a value, and warns if that is over a quarter of it, as in a
+        grey-matter mask. 0 gives every voxel a value.
     metric, labels, folds
         As in :func:`compute_rdm`.
     residuals : array-like or image, default=None
@@ -71,6 +72,9 @@ def searchlight(
         As in :func:`compare_rdms`.
     nan_policy : {"raise", "omit"}, default="raise"
         If models have NaN, ``"omit"`` uses the cells that all of them have.
+    as_image : bool, default=False
+        Return a NIfTI image with the affine of ``mask`` or ``patterns``, one of which must be an
+        image. Needs the ``fmri`` extra.
     n_jobs : int, default=None
         The number of joblib workers.
     progress : bool, default=True
@@ -78,7 +82,7 @@ def searchlight(
 
     Returns
     -------
-    ndarray of shape (x, y, z) or (x, y, z, n_models)
+    ndarray of shape (x, y, z) or (x, y, z, n_models), or nibabel.Nifti1Image
         The scores. They are NaN where no sphere is centred, and, with a warning, where a
         sphere's distances are undefined.
 
@@ -93,21 +97,31 @@ def searchlight(
     >>> bool(scores[0].min() > 0.8 and scores[4:].max() < 0.3)
     True
     """
+    check_flag(as_image, "as_image")
+    template = mask if hasattr(mask, "affine") else patterns
+    if as_image and not hasattr(template, "affine"):
+        raise ValueError("as_image=True needs an affine, so mask or patterns must be an image.")
     spheres = _Spheres(mask, radius, voxel_size, threshold)
     design, means, noise = _prepare(
         spheres, patterns, metric, labels, folds, residuals, noise_method, dof
     )
-    predicted, single = as_stack(models, "models")
-    nuisance = as_covariates(covariates, predicted.shape[1])
-    complete = np.zeros((1, math.comb(means.shape[1], 2)))
-    valid = check_comparison(
-        method, nan_policy, patterns=complete, models=predicted, covariates=nuisance
+    arguments = {"models": models, "covariates": covariates}
+    given = read_rdms(arguments, items=design.names, data=patterns)
+    predicted, nuisance = given.stacks
+    score = prepare_scores(design, predicted, nuisance, method, nan_policy)
+    scores = PatchAnalysis(design, score, len(predicted)).run(
+        means, spheres, len(spheres), noise, unit="spheres", n_jobs=n_jobs, progress=progress
     )
-    score = partial(similarity, b=predicted, covariates=nuisance, method=method, valid=valid)
     volume = np.full((*spheres.mask.shape, len(predicted)), np.nan)
-    scores = _run(spheres, design, means, noise, score, len(predicted), n_jobs, progress)
-    volume[*spheres.centers.T] = scores
-    return drop_single(volume, single)
+    volume[*spheres.centers.T] = scores[:, 0]
+    volume = drop_single(volume, given.is_single("models"))
+    if not as_image:
+        return volume
+    # Not the template's header, whose integer type would round the scores.
+    image = import_optional("nibabel", extra="fmri").Nifti1Image(volume, template.affine)
+    if hasattr(template, "get_sform") and (space := template.get_sform(coded=True)[1]):
+        image.set_sform(template.affine, int(space))
+    return image
 
 
 def searchlight_rdms(
@@ -162,8 +176,10 @@ def searchlight_rdms(
     design, means, noise = _prepare(
         spheres, patterns, metric, labels, folds, residuals, noise_method, dof
     )
-    n_pairs = math.comb(means.shape[1], 2)
-    return spheres.centers, _run(spheres, design, means, noise, None, n_pairs, n_jobs, progress)
+    rdms = PatchAnalysis(design).run(
+        means, spheres, len(spheres), noise, unit="spheres", n_jobs=n_jobs, progress=progress
+    )
+    return spheres.centers, rdms[:, 0]
 
 
 class _Spheres:
@@ -205,6 +221,23 @@ class _Spheres:
                 f"No sphere has {threshold:.0%} of its voxels in the mask; the most is "
                 f"{(inside / total).max():.0%}. Lower threshold or radius."
             )
+        if threshold == 1 and (lost := 1 - len(self.centers) / len(candidates)) > _ORDINARY_RIM:
+            warnings.warn(
+                f"{lost:.0%} of the mask's {len(candidates):,} voxels get no value, because their "
+                "spheres reach outside it. threshold=0.5 would leave out "
+                f"{np.mean(inside / total < 0.5):.0%}, and threshold=0 none.",
+                DataWarning,
+                stacklevel=3,
+            )
+
+    def __len__(self) -> int:
+        return len(self.centers)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        """Yield each sphere's columns."""
+        for center in self.centers:
+            columns = self.members(center[None])
+            yield columns[columns >= 0]
 
     def members(self, centers: np.ndarray) -> np.ndarray:
         """List each sphere's columns, one sphere a row. Negative entries stand for no voxel."""
@@ -228,10 +261,6 @@ class _Spheres:
         return as_patterns(array, name)
 
 
-Noise = tuple[np.ndarray, str, float] | None  # the arguments of estimate_precision
-Score = Callable[[np.ndarray], np.ndarray] | None
-
-
 def _prepare(
     spheres: _Spheres,
     patterns: Any,
@@ -244,70 +273,8 @@ def _prepare(
 ) -> tuple[ConditionDesign, np.ndarray, Noise]:
     """Check the input, and do once the averaging that all spheres share."""
     check_metric(metric)
-    check_choice(noise_method, "noise_method", NOISE_METHODS)
     table = spheres.table(patterns, "patterns")
     design = ConditionDesign.from_labels(len(table), metric, labels, folds)
-    if residuals is None:
-        return design, design.average(table), None
-    if metric not in WEIGHTED:
-        raise ValueError(f"metric={metric!r} uses no residuals. Use 'mahalanobis' or 'crossnobis'.")
-    centred, dof = centre_residuals(spheres.table(residuals, "residuals"), None, dof)
-    return design, design.average(table), (centred, noise_method, dof)
-
-
-def _run(
-    spheres: _Spheres,
-    design: ConditionDesign,
-    means: np.ndarray,
-    noise: Noise,
-    score: Score,
-    width: int,
-    n_jobs: int | None,
-    progress: bool,
-) -> np.ndarray:
-    n_spheres = len(spheres.centers)
-    step = int(np.clip(_BATCH_CELLS // math.comb(means.shape[1], 2), 1, 256))
-
-    def jobs() -> Iterator[Any]:
-        for start in range(0, n_spheres, step):
-            members = spheres.members(spheres.centers[start : start + step])
-            used = np.unique(members[members >= 0])  # a worker gets only these voxels
-            local = [np.searchsorted(used, row[row >= 0]) for row in members]
-            part = noise and (noise[0][:, used], *noise[1:])
-            yield local, design, means[..., used], part, score, width
-
-    output, done, n_undefined = np.empty((n_spheres, width)), 0, 0
-    with progress_bar(total=n_spheres, desc="Searchlight", enabled=progress) as bar:
-        for values, undefined in run_tasks(_batch, jobs(), n_jobs=n_jobs):
-            output[done : done + len(values)] = values
-            done, n_undefined = done + len(values), n_undefined + undefined
-            bar.update(len(values))
-    if n_undefined:
-        warnings.warn(
-            f"{n_undefined} of {n_spheres} spheres are NaN, because a pattern or the noise has no "
-            "variance in them. Take voxels without signal out of the mask.",
-            DataWarning,
-            stacklevel=3,
-        )
-    return output
-
-
-def _batch(
-    members: list[np.ndarray],
-    design: ConditionDesign,
-    means: np.ndarray,
-    noise: Noise,
-    score: Score,
-    width: int,
-) -> tuple[np.ndarray, int]:
-    """Return the spheres' RDMs or scores, and how many of them are undefined."""
-    rdms = {}
-    for index, columns in enumerate(members):
-        with suppress(FlatPatternError, FlatNoiseError):
-            precision = noise and estimate_precision(noise[0][:, columns], *noise[1:])
-            rdms[index] = design.distances(means.take(columns, axis=2), precision)
-    values = np.full((len(members), width), np.nan)
-    if rdms:
-        stack = np.stack(list(rdms.values()))
-        values[list(rdms)] = score(stack) if score else stack
-    return values, len(members) - len(rdms)
+    samples = None if residuals is None else spheres.table(residuals, "residuals")
+    noise = Noise.from_residuals(samples, metric, noise_method, dof)
+    return design, design.average(table)[None], noise

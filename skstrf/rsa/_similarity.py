@@ -4,7 +4,8 @@ Every method but Kendall's is a dot product of transformed vectors. The transfor
 a relabelling of the items, which is what makes the permutation test cheap.
 """
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 
 import numpy as np
 from scipy import sparse
@@ -52,13 +53,31 @@ def sort_cells(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def centred_ranks(stack: np.ndarray) -> np.ndarray:
     """Rank each RDM, giving ties their average rank, and subtract the mean rank."""
-    _, below, above = sort_cells(stack)
-    return 0.5 * (below + above) - 0.5 * stack.shape[1]
+    n_cells = stack.shape[1]
+    ranks, untied = np.empty(stack.shape), np.arange(n_cells) - 0.5 * (n_cells - 1)
+    # Sorting is three times quicker than argsort, so each cell's index rides in the last bits of
+    # its value. Where the other bits tie, the order is unknown and the row is done in full.
+    bits = (1 << n_cells.bit_length()) - 1
+    keys = np.add(stack, 0.0, dtype=np.float64, order="C").view(np.int64)  # -0.0 ties with 0.0
+    if keys.min() < 0:
+        keys ^= (keys >> 63) & np.iinfo(np.int64).max  # now the integers sort as the floats do
+    keys &= ~bits
+    keys |= np.arange(n_cells)
+    keys.sort()
+    order = keys & bits
+    keys ^= order
+    tied = (keys[:, 1:] == keys[:, :-1]).any(axis=1)
+    for row in np.flatnonzero(~tied):
+        ranks[row][order[row]] = untied
+    if tied.any():
+        _, below, above = sort_cells(stack[tied])
+        ranks[tied] = 0.5 * (below + above) - 0.5 * n_cells
+    return ranks
 
 
 def row_norms(vectors: np.ndarray) -> np.ndarray:
     """Return the length of each row, as a column."""
-    return np.sqrt(np.vecdot(vectors, vectors))[:, None]
+    return np.sqrt(np.vecdot(vectors, vectors))[..., None]
 
 
 def unit_rows(vectors: np.ndarray, floor: np.ndarray | float = 0.0) -> np.ndarray:
@@ -69,8 +88,8 @@ def unit_rows(vectors: np.ndarray, floor: np.ndarray | float = 0.0) -> np.ndarra
 
 def centre(stack: np.ndarray) -> np.ndarray:
     """Subtract each row's mean, leaving a constant row exactly 0."""
-    centred = stack - stack[:, :1]
-    centred -= centred.sum(axis=1, keepdims=True) / stack.shape[1]
+    centred = stack - stack[..., :1]
+    centred -= centred.sum(axis=-1, keepdims=True) / stack.shape[-1]
     return centred
 
 
@@ -143,6 +162,22 @@ def embed(
         basis = row_space(transform(basis, method, valid))
     vectors = [transform(stack[:, cells], method, valid) for stack in stacks]
     return [*(normalize(v, method, basis, v.shape[1]) for v in vectors), basis]
+
+
+def model_scorer(
+    models: np.ndarray, covariates: np.ndarray, method: str, valid: np.ndarray
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Do the models' share of ``similarity`` once, for comparing many stacks with them."""
+    if method in KENDALL:
+        return partial(similarity, b=models, covariates=covariates, method=method, valid=valid)
+    return partial(_score_embedded, *embed((models,), covariates, method, valid), method, valid)
+
+
+def _score_embedded(
+    models: np.ndarray, basis: np.ndarray, method: str, valid: np.ndarray, stack: np.ndarray
+) -> np.ndarray:
+    vectors = transform(stack if valid.all() else stack[:, valid], method, valid)
+    return (normalize(vectors, method, basis, vectors.shape[1]) @ models.T).clip(-1, 1)
 
 
 def _kendall(a: np.ndarray, b: np.ndarray, method: str) -> np.ndarray:

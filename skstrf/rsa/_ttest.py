@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from .._inputs import as_covariates, as_stack, drop_single
+from .._inputs import drop_single, read_rdms
 from ._similarity import check_comparison, similarity
 
 
@@ -38,7 +38,7 @@ class TTestResult:
 
 def subject_ttest(
     rdms: ArrayLike,
-    models: ArrayLike,
+    models: Any,
     *,
     method: str = "spearman",
     covariates: ArrayLike | None = None,
@@ -55,7 +55,8 @@ def subject_ttest(
     rdms : array-like of shape (n_subjects, n_pairs)
         One RDM per subject, at least two.
     models : array-like of shape (n_pairs,) or (n_models, n_pairs)
-        The model RDMs.
+        The model RDMs, or a dictionary of them. Labelled RDMs are matched by item, as in
+        :func:`compare_rdms`.
     method : str, default="spearman"
         A method of :func:`compare_rdms`. Scores are not Fisher-transformed.
     covariates : array-like of shape (n_pairs,) or (n_covariates, n_pairs), default=None
@@ -75,9 +76,8 @@ def subject_ttest(
     >>> subject_ttest(model + rng.normal(size=(8, 45)), model).pvalue < 0.001
     True
     """
-    data, _ = as_stack(rdms, "rdms")
-    predicted, single = as_stack(models, "models")
-    nuisance = as_covariates(covariates, data.shape[1])
+    given = read_rdms({"rdms": rdms, "models": models, "covariates": covariates})
+    (data, predicted, nuisance), single = given.stacks, given.is_single("models")
     if len(data) < 2:
         raise ValueError("A t test needs at least 2 subjects. For one, use permutation_test.")
     valid = check_comparison(method, nan_policy, rdms=data, models=predicted, covariates=nuisance)

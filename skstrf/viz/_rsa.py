@@ -4,11 +4,12 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import squareform
 from scipy.stats import rankdata
 
-from .._inputs import as_stack, encode_labels
+from .._inputs import encode_labels, read_rdms, square_note
 from ._common import get_axes
 
 if TYPE_CHECKING:
@@ -40,7 +41,8 @@ def plot_rdm(
         The RDM.
     labels : array-like of shape (n_items,), default=None
         A name or category per item, in the RDM's order. Neighbours with the same label share
-        one tick. Beyond 30 ticks, evenly spaced ones are shown.
+        one tick. Beyond 30 ticks, evenly spaced ones are shown. A labelled RDM shows its own
+        labels by default, and a Series is matched to it by its index.
     sort : bool, default=False
         Reorder the items by label, which gathers each category.
     percentile : bool, default=False
@@ -65,9 +67,18 @@ def plot_rdm(
     >>> image.get_array().shape
     (3, 3)
     """
-    stack, _ = as_stack(rdm, "rdm")
+    given = read_rdms({"rdm": rdm})
+    (stack,) = given.stacks
     if len(stack) > 1:
-        raise ValueError(f"rdm is a stack of {len(stack)} RDMs. Pass one of them, or their mean.")
+        raise ValueError(
+            f"rdm is a stack of {len(stack)} RDMs. Pass one of them, or their mean."
+            + square_note(rdm=stack)
+        )
+    if labels is None and given.items is not None:
+        numbers = pd.to_numeric(pd.Series(given.items), errors="coerce")
+        labels = numbers if numbers.notna().all() and sort else given.items  # 2 sorts before 10
+    else:
+        labels = given.per_item(labels, "labels")
     values = stack[0]
     if percentile:
         ranks = rankdata(values, nan_policy="omit")

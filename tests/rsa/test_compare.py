@@ -7,6 +7,7 @@ from scipy import stats
 from scipy.spatial.distance import squareform
 
 from skstrf import rsa
+from skstrf.rsa._similarity import centred_ranks
 
 from . import plain
 
@@ -132,3 +133,14 @@ def test_effective_rank_follows_a_planted_spectrum():
     assert_array_equal(rsa.effective_rank([rdm, 0 * rdm]), [3, 0])
     with pytest.raises(ValueError, match="every pair"):
         rsa.effective_rank([1, np.nan, 2])
+
+
+@given(
+    st.lists(
+        st.sampled_from([-2.0, -5e-324, -0.0, 0.0, 1.0, 1 + 2**-52, 3.0]) | st.floats(-9, 9),
+        min_size=1,
+    )
+)
+def test_ranks_tell_apart_values_that_differ_in_the_last_bit(values):
+    wanted = stats.rankdata(values) - (len(values) + 1) / 2
+    assert (centred_ranks(np.array([values])) == wanted).all()

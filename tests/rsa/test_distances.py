@@ -229,3 +229,33 @@ def test_model_rdms_mark_missing_values():
         rsa.text_rdm("word")
     with pytest.raises(ValueError, match="use compute_rdm"):
         rsa.scalar_rdm(np.eye(3))
+
+
+@given(seed=st.integers(0, 1000), weighted=st.booleans())
+def test_crossnobis_uses_the_folds_that_hold_both_items(seed, weighted):
+    rng = np.random.default_rng(seed)
+    counts = rng.integers(1, 3, size=(5, 4))
+    counts[:3] *= rng.random((3, 4)) < 0.6
+    counts[0, 0] = 0
+    folds, labels = np.divmod(rng.permutation(np.repeat(np.arange(20), counts.ravel())), 4)
+    patterns = rng.normal(size=(len(labels), 6)) + 5 * folds[:, None]
+    precision = rsa.noise_precision(rng.normal(size=(4, 6))) if weighted else None
+    options = {"metric": "crossnobis", "precision": precision}
+    wanted = []
+    for a, b in zip(*np.triu_indices(4, 1), strict=True):
+        rows = np.isin(labels, [a, b]) & (counts[:, a] * counts[:, b] > 0)[folds]
+        wanted += [
+            *rsa.compute_rdm(patterns[rows], labels=labels[rows], folds=folds[rows], **options)
+        ]
+    found = rsa.compute_rdm(patterns, labels=labels, folds=folds, **options)
+    assert_allclose(found, wanted, atol=1e-9)
+
+
+def test_an_item_in_one_fold_has_no_crossnobis_distances():
+    patterns = np.random.default_rng(0).normal(size=(7, 4))
+    options = {"metric": "crossnobis", "labels": list("abcdabc"), "folds": [1, 1, 1, 1, 2, 2, 2]}
+    with pytest.warns(UserWarning, match="'d' is not in fold 2. 3 of 6 pairs are NaN"):
+        rdm = rsa.compute_rdm(patterns, **options)
+        scores = rsa.time_resolved(patterns[..., None], range(6), nan_policy="omit", **options)
+    assert np.isnan(rdm).tolist() == [False, False, True, False, True, True]
+    assert scores == pytest.approx(rsa.compare_rdms(rdm, range(6), nan_policy="omit"))

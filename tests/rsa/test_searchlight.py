@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skstrf import rsa
-from skstrf.rsa import _searchlight
+from skstrf.rsa import _patches, _searchlight
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def test_sphere_sizes(radius, size):
 
 @pytest.mark.parametrize("metric", ["correlation", "crossnobis"])
 def test_each_sphere_equals_compute_rdm(brain, metric, monkeypatch):
-    monkeypatch.setattr(_searchlight, "_BATCH_CELLS", 100)
+    monkeypatch.setattr(_patches, "_TASK_CELLS", 100)
     volumes, mask = brain
     rng = np.random.default_rng(1)
     noise, models = rng.normal(size=(30, mask.sum())).cumsum(axis=1), rng.random((2, 6))
@@ -78,7 +78,9 @@ def test_images(brain):
     found = rsa.searchlight(*images, np.arange(66), threshold=0.5)
     assert_array_equal(found, rsa.searchlight(volumes, mask, np.arange(66), threshold=0.5))
     with pytest.raises(ValueError, match="different affines"):
-        rsa.searchlight(images[0], nib.Nifti1Image(1.0 * mask, np.diag([-1, 1, 1, 1])), range(66))
+        rsa.searchlight(
+            images[0], nib.Nifti1Image(1.0 * mask, np.diag([-1, 1, 1, 1])), range(66), threshold=0
+        )
 
 
 def test_bad_input(brain):
@@ -93,3 +95,33 @@ def test_bad_input(brain):
     ]:
         with pytest.raises(ValueError, match=message):
             rsa.searchlight(*arguments, np.arange(66), **({"threshold": 0.5} | options))
+
+
+def test_the_result_as_an_image(brain, tmp_path):
+    nib = pytest.importorskip("nibabel")
+    volumes, mask = brain
+    image = nib.Nifti1Image(mask.astype(np.uint8), np.diag([-2, 2, 3, 1]))
+    image.set_sform(image.affine, "mni")
+    models = np.random.default_rng(0).random((2, 66))
+    rsa.searchlight(volumes, image, models, threshold=0, as_image=True).to_filename(
+        tmp_path / "a.nii"
+    )
+    found = nib.load(tmp_path / "a.nii")
+    assert_array_equal(found.get_fdata(), rsa.searchlight(volumes, mask, models, threshold=0))
+    assert_array_equal(found.affine, image.affine)
+    assert found.header["sform_code"] == 4
+    with pytest.raises(ValueError, match="must be an image"):
+        rsa.searchlight(volumes, mask, models, as_image=True)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_thin_mask_that_is_left_without_values_is_pointed_out():
+    volumes = np.random.default_rng(0).normal(size=(7, 3, 3, 4))
+    slab = np.zeros((7, 3, 3), bool)
+    slab[1:5] = True
+    with pytest.warns(UserWarning, match="50% of the mask's 36 voxels get no value"):
+        scores = rsa.searchlight(volumes, slab, np.arange(6))
+    assert np.isnan(scores[slab]).mean() == 0.5
+    assert np.isfinite(rsa.searchlight(volumes, slab, np.arange(6), threshold=0)[slab]).all()
+    slab[:5] = True  # a rim of a fifth is ordinary
+    rsa.searchlight_rdms(volumes, slab)
