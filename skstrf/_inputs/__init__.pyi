@@ -32,10 +32,8 @@ from .rdm_labels import as_labelled_frame as as_labelled_frame
 from .rdm_labels import match_rows as match_rows
 from .rdm_labels import rdm_names as rdm_names
 from .rdm_labels import read_rdms as read_rdms
-from .rdms import as_covariates as as_covariates
 from .rdms import as_floats as as_floats
 from .rdms import as_patterns as as_patterns
-from .rdms import as_stack as as_stack
 from .rdms import check_enough_pairs as check_enough_pairs
 from .rdms import count_items as count_items
 from .rdms import drop_single as drop_single
