@@ -18,5 +18,6 @@ from ._scaler import RunScaler as RunScaler
 from ._searchlight import searchlight as searchlight
 from ._searchlight import searchlight_rdms as searchlight_rdms
 from ._similarity import check_method as check_method
+from ._time_resolved import time_resolved as time_resolved
 from ._ttest import TTestResult as TTestResult
 from ._ttest import subject_ttest as subject_ttest
