@@ -2,6 +2,7 @@ from ._bootstrap import BootstrapResult as BootstrapResult
 from ._bootstrap import bootstrap_test as bootstrap_test
 from ._ceiling import noise_ceiling as noise_ceiling
 from ._compare import compare_rdms as compare_rdms
+from ._conditional import conditional_test as conditional_test
 from ._distances import UNLABELLED_METRICS as UNLABELLED_METRICS
 from ._distances import compute_rdm as compute_rdm
 from ._geometry import effective_rank as effective_rank
