@@ -6,6 +6,7 @@ from .kernels import global_field_power as global_field_power
 from .kernels import holds_models as holds_models
 from .kernels import is_pooled as is_pooled
 from .kernels import read_kernels as read_kernels
+from .linear import LinearTRF as LinearTRF
 from .pipelines import final_step as final_step
 from .pipelines import get_kernel as get_kernel
 from .ridge.banded import BandedRidgeTRFCV as BandedRidgeTRFCV
