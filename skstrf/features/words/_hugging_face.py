@@ -1,31 +1,25 @@
-"""Run a Hugging Face model on texts, and remember the pooled hidden states."""
+"""Find, load and run Hugging Face models and their tokenizers."""
 
-import hashlib
-import json
+import os
 import threading
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from cachetools import LRUCache
 from packaging.version import Version
 
-from ..._utils import atomic_path, import_optional, progress_bar
+from ..._utils import check_choice, check_flag, import_optional
+from ._model_cache import digest
 
-_FORMAT = 1  # of the cache; raise it whenever the stored numbers change meaning
-# Threads share the loaded model, its hook and the memory cache.
-_LOCK = threading.RLock()
-_MEMORY: LRUCache[str, np.ndarray] = LRUCache(256 * 2**20, getsizeof=lambda array: array.nbytes)
+#: Threads share the loaded model, its hook and the tokenizer.
+LOCK = threading.RLock()
 _LOADED: dict[tuple[Any, ...], tuple[Any, Any]] = {}  # one model at a time
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+_PROBE_LENGTH = 8  # tokens, in the pass that measures a model as it is loaded
+# A causal model's earlier states move only by rounding when a later token changes. As a share of
+# that token's own change, this is above rounding in float32 and far below BERT's.
+_READS_AHEAD = 1e-4
 
 
 @dataclass(frozen=True)
@@ -35,27 +29,75 @@ class Source:
     name: str
     revision: str | None
     version: str
+    trust_remote_code: bool = False
     #: The copy in the hub's cache, if only that may be read. It changes no result.
     cached: str | None = field(default=None, compare=False)
 
     @classmethod
-    def resolve(cls, name: str, revision: str | None, marker: str, *, download: bool) -> "Source":
+    def resolve(
+        cls, name: str, revision: str | None, marker: str, *, download: bool, trust: bool
+    ) -> "Source":
         """Find the commit that holds the file ``marker``, or fingerprint the folder."""
         folder = Path(name).expanduser()
         if not folder.is_dir():
             snapshot = _hub_snapshot(name, revision, marker, download)
-            return cls(name, revision, snapshot.name, None if download else str(snapshot))
+            return cls(name, revision, snapshot.name, trust, None if download else str(snapshot))
         if revision is not None:
             raise ValueError(f"{name} is a folder, which has no revision {revision!r}. Drop it.")
         files = sorted(path for path in folder.iterdir() if path.is_file())
         state = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-        return cls(str(folder.resolve()), None, _digest(state))
+        return cls(str(folder.resolve()), None, digest(state), trust)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Describe this source for the key of a cache."""
+        trusted = {"trust_remote_code": True} if self.trust_remote_code else {}
+        return {"name": self.name, "revision": self.revision, "version": self.version} | trusted
 
     def load(self, auto_class: Any, **options: Any) -> Any:
-        """Load through one of transformers' auto classes. No code from the repository is run."""
+        """Load through one of transformers' auto classes."""
         name, revision = (self.cached, None) if self.cached else (self.name, self.revision)
         return auto_class.from_pretrained(
-            name, revision=revision, trust_remote_code=False, **options
+            name, revision=revision, trust_remote_code=self.trust_remote_code, **options
+        )
+
+
+def find_sources(step: Any) -> tuple[Source, Source]:
+    """Check the parameters that the language-model steps share; find the model and tokenizer."""
+    check_choice(step.pooling, "pooling", ("mean", "last", "first"))
+    check_choice(step.dtype, "dtype", ("float32", "bfloat16", "float16"))
+    check_flag(step.trust_remote_code, "trust_remote_code")
+    resolve = partial(
+        Source.resolve, download=bool(step.download), trust=bool(step.trust_remote_code)
+    )
+    model = resolve(os.fspath(step.model), step.revision, "config.json")
+    if step.tokenizer is None:
+        return model, model
+    return model, resolve(os.fspath(step.tokenizer), None, "tokenizer_config.json")
+
+
+def read_layers(layer: Any, n_layers: int, model: Any) -> list[int]:
+    """Turn an index, a list of them or "all" into non-negative indices."""
+    everything = isinstance(layer, str) and layer == "all"
+    layers = np.atleast_1d(range(n_layers) if everything else layer)
+    if (
+        layers.dtype.kind not in "iu"
+        or layers.ndim != 1
+        or not ((-n_layers <= layers) & (layers < n_layers)).all()
+    ):
+        raise ValueError(
+            f"{model} has layers 0 to {n_layers - 1}, so layer must be one of them, a list of "
+            f"them or 'all'; got {layer!r}."
+        )
+    return (layers % n_layers).tolist()
+
+
+def check_finite(values: np.ndarray, source: Source, dtype: str) -> None:
+    """Raise if a model's output has overflowed."""
+    if not np.isfinite(values).all():
+        raise ValueError(
+            f"{source.name} gave NaN or infinite states in {dtype}. Try dtype='float32'; if that "
+            "fails too, the checkpoint is damaged."
         )
 
 
@@ -80,137 +122,13 @@ def _hub_snapshot(name: str, revision: str | None, marker: str, download: bool) 
         ) from error
 
 
-@dataclass(frozen=True)
-class Encoder:
-    """Everything that decides a text's pooled states, and so the key of the cache."""
-
-    model: Source
-    tokenizer: Source
-    pooling: str
-    add_special_tokens: bool
-    max_length: int | None
-    dtype: str
-
-    @property
-    def key(self) -> str:
-        """Name this encoder's entries in the caches."""
-        return f"v{_FORMAT}-{_digest(self._settings())}"
-
-    def _settings(self) -> dict[str, Any]:
-        return asdict(self, dict_factory=lambda items: {k: v for k, v in items if k != "cached"})
-
-    def describe(self, device: str, cache_dir: Path | None) -> dict[str, Any]:
-        """Give ``widths`` of the hidden states, ``has_last_block`` and ``n_parameters``."""
-        path = cache_dir / self.key / "model.json" if cache_dir else None
-        if path:
-            with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
-                stored = json.loads(path.read_text())
-                return {name: stored[name] for name in ("widths", "has_last_block", "n_parameters")}
-        with _LOCK:
-            _, facts = self._network(device)
-        if path:
-            with atomic_path(path) as temporary:
-                temporary.write_text(json.dumps(self._settings() | facts))
-        return facts
-
-    def encode(
-        self,
-        texts: list[str],
-        size: int,
-        *,
-        batch_size: int,
-        device: str,
-        cache_dir: Path | None,
-        progress: bool,
-    ) -> Iterator[tuple[str, np.ndarray]]:
-        """Yield each distinct text with its ``size`` values: all layers, then the last block."""
-        key, missing = self.key, []
-
-        def keep(text: str, states: np.ndarray, write: bool) -> None:
-            with _LOCK:
-                _MEMORY[key + text] = states
-            if cache_dir and write:
-                with atomic_path(cache_dir / key / f"{_digest(text)}.npy") as temporary:
-                    np.save(temporary, states)
-
-        for text in dict.fromkeys(texts):
-            stored = _read(cache_dir / key / f"{_digest(text)}.npy", size) if cache_dir else None
-            with _LOCK:
-                states = _MEMORY.get(key + text) if stored is None else stored
-            if states is None:
-                missing.append(text)
-            else:
-                keep(text, states, write=stored is None)
-                yield text, states
-        if not missing:
-            return
-
-        with _LOCK:
-            network, _ = self._network(device)
-            tokens = self._tokenize(missing, network.config)
-        # Only texts of one length share a batch. With no padding, none can leak into a model
-        # that ignores the attention mask, and no padding token is needed.
-        by_length = defaultdict(list)
-        for text, ids in tokens.items():
-            by_length[len(ids)].append(text)
-        with progress_bar(total=len(missing), desc="Embedding", enabled=progress) as bar:
-            for group in by_length.values():
-                for start in range(0, len(group), batch_size):
-                    batch = group[start : start + batch_size]
-                    layers, last_block = _forward(network, [tokens[text] for text in batch])
-                    pooled = np.hstack([self._pool(layer) for layer in [*layers, *last_block]])
-                    if not np.isfinite(pooled).all():
-                        raise ValueError(
-                            f"{self.model.name} gave NaN or infinite states in {self.dtype}. Try "
-                            "dtype='float32'; if that fails too, the checkpoint is damaged."
-                        )
-                    for text, row in zip(batch, pooled, strict=True):
-                        keep(text, row[:size].copy(), write=True)
-                        yield text, row[:size]
-                    bar.update(len(batch))
-
-    def _pool(self, states: Any) -> np.ndarray:
-        if self.pooling == "mean":
-            return states.float().mean(dim=1).cpu().numpy()
-        return states[:, 0 if self.pooling == "first" else -1].float().cpu().numpy()
-
-    def _tokenize(self, texts: list[str], config: Any) -> dict[str, list[int]]:
-        tokenizer = _load_tokenizer(self.tokenizer)
-        options = {"truncation": True, "max_length": self.max_length} if self.max_length else {}
-        tokens = tokenizer(texts, add_special_tokens=self.add_special_tokens, **options)
-        positions = getattr(config, "max_position_embeddings", None) or 0
-        limit = min(tokenizer.model_max_length, positions if positions > 0 else np.inf)
-        for text, ids in zip(texts, tokens["input_ids"], strict=True):
-            if not 1 <= len(ids) <= limit:
-                advice = f"Split it, or pass max_length={limit} to cut it." if ids else "Drop it."
-                raise ValueError(
-                    f"The text {text[:40]!r} has {len(ids)} tokens, but {self.model.name} takes "
-                    f"1 to {limit}. {advice}"
-                )
-        return dict(zip(texts, tokens["input_ids"], strict=True))
-
-    def _network(self, device: str) -> tuple[Any, dict[str, Any]]:
-        key = (self.model, self.dtype, device)
-        if key not in _LOADED:
-            _LOADED.clear()  # first, so that a series of checkpoints needs room for only one
-            _LOADED[key] = _load_network(*key)
-        return _LOADED[key]
-
-
-def _read(path: Path, size: int) -> np.ndarray | None:
-    """Read a cached text. A damaged file counts as absent, and is then written again."""
-    with suppress(OSError, ValueError, EOFError):
-        states = np.load(path, allow_pickle=False)
-        if states.shape == (size,) and states.dtype == np.float32:
-            return states
-    return None
-
-
 @lru_cache(maxsize=1)
-def _load_tokenizer(source: Source) -> Any:
+def load_tokenizer(source: Source, **options: Any) -> Any:
+    """Load a tokenizer, or say that the source has none."""
     advice = f"{source.name} has no usable tokenizer. Name one with tokenizer="
+    transformers = import_optional("transformers", extra="lm")
     try:
-        tokenizer = source.load(import_optional("transformers", extra="lm").AutoTokenizer)
+        tokenizer = source.load(transformers.AutoTokenizer, **options)
     except (OSError, TypeError, ValueError) as error:
         raise ValueError(f"{advice}. Loading it gave: {error}") from error
     # Some versions of transformers build an empty tokenizer when its files are absent.
@@ -219,12 +137,87 @@ def _load_tokenizer(source: Source) -> Any:
     return tokenizer
 
 
-def _load_network(source: Source, dtype: str, device: str) -> tuple[Any, dict[str, Any]]:
+def tokenize_pieces(tokenizer: Any, pieces: list[str]) -> list[list[int]]:
+    """Tokenize each piece as it would be inside a text, with no special tokens."""
+    # Some tokenizers add a space at the start of a text, so the pieces follow a line break.
+    options = {"add_special_tokens": False, "verbose": False}
+    with LOCK:
+        lead, *tokens = tokenizer(["\n", *(f"\n{p}" for p in pieces)], **options)["input_ids"]
+        return [
+            ids[len(lead) :] if ids[: len(lead)] == lead else tokenizer.encode(piece, **options)
+            for piece, ids in zip(pieces, tokens, strict=True)
+        ]
+
+
+def special_tokens(source: Source) -> tuple[int, list[int]]:
+    """Return the token that starts a text, and those that the tokenizer adds at its end."""
+    tokenizer = load_tokenizer(source)
+    with LOCK:
+        probe = tokenizer("a", return_special_tokens_mask=True)
+    ids, added = probe["input_ids"], probe["special_tokens_mask"]
+    candidates = [
+        ids[0] if added[0] else None,
+        tokenizer.bos_token_id,
+        tokenizer.eos_token_id,  # in training it separated the texts
+    ]
+    if (start := next((token for token in candidates if token is not None), None)) is None:
+        raise ValueError(
+            f"The tokenizer of {source.name} has no token that starts or ends a text. Set its "
+            "bos_token and save it again, or name another with tokenizer=."
+        )
+    return start, ids[len(ids) - added[::-1].index(0) :]
+
+
+def token_limit(tokenizer: Any, config: Any) -> int:
+    """Return the most tokens that a model takes in one pass."""
+    positions = getattr(config, "max_position_embeddings", None) or 0
+    return min(tokenizer.model_max_length, positions if positions > 0 else np.inf)
+
+
+def load_network(
+    source: Source, dtype: str, device: str, *, causal: bool = False
+) -> tuple[Any, dict[str, Any]]:
+    """Return a model, with its output head if ``causal``, and what was measured on loading it.
+
+    That is the ``widths`` of its hidden states, ``has_last_block`` and ``n_parameters``.
+    """
+    key = (source, dtype, device, causal)
+    with LOCK:
+        if key not in _LOADED:
+            _LOADED.clear()  # first, so that a series of checkpoints needs room for only one
+            _LOADED[key] = _load_network(*key)
+        return _LOADED[key]
+
+
+def _auto_class(source: Source, causal: bool) -> Any:
+    transformers = import_optional("transformers", extra="lm")
+    config = source.load(transformers.AutoConfig)
+    remote = getattr(config, "auto_map", None) or {}
+    if causal and (
+        config.is_encoder_decoder
+        or not (type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING or remote)
+    ):
+        raise _not_causal(source)
+    # A repository's own code often offers the model only with its head.
+    only_with_head = "AutoModel" not in remote and type(config) not in transformers.MODEL_MAPPING
+    return transformers.AutoModelForCausalLM if causal or only_with_head else transformers.AutoModel
+
+
+def _not_causal(source: Source) -> ValueError:
+    return ValueError(
+        f"{source.name} is not a causal language model: it does not predict each token from the "
+        "earlier ones alone. Use one such as 'distilbert/distilgpt2', or LanguageModelEmbedder."
+    )
+
+
+def _load_network(
+    source: Source, dtype: str, device: str, causal: bool
+) -> tuple[Any, dict[str, Any]]:
     torch = import_optional("torch", extra="lm")
     transformers = import_optional("transformers", extra="lm")
     renamed = Version(transformers.__version__) >= Version("4.56")
     options = {"dtype" if renamed else "torch_dtype": getattr(torch, dtype)}
-    whole, report = source.load(transformers.AutoModel, output_loading_info=True, **options)
+    whole, report = source.load(_auto_class(source, causal), output_loading_info=True, **options)
     network = whole.get_encoder() if hasattr(whole, "encoder") and _has_decoder(whole) else whole
     used = {id(weight) for weight in network.parameters()}
     # Older versions of transformers report names as the model with a head would have them.
@@ -242,7 +235,14 @@ def _load_network(source: Source, dtype: str, device: str) -> tuple[Any, dict[st
             "would be left random. Check that its config.json belongs to its weights."
         )
     network.to(device).eval()
-    layers, last_block = _forward(network, [[0] * 8])
+    layers, last_block, _ = forward(network, [[0] * _PROBE_LENGTH])
+    if causal:
+        # transformers also loads BERT and its kin as causal models, but they still read ahead.
+        changed = forward(network, [[0] * (_PROBE_LENGTH - 1) + [1]])[0][-1]
+        moved = (changed - layers[-1])[0].abs().amax(dim=1)
+        rounding = max(_READS_AHEAD, 8 * torch.finfo(moved.dtype).eps)
+        if moved[:-1].max() > rounding * moved[-1]:
+            raise _not_causal(source)
     return network, {
         "widths": [layer.shape[-1] for layer in [*layers, *last_block]],
         "has_last_block": bool(last_block),
@@ -266,8 +266,10 @@ def _count_parameters(model: Any) -> int:
     return sum(weight.numel() for weight in model.parameters())
 
 
-def _forward(network: Any, tokens: list[list[int]]) -> tuple[list[Any], list[Any]]:
-    """Return the hidden states, and the last block's own output if that block can be found."""
+def forward(
+    network: Any, tokens: list[list[int]], **options: Any
+) -> tuple[list[Any], list[Any], Any]:
+    """Return the hidden states, the last block's own output if it is found, and any logits."""
     torch = import_optional("torch", extra="lm")
     depth = getattr(network.config, "num_hidden_layers", None)
     stacks = (m for m in network.modules() if isinstance(m, torch.nn.ModuleList))
@@ -278,7 +280,7 @@ def _forward(network: Any, tokens: list[list[int]]) -> tuple[list[Any], list[Any
         outputs[:] = [(output[0] if isinstance(output, tuple | list) else output).clone()]
 
     ids = torch.tensor(tokens, device=next(network.parameters()).device)
-    with _LOCK, torch.no_grad():
+    with LOCK, torch.no_grad():
         hook = blocks[-1].register_forward_hook(record) if blocks else None
         try:
             result = network(
@@ -286,8 +288,10 @@ def _forward(network: Any, tokens: list[list[int]]) -> tuple[list[Any], list[Any
                 attention_mask=torch.ones_like(ids),
                 output_hidden_states=True,
                 return_dict=True,
+                **options,
             )
         finally:
             if hook:
                 hook.remove()
-    return list(result.hidden_states), [out for out in outputs if out.shape[:2] == ids.shape]
+    last_block = [out for out in outputs if out.shape[:2] == ids.shape]
+    return list(result.hidden_states), last_block, getattr(result, "logits", None)

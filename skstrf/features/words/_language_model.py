@@ -1,10 +1,9 @@
 """Texts to the hidden states of a language model."""
 
 import os
+import warnings
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -12,8 +11,12 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..._utils import check_choice, check_count
-from ._hugging_face import Encoder, Source
+from ..._utils import brief, check_count, check_flag
+from ...exceptions import DataWarning
+from .._scaler import TrialScaler
+from ._hugging_face import find_sources, read_layers
+from ._model_cache import ModelCache
+from ._text_encoder import Encoder
 
 
 class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
@@ -28,7 +31,7 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
     ----------
     model : str or path-like, default="distilbert/distilgpt2"
         A name on the Hugging Face hub, or a folder written by ``save_pretrained``. Of an
-        encoder-decoder model the encoder is used. Code in a repository is never run.
+        encoder-decoder model the encoder is used.
     revision : str, default=None
         A branch, tag or commit on the hub, such as ``"step1000"`` for a Pythia checkpoint.
     layer : int, sequence of int or "all", default=-1
@@ -42,10 +45,21 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         ``False`` takes the output before this norm, as the BrainAlign study does.
     add_special_tokens : bool, default=True
         Let the tokenizer add the tokens it usually does, such as ``[CLS]``.
+    start_token : bool, default=False
+        Put the model's start token and a space before each text, and leave that token out of
+        the pooling. Recommended for causal models: their state at the first position is many
+        times larger than the others, so a mean that includes it mostly counts the tokens.
+    standardize : bool, default=False
+        Give each unit mean 0 and standard deviation 1 over the texts passed to ``fit``, so that
+        a few large units do not rule the distances between texts.
     max_length : int, default=None
-        Cut texts to this many tokens. By default a text too long for the model is an error.
+        Cut texts to this many tokens: their last ones with ``pooling="last"``, and otherwise
+        their first. By default a text too long for the model is an error.
     tokenizer : str or path-like, default=None
         A hub name or folder, for a checkpoint that has no tokenizer of its own.
+    trust_remote_code : bool, default=False
+        Run the Python code in the model's repository, as some architectures need. It runs with
+        your rights: read it first, and pin ``revision`` to a commit.
     batch_size : int, default=32
         The most texts in one pass.
     device : str, default="cpu"
@@ -88,8 +102,11 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         pooling: str = "mean",
         final_norm: bool = True,
         add_special_tokens: bool = True,
+        start_token: bool = False,
+        standardize: bool = False,
         max_length: int | None = None,
         tokenizer: str | os.PathLike[str] | None = None,
+        trust_remote_code: bool = False,
         batch_size: int = 32,
         device: str = "cpu",
         dtype: str = "float32",
@@ -103,8 +120,11 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         self.pooling = pooling
         self.final_norm = final_norm
         self.add_special_tokens = add_special_tokens
+        self.start_token = start_token
+        self.standardize = standardize
         self.max_length = max_length
         self.tokenizer = tokenizer
+        self.trust_remote_code = trust_remote_code
         self.batch_size = batch_size
         self.device = device
         self.dtype = dtype
@@ -113,12 +133,12 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         self.progress = progress
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
-        """Find the model and check the settings. Nothing is learned from the texts.
+        """Find the model and check the settings. Only ``standardize`` learns from the texts.
 
         Parameters
         ----------
         X : sequence of str, default=None
-            The texts, which are only checked.
+            The texts, which ``standardize`` needs.
         y : None
             Ignored.
 
@@ -129,30 +149,26 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         """
         if X is not None:
             _as_texts(X)
-        self._check_settings()
+        check_count(self.batch_size, "batch_size")
+        check_flag(self.standardize, "standardize")
+        if self.standardize and (X is None or len(set(_as_texts(X))) < 2):
+            raise ValueError("standardize=True needs at least two different texts in fit(X).")
         encoder = self._resolve()
-        facts = encoder.describe(str(self.device), self._cache_folder())
+        facts = encoder.describe(str(self.device), ModelCache(encoder.settings, self.cache_dir))
         n_layers = len(facts["widths"]) - facts["has_last_block"]
         if not self.final_norm and not facts["has_last_block"]:
             raise ValueError(f"The last block of {self.model} was not found. Use final_norm=True.")
-        everything = isinstance(self.layer, str) and self.layer == "all"
-        layers = np.atleast_1d(range(n_layers) if everything else self.layer)
-        if (
-            layers.dtype.kind not in "iu"
-            or layers.ndim != 1
-            or not ((-n_layers <= layers) & (layers < n_layers)).all()
-        ):
-            raise ValueError(
-                f"{self.model} has layers 0 to {n_layers - 1}, so layer must be one of them, a "
-                f"list of them or 'all'; got {self.layer!r}."
-            )
+        layers = read_layers(self.layer, n_layers, self.model)
         edges = np.cumsum([0, *facts["widths"]])
         self._spans = [slice(edges[i], edges[i + 1]) for i in range(n_layers)]
         if not self.final_norm:
             self._spans[-1] = slice(edges[-2], edges[-1])
         self._encoder, self._size = encoder, int(edges[-1])
         self.n_parameters_, self.n_layers_ = facts["n_parameters"], n_layers
-        self.layers_, self.revision_ = (layers % n_layers).tolist(), encoder.model.version
+        self.layers_, self.revision_ = layers, encoder.model.version
+        self._statistics: list[tuple[np.ndarray, np.ndarray]] = []
+        if self.standardize:
+            self._statistics = [_mean_and_scale(states) for states in self.hidden_states(X)]
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -187,6 +203,23 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         return self._embed(X, range(self.n_layers_))
 
+    def count_tokens(self, X: Any) -> np.ndarray:
+        """Count the tokens that each text is pooled over, to check or control for its length.
+
+        Parameters
+        ----------
+        X : sequence of str of shape (n_texts,) or (n_texts, 1)
+            The texts.
+
+        Returns
+        -------
+        ndarray of int of shape (n_texts,)
+            The counts after any cut to ``max_length``, and without the token of ``start_token``.
+        """
+        check_is_fitted(self)
+        tokens = self._encoder.tokenize(_as_texts(X))
+        return np.array([len(ids) for ids in tokens]) - int(self._encoder.start_token)
+
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the output columns.
 
@@ -212,6 +245,8 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         rows = defaultdict(list)
         for row, text in enumerate(texts):
             rows[text].append(row)
+        if self.max_length is not None and self.pooling != "last":
+            self._warn_if_cut_alike(list(rows))
         spans = [self._spans[layer] for layer in layers]
         outputs = [np.empty((len(texts), span.stop - span.start), np.float32) for span in spans]
         for text, states in self._encoder.encode(
@@ -219,31 +254,37 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
             self._size,
             batch_size=self.batch_size,
             device=str(self.device),
-            cache_dir=self._cache_folder(),
+            cache=ModelCache(self._encoder.settings, self.cache_dir),
             progress=self.progress,
         ):
             for output, span in zip(outputs, spans, strict=True):
                 output[rows[text]] = states[span]
+        for layer, output in zip(layers, outputs, strict=True) if self._statistics else ():
+            output -= self._statistics[layer][0]
+            output /= self._statistics[layer][1]
         return outputs
 
-    def _check_settings(self) -> None:
-        check_choice(self.pooling, "pooling", ("mean", "last", "first"))
-        check_choice(self.dtype, "dtype", ("float32", "bfloat16", "float16"))
-        check_count(self.batch_size, "batch_size")
-        if self.max_length is not None:
-            check_count(self.max_length, "max_length")
+    def _warn_if_cut_alike(self, texts: list[str]) -> None:
+        alike = defaultdict(list)
+        for text, ids in zip(texts, self._encoder.tokenize(texts), strict=True):
+            if len(ids) == self.max_length:
+                alike[tuple(ids)].append(text)
+        if len(group := max(alike.values(), key=len, default=[])) > 1:
+            warnings.warn(
+                f"Cut to their first {self.max_length} tokens, {len(group)} different texts are "
+                f"the same and get one vector: {brief(group, 2)}. Raise max_length; or, for "
+                "contexts that end in the word of interest, use pooling='last'.",
+                DataWarning,
+                stacklevel=4,
+            )
 
     def _resolve(self) -> Encoder:
-        resolve = partial(Source.resolve, download=bool(self.download))
-        model = tokenizer = resolve(os.fspath(self.model), self.revision, "config.json")
-        if self.tokenizer is not None:
-            tokenizer = resolve(os.fspath(self.tokenizer), None, "tokenizer_config.json")
-        max_length = None if self.max_length is None else int(self.max_length)
+        check_flag(self.start_token, "start_token")
+        start, max_length = bool(self.start_token), self.max_length
+        if max_length is not None:
+            max_length = check_count(max_length, "max_length", minimum=1 + start)
         special = bool(self.add_special_tokens)
-        return Encoder(model, tokenizer, self.pooling, special, max_length, self.dtype)
-
-    def _cache_folder(self) -> Path | None:
-        return None if self.cache_dir is None else Path(self.cache_dir).expanduser()
+        return Encoder(*find_sources(self), self.pooling, special, start, max_length, self.dtype)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -251,6 +292,11 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         tags.input_tags.two_d_array = False
         tags.transformer_tags.preserves_dtype = []
         return tags
+
+
+def _mean_and_scale(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    scaler = TrialScaler().fit(states)
+    return scaler.mean_, scaler.scale_
 
 
 def _as_texts(X: Any) -> list[str]:

@@ -1,3 +1,5 @@
+import json
+import os
 import pickle
 import shutil
 import socket
@@ -12,9 +14,13 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
+from skstrf.exceptions import DataWarning
 from skstrf.features import LanguageModelEmbedder
-from skstrf.features.words import _hugging_face
+from skstrf.features.words import _hugging_face, _model_cache
+from skstrf.features.words._text_encoder import Encoder
 from skstrf.metrics import make_rsa_scorer
+
+from .tiny import save_tiny
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -26,42 +32,6 @@ TEXTS = ["tone known", "a", "mouth youth", "the cat sat on the mat", "tone known
 @pytest.fixture(scope="module")
 def tokenizer():
     return transformers.AutoTokenizer.from_pretrained(NAME)
-
-
-@pytest.fixture
-def passes(monkeypatch):
-    """Start with an empty memory cache, and list the batches that reach a model."""
-    batches, forward = [], _hugging_face._forward
-
-    def counted(network, tokens):
-        if any(tokens[0]):  # not the probe made on loading
-            batches.append(tokens)
-        return forward(network, tokens)
-
-    _hugging_face._MEMORY.clear()
-    monkeypatch.setattr(_hugging_face, "_forward", counted)
-    return batches
-
-
-def save_tiny(folder, kind="GPTNeoXForCausalLM", seed=0):
-    """Save a small random model that reads the words a to h."""
-    import tokenizers
-
-    words = tokenizers.Tokenizer(
-        tokenizers.models.WordLevel({w: i for i, w in enumerate("?abcdefgh")}, unk_token="?")
-    )
-    words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-    transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder)
-    cls = getattr(transformers, kind)
-    sizes = {"vocab_size": 9, "hidden_size": 16, "num_hidden_layers": 2, "intermediate_size": 16}
-    if kind.startswith("T5"):
-        sizes = {"vocab_size": 9, "d_model": 16, "num_layers": 2, "d_ff": 16, "num_heads": 2}
-    elif kind.startswith(("GPT", "Bert")):
-        sizes |= {"num_attention_heads": 2, "max_position_embeddings": 12}
-    torch.manual_seed(seed)
-    model = cls(cls.config_class(**sizes)).eval()
-    model.save_pretrained(folder)
-    return model
 
 
 def test_distilgpt2_equals_one_text_at_a_time(tokenizer, passes):
@@ -96,6 +66,95 @@ def test_distilgpt2_equals_one_text_at_a_time(tokenizer, passes):
     assert len(embedder.revision_) == 40
     assert_allclose(embedder.hidden_states(TEXTS), means, rtol=1e-4, atol=1e-3)
     assert len(pickle.dumps(embedder)) < 10_000
+
+
+def test_the_start_token_comes_first_and_stays_out_of_the_pooling(tokenizer):
+    embedder = LanguageModelEmbedder(NAME, layer=3, start_token=True).fit()
+    model, _ = _hugging_face.load_network(embedder._encoder.model, "float32", "cpu")
+    tokens = [tokenizer(f"<|endoftext|> {text}", return_tensors="pt") for text in TEXTS]
+    with torch.no_grad():
+        states = [model(**ids, output_hidden_states=True).hidden_states[3][0] for ids in tokens]
+    for pooling, wanted in [
+        ("mean", [s[1:].mean(dim=0) for s in states]),
+        ("first", [s[1] for s in states]),
+        ("last", [s[-1] for s in states]),
+    ]:
+        found = embedder.set_params(pooling=pooling).fit_transform(TEXTS)
+        assert_allclose(found, np.stack(wanted), atol=1e-4)
+    assert embedder.count_tokens(TEXTS).tolist() == [len(s) - 1 for s in states]
+    assert_allclose(embedder.transform([" a"])[0], found[1], atol=1e-4)
+
+
+def test_a_tokenizers_own_special_tokens_are_not_doubled(tmp_path):
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "b", "c", "d"]
+    save_tiny(tmp_path / "model", "BertForMaskedLM")
+    (tmp_path / "vocab.txt").write_text("\n".join(vocabulary))
+    transformers.BertTokenizer.from_pretrained(tmp_path).save_pretrained(tmp_path / "words")
+    embedder = LanguageModelEmbedder(
+        tmp_path / "model", tokenizer=tmp_path / "words", start_token=True
+    )
+    assert embedder.fit()._encoder.tokenize(["a b c"]) == [[2, 5, 6, 7, 3]]
+    embedder.set_params(max_length=4, pooling="last")
+    assert embedder.fit()._encoder.tokenize(["a b c"]) == [[2, 6, 7, 3]]
+
+
+@pytest.mark.parametrize("start_token", [False, True])
+def test_a_cut_text_keeps_the_token_that_is_pooled(tmp_path, start_token):
+    save_tiny(tmp_path)
+    contexts = [" ".join("abcdefgh"[:n]) for n in range(1, 9)]
+    ends = [" ".join(text.split()[-4 + start_token :]) for text in contexts]
+    embedder = LanguageModelEmbedder(tmp_path, pooling="last", start_token=start_token)
+    wanted = embedder.fit_transform(ends)
+    assert_allclose(embedder.set_params(max_length=4).fit_transform(contexts), wanted, atol=1e-6)
+    assert embedder.count_tokens(contexts).max() == 4 - start_token
+    with pytest.warns(DataWarning, match="pooling='last'"):
+        embedder.set_params(pooling="mean").fit_transform(contexts)
+
+
+def test_standardizing_uses_the_texts_of_fit_in_every_layer(tmp_path):
+    save_tiny(tmp_path)
+    train, test = ["a b", "c", "d e f", "g"], ["h a"]
+    plain = LanguageModelEmbedder(tmp_path).fit()
+    embedder = LanguageModelEmbedder(tmp_path, layer=1, standardize=True).fit(train)
+    layers = zip(plain.hidden_states(train), plain.hidden_states(test), strict=True)
+    wanted = [(new - seen.mean(axis=0)) / seen.std(axis=0) for seen, new in layers]
+    assert_allclose(embedder.hidden_states(test), wanted, rtol=1e-4, atol=1e-4)
+    assert_allclose(embedder.transform(test), wanted[1], rtol=1e-4, atol=1e-4)
+
+
+def test_a_repositorys_code_runs_only_when_trusted(tmp_path, monkeypatch):
+    folder = tmp_path / "own"
+    save_tiny(folder, "GPT2LMHeadModel")
+    wanted = LanguageModelEmbedder(folder).fit_transform(["a b"])
+    (folder / "own.py").write_text(
+        "import os, transformers\n"
+        "os.environ['OWN_CODE_RAN'] = 'yes'\n"
+        "class Config(transformers.GPT2Config):\n    model_type = 'own'\n"
+        "class Model(transformers.GPT2LMHeadModel):\n    config_class = Config\n"
+    )
+    config = json.loads((folder / "config.json").read_text())
+    code = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
+    config |= {"model_type": "own", "auto_map": code, "architectures": ["Model"]}
+    (folder / "config.json").write_text(json.dumps(config))
+    monkeypatch.setenv("OWN_CODE_RAN", "no")
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path))
+    monkeypatch.syspath_prepend(tmp_path)
+
+    with pytest.raises(ValueError, match="trust_remote_code=True"):
+        LanguageModelEmbedder(folder).fit()
+    assert os.environ["OWN_CODE_RAN"] == "no"
+    found = LanguageModelEmbedder(folder, trust_remote_code=True).fit_transform(["a b"])
+    assert os.environ["OWN_CODE_RAN"] == "yes"
+    assert_allclose(found, wanted, atol=1e-6)
+    with pytest.raises(ValueError, match="trust_remote_code=True"):
+        LanguageModelEmbedder(folder).fit()
+
+
+def test_the_cache_keeps_the_names_that_release_0_1_0_gave():
+    source = _hugging_face.Source("lab/model", None, "1" * 40)
+    encoder = Encoder(source, source, "mean", True, False, None, "float32")
+    assert encoder.key == "v1-58a01eaeb442e3972dc59453bdef7866"
+    assert _model_cache.digest("tone known") == "20217f86c5016d2a3b12f8274433f70e"
 
 
 def test_a_search_finds_the_layer_that_made_the_patterns(passes):
@@ -146,7 +205,7 @@ def test_disk_cache_needs_no_model_and_survives_damage(tmp_path, passes):
     def restart():
         passes.clear()
         _hugging_face._LOADED.clear()
-        _hugging_face._MEMORY.clear()
+        _model_cache._MEMORY.clear()
 
     restart()
     assert_array_equal(clone(embedder).fit_transform(["c", "a b"]), first[::-1])
@@ -189,8 +248,8 @@ def test_without_download_the_cached_model_is_read_with_no_network(monkeypatch, 
     online = LanguageModelEmbedder(NAME).fit()
     expected, attempts = online.transform(TEXTS), []
     _hugging_face._LOADED.clear()
-    _hugging_face._load_tokenizer.cache_clear()
-    _hugging_face._MEMORY.clear()
+    _hugging_face.load_tokenizer.cache_clear()
+    _model_cache._MEMORY.clear()
     # Sending covers the connections that are open already.
     for owner, name in [
         (socket.socket, "connect"),
@@ -208,10 +267,10 @@ def test_without_download_the_cached_model_is_read_with_no_network(monkeypatch, 
 
 def test_memory_cache_is_bounded(tmp_path, passes, monkeypatch):
     save_tiny(tmp_path)
-    monkeypatch.setattr(_hugging_face, "_MEMORY", LRUCache(600, _hugging_face._MEMORY.getsizeof))
+    monkeypatch.setattr(_model_cache, "_MEMORY", LRUCache(600, _model_cache._MEMORY.getsizeof))
     found = LanguageModelEmbedder(tmp_path).fit_transform(list("abcdefgh"))
     assert len(np.unique(found, axis=0)) == 8
-    assert 0 < _hugging_face._MEMORY.currsize <= 600
+    assert 0 < _model_cache._MEMORY.currsize <= 600
 
 
 def test_data_frames_in_and_out(tmp_path):
@@ -233,12 +292,16 @@ def test_bad_input(tmp_path):
         (["a"], {"layer": 3}, "layers 0 to 2"),
         (["a"], {"layer": []}, "layers 0 to 2"),
         (["a"], {"pooling": "max"}, "pooling must be"),
+        (["a", "a"], {"standardize": True}, "two different texts"),
+        (["a"], {"trust_remote_code": "no"}, "trust_remote_code must be"),
+        (["a", " "], {"start_token": True}, "0 tokens"),
         (["a"], {"batch_size": 0}, "batch_size must be"),
         (["a"], {"revision": "step1"}, "is a folder"),
     ]:
         with pytest.raises(ValueError, match=message):
             LanguageModelEmbedder(folder, **options).fit_transform(texts)
-    cut = LanguageModelEmbedder(folder, max_length=2).fit_transform(["a b " * 9, "a b"])
+    with pytest.warns(DataWarning, match="2 different texts are the same"):
+        cut = LanguageModelEmbedder(folder, max_length=2).fit_transform(["a b " * 9, "a b"])
     assert_allclose(cut[0], cut[1], atol=1e-6)
 
     bare = shutil.copytree(folder, tmp_path / "bare", ignore=shutil.ignore_patterns("*token*"))

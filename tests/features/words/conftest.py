@@ -1,0 +1,18 @@
+import pytest
+
+from skstrf.features.words import _hugging_face, _model_cache
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """Start with an empty memory cache, and list the batches that reach a model."""
+    batches, forward = [], _hugging_face.forward
+
+    def counted(network, tokens, **options):
+        if any(tokens[0][:-1] or tokens[0]):  # not a probe made on loading
+            batches.append(tokens)
+        return forward(network, tokens, **options)
+
+    _model_cache._MEMORY.clear()
+    monkeypatch.setattr(_hugging_face, "forward", counted)
+    return batches
