@@ -1,5 +1,6 @@
 """The base class of transformers that work trial by trial."""
 
+from collections.abc import Collection
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,17 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._inputs import Layout, Trials, check_features, pack, read_features, remember_features
-from .._utils import check_choice
+from .._utils import brief, check_choice
+
+
+def read_names(value: Any, argument: str, choices: Collection[str] | None = None) -> list[str]:
+    """Read one name or a list of distinct names, each among ``choices`` if these are given."""
+    names = np.atleast_1d(np.array(value, dtype=object)).tolist()
+    if not (names and all(isinstance(n, str) for n in names) and len(set(names)) == len(names)):
+        raise ValueError(f"{argument} must be a list of distinct names; got {brief(value)}.")
+    for name in names if choices else ():
+        check_choice(name, f"Each of {argument}", choices or ())
+    return names
 
 
 class TrialTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]

@@ -23,6 +23,8 @@ from ._scaler import TrialScaler
 
 def _field(trial: Any, index: int, field: Any) -> Any:
     try:
+        if isinstance(trial, Mapping) and field == "audio" and "excerpt" in trial:
+            return {name: trial[name] for name in ("audio", "excerpt")}  # else all would be heard
         if isinstance(trial, Mapping) or hasattr(trial, "columns"):
             return trial[field]
         return np.asarray(trial)[:, field]
@@ -170,7 +172,7 @@ class TrialUnion(TrialTransformer):
         check_is_fitted(self, "named_transformers_")
         names = []
         for name, _, field in self._branches():
-            given = input_features if field is None else None
+            given = input_features if field is None and hasattr(self, "n_features_in_") else None
             own = self.named_transformers_[name].get_feature_names_out(given)
             names += [f"{name}__{feature}" for feature in own]
         return np.array(names, dtype=object)

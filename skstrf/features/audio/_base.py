@@ -1,46 +1,24 @@
-"""What the transformers of waveforms share: one scale for all sample types, and compression."""
+"""What the transformers of waveforms share: reading the sounds, and compression."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..._engine import n_frames
-from ..._inputs import check_features
-from ..._utils import check_choice, check_positive, run_tasks
+from ..._inputs import check_features, remember_features
+from ..._utils import check_choice, check_count, check_positive, run_tasks
 from .._base import TrialTransformer
+from ._sounds import Sound, list_sounds, resample
 
 #: Full scale in steps of 16-bit audio, the unit for which ln(1 + amplitude) was published.
 INT16_SCALE = 32768.0
-COMPRESSIONS = ("log", "power", None)
-
-# Mixing and resampling push floating-point audio a little past 1, but not this far.
-_FLOAT_HEADROOM = 4
-_MAX_CHANNELS = 64
 
 
-def _midpoint(dtype: np.dtype) -> float:
-    return 2.0 ** (8 * dtype.itemsize - 1) if dtype.kind == "u" else 0.0
-
-
-def infer_full_scale(audio: np.ndarray, where: str) -> float:
-    """Find the value that stands for full scale, or raise if the type and the values disagree."""
-    kind, bits = audio.dtype.kind, 8 * audio.dtype.itemsize
-    middle = _midpoint(audio.dtype)
-    peak = max(float(audio.max()) - middle, middle - float(audio.min()))
-    scale = 1.0 if kind == "f" else 2.0 ** (bits - 1)
-    if kind == "f":
-        plausible = peak <= _FLOAT_HEADROOM
-    else:
-        # Wide integers are often 16-bit or 24-bit samples that were cast without rescaling.
-        plausible = bits <= 16 or peak == 0 or peak > scale / 256
-    if not plausible:
-        raise ValueError(
-            f"{where} is {audio.dtype} with a peak of {peak:g}, but full scale for that type is "
-            f"{scale:g}. Compression depends on the level, so state the scale: for example "
-            "full_scale=32768 for 16-bit samples that were cast to another type."
-        )
-    return scale
+def check_compression(compression: Any, exponent: Any) -> None:
+    """Raise unless these are arguments for `compress`."""
+    check_choice(compression, "compression", ("log", "power", None))
+    check_positive(exponent, "exponent")
 
 
 def compress(amplitude: np.ndarray, compression: str | None, exponent: float) -> np.ndarray:
@@ -64,77 +42,111 @@ def check_band_limits(fmin: Any, fmax: Any, sfreq: float, default: float) -> tup
 
 
 class AudioTransformer(TrialTransformer):
-    """Turns each waveform into frames. A subclass implements ``_frames`` and ``_names_out``."""
+    """Turns each sound into frames.
+
+    A subclass implements ``_fit_audio``, ``_frames`` and ``_names_out``.
+    """
 
     _keep_integers = True
 
-    sfreq: float
+    sfreq: float | None
     sfreq_out: float
-    compression: str | None
-    exponent: float
     full_scale: float | None
+    channel: int | None
     n_jobs: int | None
     progress: bool
+
+    def _fit_audio(self) -> None:
+        """Check the subclass's parameters, and prepare for audio at ``sfreq_``."""
+        raise NotImplementedError
 
     def _frames(self, audio: np.ndarray) -> np.ndarray:
         """Map mono audio (n_samples,), with full scale at 1, to (n_frames, n_features_out)."""
         raise NotImplementedError
 
-    def _fit(self, trials: list[np.ndarray]) -> None:
-        sfreq = check_positive(self.sfreq, "sfreq")
-        if check_positive(self.sfreq_out, "sfreq_out") > sfreq:
-            raise ValueError(
-                f"sfreq_out ({self.sfreq_out:g} Hz) is above sfreq ({sfreq:g} Hz). sfreq is the "
-                "rate of the audio and sfreq_out that of the frames: are they swapped?"
-            )
-        check_choice(self.compression, "compression", COMPRESSIONS)
-        check_positive(self.exponent, "exponent")
-        self._full_scales(trials)
-
-    def _full_scales(self, trials: list[np.ndarray]) -> list[float]:
-        if trials[0].shape[1] > _MAX_CHANNELS:
-            raise ValueError(
-                f"Trial 0 of X has shape {trials[0].shape}, but a waveform is (n_samples,) or "
-                f"(n_samples, n_channels) with at most {_MAX_CHANNELS} channels. Transpose it, "
-                "or pass list(X) if each row is a waveform."
-            )
-        if self.full_scale is not None:
-            return [check_positive(self.full_scale, "full_scale")] * len(trials)
-        return [infer_full_scale(audio, f"Trial {i} of X") for i, audio in enumerate(trials)]
-
     def _n_frames(self, audio: np.ndarray) -> int:
-        return n_frames(len(audio), self.sfreq, self.sfreq_out)
+        return n_frames(len(audio), self.sfreq_, self.sfreq_out)
 
-    def _transform_audio(self, audio: np.ndarray, full_scale: float, dtype: type) -> np.ndarray:
-        mono = audio.sum(axis=1, dtype=np.float64)
-        mono -= _midpoint(audio.dtype) * audio.shape[1]
-        mono /= full_scale * audio.shape[1]
-        return self._frames(mono).astype(dtype, copy=False)
-
-    def transform(self, X: Any) -> Any:
-        """Turn each waveform into frames.
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the parameters against the sounds.
 
         Parameters
         ----------
-        X : list of arrays of shape (n_samples,) or (n_samples, n_channels)
-            The waveforms, as integers or floats. Audio channels are averaged. A 2-D array is one
-            waveform.
+        X : list of sounds
+            As for ``transform``.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : object
+            The fitted transformer.
+        """
+        items, layout = list_sounds(X)
+        whole = None if layout == "list" else self._read(X)
+        rates = []
+        for index, item in enumerate(items):
+            sound = Sound.read(item, index)
+            sound.full_scale(self.full_scale)
+            rates.append(self._own_rate(sound))
+            if not index:
+                remember_features(self, whole or sound.trial)
+        self.sfreq_ = min(rates) if self.sfreq is None else check_positive(self.sfreq, "sfreq")
+        if check_positive(self.sfreq_out, "sfreq_out") > self.sfreq_:
+            raise ValueError(
+                f"sfreq_out ({self.sfreq_out:g} Hz) is above sfreq ({self.sfreq_:g} Hz). sfreq is "
+                "the rate of the audio and sfreq_out that of the frames: are they swapped?"
+            )
+        if self.channel is not None:
+            check_count(self.channel, "channel", minimum=0)
+        self._fit_audio()
+        return self
+
+    def _own_rate(self, sound: Sound) -> float:
+        if (rate := sound.sfreq or self.sfreq) is None:
+            raise ValueError(
+                f"{sound.where} is an array, which does not say its rate. Give sfreq, or pass "
+                "paths or pairs (waveform, sfreq)."
+            )
+        return rate
+
+    def _transform_sound(self, item: Any, index: int) -> tuple[np.ndarray, type]:
+        sound = Sound.read(item, index)
+        rate = self._own_rate(sound)
+        mono = sound.mono(rate, self.full_scale, self.channel)
+        # Resampling rounds the length up, which must not add a frame.
+        n_out = n_frames(len(mono), rate, self.sfreq_out)
+        return self._frames(resample(mono, rate, self.sfreq_))[:n_out], sound.trial.dtype
+
+    def transform(self, X: Any) -> Any:
+        """Turn each sound into frames.
+
+        Parameters
+        ----------
+        X : list of sounds
+            Each is an array of shape (n_samples,) or (n_samples, n_channels), of integers or
+            floats; the path of a sound file; a pair (waveform, sfreq); or a record with one of
+            these as its ``audio``. A 2-D array is one waveform.
 
         Returns
         -------
         array or trials
-            For each waveform, ``ceil(n_samples * sfreq_out / sfreq)`` frames by the output
-            features. A list gives a 1-D object array.
+            For each sound, ``ceil(duration * sfreq_out)`` frames by the output features. A list
+            gives a 1-D object array.
         """
         check_is_fitted(self)
-        trials = self._read(X)
-        check_features(self, trials)
-        scales = self._full_scales(trials.arrays)
-        tasks = [(a, scale, trials.dtype) for a, scale in zip(trials.arrays, scales, strict=True)]
-        options: dict[str, Any] = {
-            "n_jobs": self.n_jobs,
-            "progress": self.progress,
-            "prefer": "threads",
-        }
-        results = run_tasks(self._transform_audio, tasks, desc=type(self).__name__, **options)
-        return self._pack(list(results), trials.layout, X)
+        items, layout = list_sounds(X)
+        if layout != "list":
+            check_features(self, self._read(X))
+        results = list(
+            run_tasks(
+                self._transform_sound,
+                [(item, index) for index, item in enumerate(items)],
+                desc=type(self).__name__,
+                n_jobs=self.n_jobs,
+                progress=self.progress,
+                prefer="threads",
+            )
+        )
+        dtype = np.result_type(*{dtype for _, dtype in results})
+        return self._pack([frames.astype(dtype, copy=False) for frames, _ in results], layout, X)

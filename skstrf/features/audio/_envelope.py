@@ -5,7 +5,7 @@ from scipy.fft import irfft, next_fast_len, rfft
 
 from ..._engine import frame_means
 from ..._utils import check_choice
-from ._base import INT16_SCALE, AudioTransformer, compress
+from ._base import INT16_SCALE, AudioTransformer, check_compression, compress
 
 
 def hilbert_amplitude(audio: np.ndarray) -> np.ndarray:
@@ -26,8 +26,9 @@ class Envelope(AudioTransformer):
 
     Parameters
     ----------
-    sfreq : float
-        Sampling rate of the audio, in Hz.
+    sfreq : float or None
+        Sampling rate of the audio, in Hz. Files and pairs (waveform, sfreq) at other rates are
+        resampled to it; None takes the lowest rate among those in ``fit``.
     sfreq_out : float, default=100
         Rate of the frames, in Hz. Frame ``i`` starts at ``i / sfreq_out`` seconds.
     method : {"hilbert", "rms"}, default="hilbert"
@@ -39,7 +40,10 @@ class Envelope(AudioTransformer):
     full_scale : float, optional
         The sample value that stands for full scale. By default 1 for floats and the range of the
         type for integers, so that both give the same result. Audio that does not fit its type,
-        such as 16-bit values stored as floats, raises an error unless this is given.
+        such as 16-bit values stored as floats, raises an error unless this is given. Files
+        are always read at their own scale.
+    channel : int, optional
+        The audio channel to use, counted from 0. By default their mean. Mono is used as it is.
     n_jobs : int, optional
         Waveforms to work on at once.
     progress : bool, default=True
@@ -47,8 +51,10 @@ class Envelope(AudioTransformer):
 
     Attributes
     ----------
+    sfreq_ : float
+        The rate at which the audio is analysed, in Hz.
     n_features_in_ : int
-        Number of audio channels.
+        Number of audio channels of the first sound.
 
     Examples
     --------
@@ -62,13 +68,14 @@ class Envelope(AudioTransformer):
 
     def __init__(
         self,
-        sfreq: float,
+        sfreq: float | None,
         sfreq_out: float = 100,
         *,
         method: str = "hilbert",
         compression: str | None = None,
         exponent: float = 0.6,
         full_scale: float | None = None,
+        channel: int | None = None,
         n_jobs: int | None = None,
         progress: bool = True,
     ) -> None:
@@ -78,17 +85,18 @@ class Envelope(AudioTransformer):
         self.compression = compression
         self.exponent = exponent
         self.full_scale = full_scale
+        self.channel = channel
         self.n_jobs = n_jobs
         self.progress = progress
 
-    def _fit(self, trials: list[np.ndarray]) -> None:
-        super()._fit(trials)
+    def _fit_audio(self) -> None:
+        check_compression(self.compression, self.exponent)
         check_choice(self.method, "method", ("hilbert", "rms"))
 
     def _frames(self, audio: np.ndarray) -> np.ndarray:
         samples = audio**2 if self.method == "rms" else hilbert_amplitude(audio)
         # Rounding may leave the mean of a silent frame just below 0.
-        means = np.maximum(frame_means(samples, self.sfreq, self.sfreq_out), 0)
+        means = np.maximum(frame_means(samples, self.sfreq_, self.sfreq_out), 0)
         amplitude = np.sqrt(means) if self.method == "rms" else means
         return compress(amplitude * INT16_SCALE, self.compression, self.exponent)[:, None]
 

@@ -6,7 +6,7 @@ from scipy.fft import rfft, rfftfreq
 from scipy.signal import get_window
 
 from ..._utils import check_count
-from ._base import AudioTransformer, check_band_limits
+from ._base import AudioTransformer, check_band_limits, check_compression
 
 _CORNER = 1 / 0.00437  # Hz; the ERB scale is the logarithm of the frequency plus this
 _LOG_FLOOR = 1e-8
@@ -23,8 +23,9 @@ class ERBSpectrogram(AudioTransformer):
 
     Parameters
     ----------
-    sfreq : float
-        Sampling rate of the audio, in Hz.
+    sfreq : float or None
+        Sampling rate of the audio, in Hz. Files and pairs (waveform, sfreq) at other rates are
+        resampled to it; None takes the lowest rate among those in ``fit``.
     sfreq_out : float, default=100
         Rate of the frames, in Hz. Window ``i`` is centred on ``i / sfreq_out`` seconds, and the
         audio is reflected at its ends.
@@ -43,7 +44,10 @@ class ERBSpectrogram(AudioTransformer):
     full_scale : float, optional
         The sample value that stands for full scale. By default 1 for floats and the range of the
         type for integers, so that both give the same result. Audio that does not fit its type,
-        such as 16-bit values stored as floats, raises an error unless this is given.
+        such as 16-bit values stored as floats, raises an error unless this is given. Files
+        are always read at their own scale.
+    channel : int, optional
+        The audio channel to use, counted from 0. By default their mean. Mono is used as it is.
     n_jobs : int, optional
         Waveforms to work on at once.
     progress : bool, default=True
@@ -55,8 +59,10 @@ class ERBSpectrogram(AudioTransformer):
         Centre of each band in Hz, from low to high.
     weights_ : ndarray of shape (n_bands, n_fft // 2 + 1)
         Weight of each Fourier frequency in each band.
+    sfreq_ : float
+        The rate at which the audio is analysed, in Hz.
     n_features_in_ : int
-        Number of audio channels.
+        Number of audio channels of the first sound.
 
     Examples
     --------
@@ -71,7 +77,7 @@ class ERBSpectrogram(AudioTransformer):
 
     def __init__(
         self,
-        sfreq: float,
+        sfreq: float | None,
         sfreq_out: float = 100,
         *,
         n_bands: int = 8,
@@ -81,6 +87,7 @@ class ERBSpectrogram(AudioTransformer):
         compression: str | None = "log",
         exponent: float = 0.3,
         full_scale: float | None = None,
+        channel: int | None = None,
         n_jobs: int | None = None,
         progress: bool = True,
     ) -> None:
@@ -93,14 +100,15 @@ class ERBSpectrogram(AudioTransformer):
         self.compression = compression
         self.exponent = exponent
         self.full_scale = full_scale
+        self.channel = channel
         self.n_jobs = n_jobs
         self.progress = progress
 
-    def _fit(self, trials: list[np.ndarray]) -> None:
-        super()._fit(trials)
-        fmin, fmax = check_band_limits(self.fmin, self.fmax, self.sfreq, default=np.inf)
+    def _fit_audio(self) -> None:
+        check_compression(self.compression, self.exponent)
+        fmin, fmax = check_band_limits(self.fmin, self.fmax, self.sfreq_, default=np.inf)
         n_bands = check_count(self.n_bands, "n_bands")
-        bins = rfftfreq(check_count(self.n_fft, "n_fft", minimum=2), 1 / self.sfreq)
+        bins = rfftfreq(check_count(self.n_fft, "n_fft", minimum=2), 1 / self.sfreq_)
         centres = np.geomspace(fmin + _CORNER, fmax + _CORNER, n_bands)[:, None] - _CORNER
         weights = np.exp(-(((bins - centres) / (24.7 * (1 + centres / _CORNER))) ** 2))
         if (empty := weights.max(axis=1) < 0.01).any():
@@ -112,7 +120,7 @@ class ERBSpectrogram(AudioTransformer):
 
     def _frames(self, audio: np.ndarray) -> np.ndarray:
         # Rounding each centre, and not the hop, keeps the frames from drifting.
-        centres = np.arange(self._n_frames(audio)) * float(self.sfreq) / self.sfreq_out
+        centres = np.arange(self._n_frames(audio)) * float(self.sfreq_) / self.sfreq_out
         starts = np.floor(centres + 0.5).astype(np.intp)
         padded = np.pad(audio, (self.n_fft // 2, self.n_fft // 2 + 1), mode="reflect")
         windows, taper = sliding_window_view(padded, self.n_fft), get_window("hann", self.n_fft)

@@ -7,7 +7,7 @@ import numpy as np
 from ..._engine import TOLERANCE, frame_means
 from ..._utils import check_choice, check_count, check_positive
 from ._band_sums import assign_bands
-from ._base import INT16_SCALE, AudioTransformer, check_band_limits, compress
+from ._base import INT16_SCALE, AudioTransformer, check_band_limits, check_compression, compress
 from ._edges import edges_per_frame
 from ._filterbank import filter_amplitudes, frame_starts, gammatone_centres
 
@@ -24,8 +24,9 @@ class GammatoneSpectrogram(AudioTransformer):
 
     Parameters
     ----------
-    sfreq : float
-        Sampling rate of the audio, in Hz.
+    sfreq : float or None
+        Sampling rate of the audio, in Hz. Files and pairs (waveform, sfreq) at other rates are
+        resampled to it; None takes the lowest rate among those in ``fit``.
     sfreq_out : float, default=100
         Rate of the frames, in Hz. Frame ``i`` starts at ``i / sfreq_out`` seconds.
     n_bands : int or None, default=8
@@ -57,7 +58,10 @@ class GammatoneSpectrogram(AudioTransformer):
     full_scale : float, optional
         The sample value that stands for full scale. By default 1 for floats and the range of the
         type for integers, so that both give the same result. Audio that does not fit its type,
-        such as 16-bit values stored as floats, raises an error unless this is given.
+        such as 16-bit values stored as floats, raises an error unless this is given. Files
+        are always read at their own scale.
+    channel : int, optional
+        The audio channel to use, counted from 0. By default their mean. Mono is used as it is.
     n_jobs : int, optional
         Waveforms to work on at once.
     progress : bool, default=True
@@ -69,8 +73,10 @@ class GammatoneSpectrogram(AudioTransformer):
         Median centre frequency of each band's filters, in Hz, from low to high.
     filter_frequencies_ : ndarray of shape (n_filters,)
         Centre frequency of each filter, in Hz.
+    sfreq_ : float
+        The rate at which the audio is analysed, in Hz.
     n_features_in_ : int
-        Number of audio channels.
+        Number of audio channels of the first sound.
 
     Examples
     --------
@@ -87,7 +93,7 @@ class GammatoneSpectrogram(AudioTransformer):
 
     def __init__(
         self,
-        sfreq: float,
+        sfreq: float | None,
         sfreq_out: float = 100,
         *,
         n_bands: int | None = 8,
@@ -101,6 +107,7 @@ class GammatoneSpectrogram(AudioTransformer):
         window: float | None = None,
         sfreq_analysis: float = 1000,
         full_scale: float | None = None,
+        channel: int | None = None,
         n_jobs: int | None = None,
         progress: bool = True,
     ) -> None:
@@ -117,11 +124,12 @@ class GammatoneSpectrogram(AudioTransformer):
         self.window = window
         self.sfreq_analysis = sfreq_analysis
         self.full_scale = full_scale
+        self.channel = channel
         self.n_jobs = n_jobs
         self.progress = progress
 
-    def _fit(self, trials: list[np.ndarray]) -> None:
-        super()._fit(trials)
+    def _fit_audio(self) -> None:
+        check_compression(self.compression, self.exponent)
         check_choice(self.output, "output", _OUTPUTS)
         check_positive(self.sfreq_analysis, "sfreq_analysis")
         if self.saturation is not None:
@@ -131,7 +139,7 @@ class GammatoneSpectrogram(AudioTransformer):
                 f"window={self.window:g} is above the limit of 1 s. If you meant milliseconds, "
                 f"pass {self.window / 1000:g}."
             )
-        fmin, fmax = check_band_limits(self.fmin, self.fmax, self.sfreq, default=15000)
+        fmin, fmax = check_band_limits(self.fmin, self.fmax, self.sfreq_, default=15000)
         centres = gammatone_centres(fmin, fmax, check_count(self.n_filters, "n_filters"))
         bands = assign_bands(len(centres), self.n_bands)
         self.filter_frequencies_ = centres
@@ -139,15 +147,15 @@ class GammatoneSpectrogram(AudioTransformer):
 
     def _frames(self, audio: np.ndarray) -> np.ndarray:
         centres, n_out = self.filter_frequencies_, self._n_frames(audio)
-        rate = min(max(self.sfreq_analysis, self.sfreq_out), self.sfreq)
+        rate = min(max(self.sfreq_analysis, self.sfreq_out), self.sfreq_)
         # A last partial step would pull its frame's mean down, so it counts only if it is alone.
-        n_whole = math.floor(len(audio) * float(rate) / self.sfreq + TOLERANCE)
+        n_whole = math.floor(len(audio) * float(rate) / self.sfreq_ + TOLERANCE)
         n_needed = math.floor((n_out - 1) * rate / self.sfreq_out + TOLERANCE) + 1
-        starts = frame_starts(max(n_whole, n_needed), self.sfreq, rate)
+        starts = frame_starts(max(n_whole, n_needed), self.sfreq_, rate)
         windows = 2 / centres if self.window is None else np.full(len(centres), self.window)
 
         parts = {name: np.zeros((len(self.frequencies_), n_out)) for name in _OUTPUTS[self.output]}
-        amplitudes = filter_amplitudes(audio, self.sfreq, centres, starts, windows)
+        amplitudes = filter_amplitudes(audio, self.sfreq_, centres, starts, windows)
         for band, rms in zip(assign_bands(len(centres), self.n_bands), amplitudes, strict=True):
             level = compress(rms * INT16_SCALE, self.compression, self.exponent)
             if "spectrogram" in parts:
