@@ -1,55 +1,38 @@
 """Predictors from a table of words or other events."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
-from ..._engine import n_frames
-from ..._inputs import read_table, split_trials
-from ..._utils import check_choice, check_positive
-from .._base import TrialTransformer
+from ..._utils import brief, check_choice, check_positive
+from ...exceptions import DataWarning
+from .._base import read_names
+from .._records import naming_trial
+from ._base import EventTransformer
+from ._columns import Categories, Column, Numbers, learn_categories, learn_column
+from ._tables import Tier, find_column, origin, refuse_missing
 
-_SEGMENT = "Segment"
 _CLASSES = {"content": 1, "function": 0}
+#: The argument that names the column of each built-in predictor, and its default.
+_SOURCES = {
+    "surprisal": ("surprisal_column", "NGRAM"),
+    "frequency": ("frequency_column", "LogFreq"),
+} | dict.fromkeys(_CLASSES, ("class_column", "IsLexical"))
 
 
-def _select_segment(table: pd.DataFrame, onset: str, segment: Any) -> pd.DataFrame:
-    """Keep one sound's rows, and never lay the events of several sounds over one another."""
-    if segment is not None:
-        # A spreadsheet may have saved segment 3 as "03" or "3.0".
-        numbers = pd.to_numeric(table[_SEGMENT].astype(object), errors="coerce")
-        chosen = table[_SEGMENT].astype(str).eq(str(segment))
-        chosen |= numbers.eq(pd.to_numeric(segment, errors="coerce"))
-        if not chosen.any():
-            raise ValueError(
-                f"No row has the segment {segment!r}. The table has "
-                f"{table[_SEGMENT].unique().tolist()}."
-            )
-        return table[chosen]
-    if _SEGMENT in table:
-        spans = table.groupby(_SEGMENT, observed=True)[onset].agg(["min", "max"]).sort_values("min")
-        if (spans["min"].to_numpy()[1:] < spans["max"].to_numpy()[:-1]).any():
-            raise ValueError(
-                f"The table holds {len(spans)} segments whose onsets overlap. Pass the rows of "
-                f'one, or add "segment": {spans.index.tolist()[0]!r} to the record.'
-            )
-    return table
-
-
-class EventImpulses(TrialTransformer):
+class EventImpulses(EventTransformer):
     """Impulses at the onsets of words, or of any events, from a table.
 
-    Each trial is a record ``{"events": table, "duration": seconds}``. The table is a DataFrame or
-    the path of a CSV file, with one row per event and onsets in seconds from the trial's start.
-    If it covers several sounds, the record's ``"segment"`` picks rows by their ``Segment`` column.
+    Each trial is a record ``{"events": table, "duration": seconds}``, with one row per event and
+    onsets in seconds from the trial's start. The table is a DataFrame, the path of a CSV file or a
+    TextGrid, ``mne.Annotations`` or a Raw; see :ref:`records` for these and for the other fields.
 
-    Each impulse goes to the frame whose start is nearest, and impulses in one frame add up. There
-    are as many frames as :class:`GammatoneSpectrogram` gives for a sound of that duration. The
-    default column names are those of the Alice word table. See :ref:`features`.
+    By default each impulse goes to the frame whose start is nearest, and impulses in one frame add
+    up. There are as many frames as :class:`GammatoneSpectrogram` gives for a sound of that
+    duration. The default column names are those of the Alice word table. See :ref:`events`.
 
     Parameters
     ----------
@@ -64,9 +47,33 @@ class EventImpulses(TrialTransformer):
           words get large impulses.
         - "content", "function": 1 where ``class_column`` is 1, or 0. A word without a value there
           is in neither class.
-        - any other name: the value in that column.
+        - any other name: the value in that column. A column of vectors gives the features
+          ``name_0``, ``name_1``, ..., and a column of text gives ``name_level`` for each level.
+
+        If the default column of a built-in predictor is absent, a column of the predictor's own
+        name is used as it is. "surprisal" also finds ``lm_surprisal``.
+    tier : str or sequence of str, optional
+        The tier to read, if the TextGrid or table has several.
+    categories : mapping of str to sequence or None, optional
+        The levels of categorical predictors, such as ``{"label": ["square", "rt"]}``. Each gets
+        a feature, the same in every fold, and events at other levels get none. Otherwise, or
+        with None for a list, the levels are those seen in ``fit``, sorted. Naming a column of
+        numbers here makes them codes of categories.
+    shape : {"impulse", "step"}, default="impulse"
+        A step keeps its height from the event's onset to its offset, for at least one frame.
+    position : {"onset", "midpoint", "offset"}, default="onset"
+        Where in its event an impulse is.
+    interpolation : {"nearest", "lanczos"}, default="nearest"
+        "lanczos" spreads each event over three frames on either side, with a low-pass filter at
+        half of ``sfreq_out``. Use it where a frame holds several events, as in fMRI.
+    sample_at : float, default=0
+        The moment in each frame that its value stands for, as a share of the frame: 0.5 is the
+        middle of an fMRI volume.
     onset_column : str, default="onset"
         The column of onsets. Columns are found whatever their case.
+    duration_column, offset_column : str, default="duration" and "offset"
+        The columns of durations and of end times, in seconds. Steps, midpoints and offsets need
+        one of them.
     surprisal_column : str, default="NGRAM"
         The column of surprisals.
     frequency_column : str, default="LogFreq"
@@ -103,7 +110,15 @@ class EventImpulses(TrialTransformer):
         sfreq_out: float = 100,
         *,
         predictors: str | Sequence[str] = ("onset",),
+        tier: Tier = None,
+        categories: Mapping[str, Sequence[Any] | None] | None = None,
+        shape: str = "impulse",
+        position: str = "onset",
+        interpolation: str = "nearest",
+        sample_at: float = 0,
         onset_column: str = "onset",
+        duration_column: str = "duration",
+        offset_column: str = "offset",
         surprisal_column: str = "NGRAM",
         frequency_column: str = "LogFreq",
         frequency_ceiling: float = 17,
@@ -112,7 +127,15 @@ class EventImpulses(TrialTransformer):
     ) -> None:
         self.sfreq_out = sfreq_out
         self.predictors = predictors
+        self.tier = tier
+        self.categories = categories
+        self.shape = shape
+        self.position = position
+        self.interpolation = interpolation
+        self.sample_at = sample_at
         self.onset_column = onset_column
+        self.duration_column = duration_column
+        self.offset_column = offset_column
         self.surprisal_column = surprisal_column
         self.frequency_column = frequency_column
         self.frequency_ceiling = frequency_ceiling
@@ -120,12 +143,12 @@ class EventImpulses(TrialTransformer):
         self.nan_policy = nan_policy
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Check the parameters. Nothing is learned from the data.
+        """Check the parameters, and learn each column's kind and levels.
 
         Parameters
         ----------
         X : list of mappings
-            One record per trial, with ``events`` and ``duration``.
+            One record per trial.
         y : None
             Ignored.
 
@@ -134,132 +157,97 @@ class EventImpulses(TrialTransformer):
         self : object
             The fitted transformer.
         """
-        check_positive(self.sfreq_out, "sfreq_out")
         check_positive(self.frequency_ceiling, "frequency_ceiling", allow_zero=True)
         check_choice(self.nan_policy, "nan_policy", ("raise", "omit"))
-        names = np.atleast_1d(np.array(self.predictors, dtype=object)).tolist()
-        if not (names and all(isinstance(n, str) for n in names) and len(set(names)) == len(names)):
+        predictors = read_names(self.predictors, "predictors")
+        own = [name for name in predictors if name != "onset" and name not in _SOURCES]
+        categories = {} if self.categories is None else self.categories
+        if not isinstance(categories, Mapping) or categories.keys() - set(own):
             raise ValueError(
-                "predictors must be a list of distinct names, such as ['onset', 'surprisal']; "
-                f"got {self.predictors!r}."
+                "categories must map columns that are among the predictors to their levels, such "
+                f"as {{'label': ['square', 'rt']}}; got {brief(categories)} for {predictors}."
             )
-        self._records(X)
-        self.predictors_ = names
+        optional = [column for name in predictors for column in self._candidates(name)]
+        records, tables = self._check(X), []
+        for index, record in enumerate(records if own or optional else []):
+            with naming_trial(index):
+                text = [*optional, *categories]
+                tables.append(self._read_events(record, required=own, text=text))
+
+        columns: dict[str, Column] = {}
+        for name in predictors:
+            if name in categories:
+                columns[name] = learn_categories(name, [t[name] for t in tables], categories[name])
+            elif name in own:
+                columns[name] = learn_column(name, [table[name] for table in tables])
+            elif name in _SOURCES:
+                with naming_trial(0):
+                    columns[name] = Numbers(self._source(name, tables[0], origin(records[0])))
+            else:
+                columns[name] = Numbers(self.onset_column)
+        names = [feature for name, column in columns.items() for feature in column.names(name)]
+        self._columns, self._names = columns, read_names(names, "The output features")
+        self.predictors_ = self._names
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
-        """Turn each trial's table into impulses.
+    def _candidates(self, name: str) -> list[str]:
+        """List the columns that a built-in predictor may come from, the preferred one first."""
+        if name not in _SOURCES:
+            return []
+        argument, default = _SOURCES[name]
+        if (column := getattr(self, argument)) != default:
+            return [column]
+        return [default, name, *["lm_surprisal"] * (name == "surprisal")]
 
-        Parameters
-        ----------
-        X : list of mappings
-            One record per trial, with ``events`` and ``duration``.
-
-        Returns
-        -------
-        ndarray of object
-            For each trial, ``ceil(duration * sfreq_out)`` frames by the predictors.
-        """
-        check_is_fitted(self)
-        results = []
-        for index, record in enumerate(self._records(X)):
-            try:
-                results.append(self._impulses(record))
-            except ValueError as error:
-                raise ValueError(f"Trial {index} of X: {error}") from error
-        return self._pack(results, "list")
-
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Name the output features.
-
-        Parameters
-        ----------
-        input_features : None
-            Ignored.
-
-        Returns
-        -------
-        ndarray of str
-            The predictors.
-        """
-        check_is_fitted(self)
-        return np.array(self.predictors_, dtype=object)
-
-    @staticmethod
-    def _records(X: Any) -> list[Mapping[str, Any]]:
-        records, _ = split_trials(X)
-        for index, record in enumerate(records):
-            is_record = isinstance(record, Mapping)
-            if not (is_record and "events" in record and "duration" in record):
-                found = f"has the fields {list(record)}" if is_record else "is not a record"
-                raise ValueError(
-                    f"Trial {index} of X {found}. EventImpulses needs a list of records "
-                    '{"events": table or path, "duration": seconds}, because a table does not '
-                    "say when its trial ends. In a TrialUnion, give it the field None."
-                )
-        return records
-
-    def _impulses(self, record: Mapping[str, Any]) -> np.ndarray:
-        duration = check_positive(record["duration"], "duration")
-        sources = {
-            "onset": self.onset_column,
-            "surprisal": self.surprisal_column,
-            "frequency": self.frequency_column,
-        } | dict.fromkeys(_CLASSES, self.class_column)
-        columns = {name: sources.get(name, name) for name in self.predictors_}
-        numeric, segment = [self.onset_column, *columns.values()], record.get("segment")
-        keys = [] if segment is None else [_SEGMENT]
-        complete = [self.onset_column, *keys]
-        if self.nan_policy == "raise":
-            complete += [column for name, column in columns.items() if name not in _CLASSES]
-        table = read_table(
-            record["events"],
-            required=numeric + keys,
-            numeric=numeric,
-            text=[_SEGMENT],
-            complete=complete,
-            allow_empty=True,
-        )
-        table = _select_segment(table, self.onset_column, segment)
-
-        onsets = table[self.onset_column].to_numpy(dtype=float)
-        if ((onsets < 0) | (onsets > duration)).any():
-            raise ValueError(
-                f"The onsets run from {onsets.min():g} to {onsets.max():g}, but the trial lasts "
-                f"{duration:g} s. Give onsets in seconds from the start of their own trial."
+    def _source(self, name: str, table: pd.DataFrame, where: str) -> str:
+        argument, candidates = _SOURCES[name][0], self._candidates(name)
+        column = find_column(table, candidates, where, f"{argument}=")
+        if others := [other for other in candidates if other in table and other != column]:
+            warnings.warn(
+                f"The predictor {name!r} comes from the column {column!r}, though there is also "
+                f"{others[0]!r}. Pass {argument}={others[0]!r} for that one, or "
+                f"{argument}={column.upper() if column.islower() else column.lower()!r} to keep "
+                "this one with no warning.",
+                DataWarning,
+                stacklevel=3,
             )
-        heights = [
-            self._heights(name, table[column].to_numpy(dtype=float, na_value=np.nan))
-            for name, column in columns.items()
-        ]
-        result = np.zeros((n_frames(duration, 1, self.sfreq_out), len(heights)))
-        frames = np.minimum(np.rint(onsets * self.sfreq_out).astype(np.intp), len(result) - 1)
-        np.add.at(result, frames, np.nan_to_num(np.column_stack(heights)))
-        return result
+        return column
 
-    def _heights(self, name: str, values: np.ndarray) -> np.ndarray:
+    def _heights(self, record: Mapping[str, Any]) -> tuple[pd.DataFrame, np.ndarray]:
+        columns, where = self._columns.values(), origin(record)
+        table = self._read_events(
+            record,
+            required=[each.column for each in columns],
+            numeric=[each.column for each in columns if isinstance(each, Numbers)],
+            text=[each.column for each in columns if isinstance(each, Categories)],
+        )
+        parts = []
+        for name, each in self._columns.items():
+            values = each.heights(table[each.column])
+            if self.nan_policy == "raise" and name not in _CLASSES:
+                gaps = table.assign(**{each.column: values.sum(axis=1)})
+                advice = "Fill them in, remove the rows, or pass nan_policy='omit'."
+                refuse_missing(gaps, each.column, self.onset_column, where, advice)
+            parts.append(self._convert(name, each.column, values))
+        return table, np.nan_to_num(np.hstack(parts))
+
+    def _convert(self, name: str, column: str, values: np.ndarray) -> np.ndarray:
+        """Turn a column's values into the heights of a built-in predictor."""
         if name == "onset":
-            return np.ones(len(values))
-        if name in _CLASSES:
+            return np.ones_like(values)
+        if name in _CLASSES and column == self.class_column:
             if len(other := np.setdiff1d(values[~np.isnan(values)], [0, 1])):
                 raise ValueError(
-                    f"The column {self.class_column!r} must be 1 for content words, 0 for "
-                    f"function words, or empty; it holds {other[0]:g}."
+                    f"The column {column!r} must be 1 for content words, 0 for function words, or "
+                    f"empty; it holds {other[0]:g}."
                 )
             return (values == _CLASSES[name]).astype(float)
-        if name == "frequency":
+        if name == "frequency" and column == self.frequency_column:
             if (values > self.frequency_ceiling).any():
                 raise ValueError(
-                    f"The column {self.frequency_column!r} reaches {np.nanmax(values):g}, above "
+                    f"The column {column!r} reaches {np.nanmax(values):g}, above "
                     f"frequency_ceiling={self.frequency_ceiling:g}. Give log frequencies and not "
                     "counts, or raise the ceiling."
                 )
             return self.frequency_ceiling - values
         return values
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = tags.input_tags.three_d_array = False
-        tags.input_tags.dict = True
-        tags.transformer_tags.preserves_dtype = []
-        return tags

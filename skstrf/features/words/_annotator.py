@@ -1,0 +1,282 @@
+"""Each word's surprisal, entropy and embedding in its context."""
+
+import os
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from ..._inputs import PAUSES, object_array
+from ..._utils import check_choice, check_count, progress_bar
+from ...exceptions import DataWarning
+from .._base import read_names
+from .._records import naming_trial
+from ._base import RecordTransformer
+from ._hugging_face import find_sources, read_layers
+from ._model_cache import ModelCache
+from ._tables import ALL_TIERS, Tier, find_column, origin, read_events, read_records, refuse_missing
+from ._word_scorer import BITS, WordScorer
+
+_MEASURES = ("surprisal", "entropy")  # in the order of the scorer's columns
+_WORD_COLUMNS = ("word", "label", "text")
+#: Closing punctuation, and the English clitics that transcripts give rows of their own.
+_ATTACHED = r"(?i)[.,;:!?)\]]+|['’](s|d|m|ll|re|ve)|n['’]t"
+_FEW_WORDS = 3  # "I", "OK" or "I SEE" may well be in capitals in ordinary text
+
+
+class LanguageModelAnnotator(RecordTransformer):
+    """Add each word's surprisal, entropy and embedding in its context to a record's events.
+
+    Records go in and records come out, so this step stands before :class:`EventImpulses`. The
+    words of a trial are read in the order of their onsets, after the model's start token, and no
+    word's values depend on a later word. Nothing is learned from the data. Needs the ``lm`` extra.
+    See :ref:`language_models`.
+
+    Parameters
+    ----------
+    model : str or path-like, default="distilbert/distilgpt2"
+        A causal language model: a name on the Hugging Face hub, or a folder.
+    outputs : str or sequence of str, default=("surprisal",)
+        The columns to add:
+
+        - "surprisal": ``lm_surprisal``, -log2 of the word's probability, summed over its tokens.
+        - "entropy": ``lm_entropy``, in bits, of the model's prediction just before the word.
+        - "embedding": ``lm_embedding``, a float32 vector of hidden states in each row.
+    layer : int, sequence of int or "all", default=-1
+        An index into the model's ``hidden_states``: 0 is the input embedding and ``k`` is block
+        ``k``. Several layers come from one pass: ``lm_embedding`` has them side by side, and
+        each also gets a column such as ``lm_layer4``.
+    context : int, default=512
+        The tokens in one pass, the start token included. A longer text takes several passes.
+    stride : int, optional
+        How many tokens each pass moves on, by default half of ``context``. After the first pass
+        every token has at least ``context - stride`` tokens before it.
+    pooling : {"mean", "last", "first"}, default="mean"
+        Average the states of a word's tokens, or take its last or first token's. The start
+        token's state, which is far larger than the others, is never used.
+    tier : str or sequence of str, optional
+        The tier to read. By default the words, or the only one.
+    word_column : str, optional
+        The column of words. By default ``word``, ``label`` or ``text``, whatever its case.
+    onset_column : str, default="onset"
+        The column that orders the words. Without it they are read row by row.
+    lowercase : bool, optional
+        Whether to put the words in lower case. Some aligners write only capitals, which a model
+        finds very surprising; by default the words are kept, with a warning if they all are.
+    attach : str or None, default=closing punctuation and English clitics such as "'s"
+        A regular expression for the words that get no space before them. Pass ``".*"`` for a
+        script without spaces, or None for a space before every word.
+    prefix : str, default="lm"
+        The start of the new columns' names, so that two models can annotate one table.
+    revision, tokenizer, trust_remote_code, device, dtype, download
+        As for :class:`LanguageModelEmbedder`.
+    cache_dir : str or path-like, optional
+        A folder that keeps the results across processes, by model commit, settings and words.
+        With or without it the latest 256 MB stay in memory, so folds do not run the model again.
+    progress : bool, default=True
+        Whether to show a progress bar for long work.
+
+    Attributes
+    ----------
+    n_layers_ : int
+        The number of hidden states, usually one more than the number of blocks.
+    layers_ : list of int
+        The layers of the embedding, as non-negative indices.
+    revision_ : str
+        The commit on the hub, or a fingerprint of the folder's file names, sizes and times.
+
+    Examples
+    --------
+    This downloads the model on first use::
+
+        surprisal = make_pipeline(
+            LanguageModelAnnotator("distilbert/distilgpt2"),
+            EventImpulses(100, predictors=["onset", "lm_surprisal"]),
+        )
+        surprisal.fit_transform([{"events": "story.TextGrid", "audio": "story.wav"}])
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = "distilbert/distilgpt2",
+        *,
+        outputs: str | Sequence[str] = ("surprisal",),
+        layer: int | Sequence[int] | str = -1,
+        context: int = 512,
+        stride: int | None = None,
+        pooling: str = "mean",
+        tier: Tier = None,
+        word_column: str | None = None,
+        onset_column: str = "onset",
+        lowercase: bool | None = None,
+        attach: str | None = _ATTACHED,
+        prefix: str = "lm",
+        revision: str | None = None,
+        tokenizer: str | os.PathLike[str] | None = None,
+        trust_remote_code: bool = False,
+        device: str = "cpu",
+        dtype: str = "float32",
+        download: bool = True,
+        cache_dir: str | os.PathLike[str] | None = None,
+        progress: bool = True,
+    ) -> None:
+        self.model = model
+        self.outputs = outputs
+        self.layer = layer
+        self.context = context
+        self.stride = stride
+        self.pooling = pooling
+        self.tier = tier
+        self.word_column = word_column
+        self.onset_column = onset_column
+        self.lowercase = lowercase
+        self.attach = attach
+        self.prefix = prefix
+        self.revision = revision
+        self.tokenizer = tokenizer
+        self.trust_remote_code = trust_remote_code
+        self.device = device
+        self.dtype = dtype
+        self.download = download
+        self.cache_dir = cache_dir
+        self.progress = progress
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Find the model and check the settings. Nothing is learned from the words.
+
+        Parameters
+        ----------
+        X : list of mappings, optional
+            One record per trial, with ``events``.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : object
+            The fitted transformer.
+        """
+        if X is not None:
+            read_records(X, self)
+        self._outputs = read_names(self.outputs, "outputs", (*_MEASURES, "embedding"))
+        check_choice(self.lowercase, "lowercase", (None, True, False))
+        try:
+            self._attached = None if self.attach is None else re.compile(self.attach)
+        except (re.error, TypeError) as error:
+            raise ValueError(f"attach must be a regular expression or None: {error}") from error
+        scorer = self._resolve()
+        widths = scorer.widths(str(self.device), ModelCache(scorer.settings, self.cache_dir))
+        self.layers_ = list(dict.fromkeys(read_layers(self.layer, len(widths), self.model)))
+        self._scorer, self._widths = scorer, widths
+        self.n_layers_, self.revision_ = len(widths), scorer.model.version
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Annotate each trial's words.
+
+        Parameters
+        ----------
+        X : list of mappings
+            One record per trial, with ``events``.
+
+        Returns
+        -------
+        ndarray of dict
+            Copies of the records. Their ``events`` are DataFrames of the words, without pauses,
+            and with the new columns. Later steps can still read any other tier.
+        """
+        check_is_fitted(self)
+        if self._resolve() != self._scorer:
+            raise ValueError(f"{self.model} or the settings have changed since fit. Fit again.")
+        results = []
+        records = read_records(X, self)
+        for index, record in enumerate(progress_bar(records, desc="Texts", enabled=self.progress)):
+            with naming_trial(index):
+                results.append(
+                    {ALL_TIERS: record["events"], **record, "events": self._annotate(record)}
+                )
+        return object_array(results)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the columns that the events gain.
+
+        Parameters
+        ----------
+        input_features : None
+            Ignored.
+
+        Returns
+        -------
+        ndarray of str
+            Names such as ``"lm_surprisal"``.
+        """
+        check_is_fitted(self)
+        names = list(self._outputs)
+        if "embedding" in names and not isinstance(self.layer, int | np.integer):
+            names += [f"layer{layer}" for layer in self.layers_]
+        return np.array([f"{self.prefix}_{name}" for name in names], dtype=object)
+
+    def _resolve(self) -> WordScorer:
+        context = check_count(self.context, "context", minimum=2)
+        stride = context // 2 if self.stride is None else check_count(self.stride, "stride")
+        if stride >= context:
+            raise ValueError(
+                f"stride ({stride}) must be below context ({context}), or tokens would be skipped."
+            )
+        return WordScorer(*find_sources(self), context, stride, self.pooling, self.dtype)
+
+    def _read_words(self, record: Mapping[str, Any]) -> tuple[pd.DataFrame, list[str]]:
+        candidates = _WORD_COLUMNS if self.word_column is None else (self.word_column,)
+        onset, where = self.onset_column, origin(record)
+        table = read_events(
+            record, onset, self.tier, usual_tier="words", needs_onset=False, text=candidates
+        )
+        column = find_column(table, candidates, where, "word_column=")
+        advice = "Remove the rows of pauses. pandas reads the words 'null' and 'None' as missing."
+        refuse_missing(table, column, onset, where, advice)
+        words = [" ".join(str(word).split()) for word in table[column]]
+        is_spoken = np.array([word.lower() not in PAUSES for word in words], dtype=bool)
+        words = [word for word, keep in zip(words, is_spoken, strict=True) if keep]
+        if self.lowercase is None and len(words) > _FEW_WORDS and "".join(words).isupper():
+            warnings.warn(
+                f"{where} has only words in capitals, which a language model finds far more "
+                "surprising than ordinary text. Pass lowercase=True, or False to keep them.",
+                DataWarning,
+                stacklevel=4,
+            )
+        return table[is_spoken], [word.lower() for word in words] if self.lowercase else words
+
+    def _annotate(self, record: Mapping[str, Any]) -> pd.DataFrame:
+        table, words = self._read_words(record)
+        onsets = table.get(self.onset_column, np.zeros(len(table)))
+        order = np.argsort(np.asarray(onsets, dtype=float), kind="stable")
+        spaced = [w if self._attached and self._attached.fullmatch(w) else f" {w}" for w in words]
+        wanted: dict[str | int, int] = {}
+        if set(_MEASURES) & set(self._outputs):
+            wanted[BITS] = len(_MEASURES)
+        if "embedding" in self._outputs:
+            wanted |= {layer: self._widths[layer] for layer in self.layers_}
+        values = self._scorer.score(
+            [spaced[row] for row in order],
+            wanted,
+            device=str(self.device),
+            cache=ModelCache(self._scorer.settings, self.cache_dir),
+            progress=self.progress,
+        )
+
+        rows = np.argsort(order)
+        columns: dict[str, np.ndarray] = {}
+        if BITS in wanted:
+            columns |= dict(zip(_MEASURES, values[BITS][rows].T.astype(float), strict=True))
+        if "embedding" in self._outputs:
+            joined = np.hstack([values[layer][rows] for layer in self.layers_])
+            edges = np.cumsum([self._widths[layer] for layer in self.layers_])
+            views = zip(self.layers_, np.hsplit(joined, edges[:-1]), strict=True)
+            columns["embedding"] = object_array(list(joined))
+            columns |= {f"layer{layer}": object_array(list(view)) for layer, view in views}
+        names, start = self.get_feature_names_out(), len(f"{self.prefix}_")
+        return table.assign(**{name: columns[name[start:]] for name in names})

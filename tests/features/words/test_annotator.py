@@ -1,0 +1,191 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+
+from skstrf.exceptions import DataWarning
+from skstrf.features import EventImpulses, TrialUnion
+from skstrf.features.words import _hugging_face, _model_cache
+from skstrf.features.words._annotator import LanguageModelAnnotator
+from skstrf.features.words._phonetic import PhoneticFeatures
+from skstrf.features.words._word_scorer import windows
+
+from .aligned import PHONES, write_textgrid
+from .tiny import save_tiny
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+pytestmark = pytest.mark.filterwarnings("error::skstrf.exceptions.SkstrfWarning")
+
+NAME = "distilbert/distilgpt2"
+ALL = ["surprisal", "entropy", "embedding"]
+# "b c" stands for a word of two tokens.
+STORY = ["a", "b c", "d", "h", "e f g", "a", "a", "c", "b h", "d", "g", "f e", "a", "b", "c d"]
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    save_tiny(folder := tmp_path_factory.mktemp("tiny"))
+    return folder
+
+
+def annotate(model, words, **options):
+    table = words if hasattr(words, "columns") else pd.DataFrame({"word": words})
+    annotator = LanguageModelAnnotator(model, **{"outputs": ALL, "context": 8} | options)
+    return annotator.fit_transform([{"events": table}])[0]["events"]
+
+
+def values(table):
+    return np.column_stack([table.lm_surprisal, table.lm_entropy, np.stack(table.lm_embedding)])
+
+
+def one_word(model, before, word, layer):
+    """Surprisal, entropy and the mean state of the tokens ``word``, from a pass of their own."""
+    with torch.no_grad():
+        output = model(torch.tensor([before + word]), output_hidden_states=True)
+    log_p = output.logits[0, len(before) - 1 : -1].double().log_softmax(dim=1) / np.log(2)
+    surprisal = -sum(log_p[row, token] for row, token in enumerate(word))
+    state = output.hidden_states[layer][0, len(before) :].mean(dim=0)
+    return np.r_[surprisal, -(2 ** log_p[0] * log_p[0]).sum(), state]
+
+
+def test_distilgpt2_equals_one_word_at_a_time(passes):
+    text = "Alice peeped at Dinah's waistcoat, thinking of naïve marmalade"
+    words = text.replace("'", " '").replace(",", " ,").split()
+    table = annotate(NAME, words, layer=[4, -1], context=512)
+    assert len(passes) == 1
+    tokenizer = transformers.AutoTokenizer.from_pretrained(NAME)
+    assert passes[0][0] == tokenizer.encode(f"<|endoftext|> {text}")
+    model = next(iter(_hugging_face._LOADED.values()))[0]
+    before, rows = [tokenizer.bos_token_id], []
+    for word in words:
+        tokens = tokenizer.encode(word if word in ("'s", ",") else f" {word}")
+        rows.append(one_word(model, before, tokens, 4))
+        before += tokens
+    assert_allclose(values(table)[:, : 2 + 768], rows, atol=1e-4)
+    assert_array_equal(np.stack(table.lm_layer6), np.stack(table.lm_embedding)[:, 768:])
+    assert np.abs(np.stack(table.lm_layer4)).max() < 200  # the start token's state is above 1000
+
+
+@pytest.mark.parametrize("kind", ["GPTNeoXForCausalLM", "MambaForCausalLM", "RwkvForCausalLM"])
+def test_a_long_text_is_read_in_strides(tmp_path, kind, passes):
+    model = save_tiny(tmp_path, kind)
+    tokens = ["?abcdefgh".index(letter) for letter in " ".join(STORY).split()]
+    # A pass holds 7 tokens and moves on by 3, so token 7 is the first that loses sight of token 0.
+    starts = [max(0, 3 * ((index - 4) // 3)) for index in range(len(tokens))]
+    rows = [one_word(model, [0, *tokens[s:i]], [tokens[i]], 1) for i, s in enumerate(starts)]
+    groups = np.split(np.array(rows), np.cumsum([len(word.split()) for word in STORY])[:-1])
+    for pooling, pick in [("mean", slice(None)), ("first", slice(1)), ("last", slice(-1, None))]:
+        wanted = [np.r_[g[:, 0].sum(), g[0, 1], g[pick, 2:].mean(axis=0)] for g in groups]
+        found = annotate(tmp_path, STORY, layer=1, stride=3, pooling=pooling)
+        assert_allclose(values(found), wanted, atol=1e-5)
+    assert len(passes) == 3 * 6
+
+
+@given(st.integers(1, 200), st.integers(2, 40), st.integers(1, 39))
+def test_every_token_is_new_in_one_pass(n_tokens, context, stride):
+    stride = min(stride, context - 1)
+    passes = list(windows(n_tokens, context, stride))
+    assert [i for _, new, end in passes for i in range(new, end)] == list(range(n_tokens))
+    assert all(end - begin < context for begin, _, end in passes)
+    assert all(new - begin + 1 == context - stride for begin, new, _ in passes[1:])
+
+
+def test_no_value_depends_on_a_later_word(tiny):
+    whole = values(annotate(tiny, STORY))
+    for n in range(1, len(STORY)):
+        for ending in ([], ["h h h"] * 4):
+            assert_allclose(values(annotate(tiny, STORY[:n] + ending))[:n], whole[:n], atol=1e-5)
+
+
+def test_words_are_read_by_onset_and_without_pauses(tiny):
+    table = pd.DataFrame({"Onset": np.arange(16.0), "Label": [*STORY[:3], "sp", *STORY[3:]]})
+    shuffled = table.sample(frac=1, random_state=0)
+    original = shuffled.copy()
+    result = annotate(tiny, shuffled)
+    assert list(result.index) == [row for row in shuffled.index if row != 3]
+    assert_array_equal(values(result.sort_index()), values(annotate(tiny, STORY)))
+    pd.testing.assert_frame_equal(shuffled, original)
+    assert annotate(tiny, table[:0]).shape == (0, 5)
+
+
+def test_capitals_are_noticed(tiny):
+    capitals = [word.upper() for word in STORY]
+    with pytest.warns(DataWarning, match="lowercase=True"):
+        kept = annotate(tiny, capitals)
+    assert_array_equal(values(annotate(tiny, capitals, lowercase=False)), values(kept))
+    assert_array_equal(
+        values(annotate(tiny, capitals, lowercase=True)), values(annotate(tiny, STORY))
+    )
+
+
+def test_later_steps_read_the_new_columns_and_the_other_tiers(tiny, tmp_path):
+    words = [(0.2, 0.5, "a"), (0.6, 0.9, "b")]
+    record = {"events": write_textgrid(tmp_path / "a.TextGrid", phones=PHONES, words=words)}
+    union = TrialUnion(
+        [
+            ("words", EventImpulses(10, predictors=["surprisal", "other_surprisal"])),
+            ("phones", EventImpulses(10, tier="phones")),
+            ("is", PhoneticFeatures(10, features="vowel")),
+        ]
+    )
+    first = LanguageModelAnnotator(tiny, context=8)
+    model = make_pipeline(first, clone(first).set_params(prefix="other"), union)
+    (result,) = model.set_output(transform="pandas").fit_transform([record | {"duration": 1}])
+    assert list(result) == list(model.get_feature_names_out())
+    bits = annotate(tiny, ["a", "b"]).lm_surprisal
+    assert_allclose(result.iloc[[2, 6], :2], np.column_stack([bits, bits]))
+    assert result.iloc[:, 2:].sum().tolist() == [4, 2]
+
+
+def test_blocks_of_a_story_share_one_reading(tiny, passes):
+    table = pd.DataFrame({"onset": np.arange(15.0), "word": STORY})
+    model = make_pipeline(
+        LanguageModelAnnotator(tiny, context=12, stride=11),
+        EventImpulses(1, predictors="surprisal"),
+    )
+    blocks = model.fit_transform([{"events": table, "excerpt": (t, t + 5)} for t in (0, 5, 10)])
+    assert_array_equal(np.vstack(blocks), model.transform([{"events": table, "duration": 15}])[0])
+    assert len(passes) == 2
+
+
+def test_the_disk_cache_needs_no_model_and_follows_the_settings(tiny, tmp_path, passes):
+    first = values(annotate(tiny, STORY, cache_dir=tmp_path))
+    _hugging_face._LOADED.clear()
+    _model_cache._MEMORY.clear()
+    changed = annotate(tiny, STORY, cache_dir=tmp_path)
+    assert not _hugging_face._LOADED
+    changed.lm_embedding[0][:] = 0
+    for path in tmp_path.rglob("*.npy"):
+        path.write_bytes(b"")
+    assert_array_equal(values(annotate(tiny, STORY, cache_dir=tmp_path)), first)
+    for options in ({"context": 9}, {"stride": 2}, {"pooling": "last"}, {"layer": 0}):
+        assert not np.allclose(values(annotate(tiny, STORY, cache_dir=tmp_path, **options)), first)
+
+
+@pytest.mark.parametrize("kind", ["BertForMaskedLM", "T5ForConditionalGeneration"])
+def test_a_model_that_reads_ahead_is_refused(tmp_path, kind):
+    save_tiny(tmp_path, kind)
+    with pytest.raises(ValueError, match="not a causal language model"):
+        annotate(tmp_path, STORY)
+
+
+@pytest.mark.parametrize(
+    ("words", "options", "message"),
+    [
+        (STORY, {"context": 13}, "context=12 or less"),
+        (STORY, {"stride": 8}, "tokens would be skipped"),
+        (STORY, {"outputs": "surprise"}, "Did you mean 'surprisal'"),
+        (STORY, {"layer": 3}, "layers 0 to 2"),
+        (STORY, {"attach": "("}, "regular expression"),
+        (STORY, {"word_column": "token"}, "no column 'token'.*word_column="),
+        (["a", None], {}, "Trial 0 of X.*'word' has no value for row 1"),
+    ],
+)
+def test_bad_input_is_named(tiny, words, options, message):
+    with pytest.raises(ValueError, match=message):
+        annotate(tiny, words, **options)
