@@ -9,6 +9,7 @@ from .audio._envelope import Envelope as Envelope
 from .audio._erb import ERBSpectrogram as ERBSpectrogram
 from .audio._gammatone import GammatoneSpectrogram as GammatoneSpectrogram
 from .audio._onsets import OnsetDetector as OnsetDetector
+from .audio._pitch import Pitch as Pitch
 from .epochs._base import EpochTransformer as EpochTransformer
 from .epochs._laplacian import LaplacianReference as LaplacianReference
 from .epochs._regions import RegionPooler as RegionPooler
