@@ -17,3 +17,4 @@ from .epochs._spectra import BandPower as BandPower
 from .epochs._spectra import STFTSpectrogram as STFTSpectrogram
 from .words._events import EventImpulses as EventImpulses
 from .words._language_model import LanguageModelEmbedder as LanguageModelEmbedder
+from .words._phonetic import PhoneticFeatures as PhoneticFeatures
