@@ -56,7 +56,9 @@ def load_fmriprep(
         t_r : float
             Seconds between scans.
         slice_time_ref : float
-            The time that slices were corrected to, as a fraction of ``t_r``, or else 0.5.
+            The time that slices were corrected to, as a fraction of ``t_r``. Without that
+            correction, the middle of the acquisition: 0.5, or less if the scanner pauses
+            between volumes (``DelayTime``).
     """
     subject = "sub-" + str(subject).removeprefix("sub-")
     root = Path(folder) / subject
@@ -133,14 +135,29 @@ def _sibling(image: Path, *endings: str, spatial: bool = True) -> Path:
 
 
 def _timing(path: Path) -> tuple[float, float]:
+    """Return the seconds between volumes, and the fraction of them at which a volume stands."""
     try:
         sidecar: dict[str, Any] = json.loads(path.read_bytes())
         t_r = float(sidecar["RepetitionTime"])
+        if sidecar.get("SliceTimingCorrected") and "StartTime" in sidecar:
+            time = float(sidecar["StartTime"])
+        elif "DelayTime" in sidecar or "AcquisitionDuration" not in sidecar:
+            # A sparse run is silent for DelayTime after each volume.
+            time = (t_r - float(sidecar.get("DelayTime") or 0)) / 2
+        else:
+            # Some converters give the duration of the whole run under this name.
+            time = min(float(sidecar["AcquisitionDuration"]), t_r) / 2
     except (ValueError, KeyError, TypeError) as error:
-        raise ValueError(f"{path} must be JSON with a RepetitionTime ({error!r}).") from error
-    if sidecar.get("SliceTimingCorrected") and "StartTime" in sidecar:
-        return t_r, float(sidecar["StartTime"]) / t_r
-    return t_r, 0.5
+        raise ValueError(
+            f"{path} must be JSON with a RepetitionTime, and times in seconds ({error!r}). Runs "
+            "with uneven VolumeTiming are not supported."
+        ) from error
+    if not 0 <= time < t_r:
+        raise ValueError(
+            f"By the StartTime or DelayTime in {path}, a volume is acquired {time:g} s into a "
+            f"RepetitionTime of {t_r:g} s. All three must be in seconds."
+        )
+    return t_r, time / t_r
 
 
 def _read_confounds(image: Path, columns: list[str]) -> pd.DataFrame | None:

@@ -102,3 +102,35 @@ def test_fmriprep_ambiguities_are_named(derivatives):
     next(derivatives.rglob("*run-2_space-T1w_desc-brain_mask*")).unlink()
     with pytest.raises(FileNotFoundError, match="brain_mask"):
         fmri.load_fmriprep(derivatives, "sub-01", "words", space="T1w")
+
+
+def load_with_timing(derivatives, timing):
+    for path in derivatives.rglob("*.json"):
+        path.write_text(json.dumps({"RepetitionTime": 10} | timing))
+    return fmri.load_fmriprep(derivatives, "01", "words", space="T1w")
+
+
+@pytest.mark.parametrize(
+    ("timing", "seconds"),
+    [
+        ({}, 5),
+        ({"DelayTime": 8}, 1),
+        ({"DelayTime": 8, "SliceTimingCorrected": False, "StartTime": 3}, 1),
+        ({"DelayTime": 8, "SliceTimingCorrected": True}, 1),
+        ({"DelayTime": 8, "SliceTimingCorrected": True, "StartTime": 0.25}, 0.25),
+        ({"AcquisitionDuration": 3}, 1.5),
+        ({"AcquisitionDuration": 400}, 5),
+    ],
+)
+def test_a_sparse_volume_stands_where_it_was_acquired(derivatives, timing, seconds):
+    found = load_with_timing(derivatives, timing)
+    assert found.slice_time_ref * found.t_r == pytest.approx(seconds)
+
+
+@pytest.mark.parametrize(
+    "timing",
+    [{"DelayTime": 8000}, {"DelayTime": "8 s"}, {"SliceTimingCorrected": True, "StartTime": 960}],
+)
+def test_impossible_timing_names_its_file(derivatives, timing):
+    with pytest.raises(ValueError, match=r"preproc_bold\.json.*in seconds"):
+        load_with_timing(derivatives, timing)
