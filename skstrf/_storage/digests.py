@@ -15,9 +15,10 @@ import joblib
 import numpy as np
 import pandas as pd
 
+from .definitions import LIBRARIES, Definition, find_definitions
+
 # Parameters of an estimator that decide how it runs, not what it computes.
 _IGNORED_PARAMETERS = {"memory", "n_jobs", "progress", "verbose"}
-_LIBRARIES = ("sklearn", "skstrf")
 
 
 def fingerprint(obj: Any) -> str:
@@ -25,10 +26,11 @@ def fingerprint(obj: Any) -> str:
 
     Estimators count by class, parameters (except ``n_jobs``, ``progress``, ``verbose`` and
     ``memory``) and fitted attributes; arrays and DataFrames by content; functions by name, code,
-    defaults and closure. A `pathlib.Path` counts by the bytes of its file, or of the files in its
-    folder, wherever they lie, while a string is only a string. A list equals a tuple, and 1
-    equals 1.0 only outside an estimator, where the two may mean different things. A parameter
-    that skstrf or scikit-learn has added since skstrf 0.1.0 counts only once it is set.
+    defaults and closure; the user's own classes and functions also by their definitions. A
+    `pathlib.Path` counts by the bytes of its file, or of the files in its folder, wherever they
+    lie, while a string is only a string. A list equals a tuple, and 1 equals 1.0 only outside an
+    estimator, where the two may mean different things. A parameter that skstrf or scikit-learn
+    has added since skstrf 0.1.0 counts only once it is set.
 
     Examples
     --------
@@ -58,8 +60,12 @@ def _describe(obj: Any, parents: tuple[Any, ...]) -> tuple[str, Any]:
         obj = int(obj)
     if obj is None or isinstance(obj, bool | int | float | complex | str | bytes | range | slice):
         return repr(obj), ()
+    if isinstance(obj, Definition):
+        return _describe_definition(obj, parents), ()
     if isinstance(obj, os.PathLike):
-        return _describe_path(Path(obj))
+        # A path in the user's code may as well be that of the data or of the results.
+        in_code = any(isinstance(parent, Definition) for parent in parents)
+        return (repr(obj), ()) if in_code else _describe_path(Path(obj))
     if isinstance(obj, np.ndarray):
         if obj.dtype.kind in "OUT":
             return f"objects {obj.shape}", obj.ravel().tolist()
@@ -85,13 +91,16 @@ def _describe(obj: Any, parents: tuple[Any, ...]) -> tuple[str, Any]:
         return "code", [obj.co_code, obj.co_consts, obj.co_names]
     if isinstance(obj, types.FunctionType):
         closure = [cell.cell_contents for cell in obj.__closure__ or ()]
-        return _name(obj), [obj.__code__, obj.__defaults__, obj.__kwdefaults__, closure]
+        code = obj.__code__
+        counted = [code, *(f".{name}" for name in (*code.co_varnames, *code.co_freevars))]
+        further = find_definitions(obj, counted)
+        return _name(obj), [code, obj.__defaults__, obj.__kwdefaults__, closure, *further]
     if isinstance(obj, types.MethodType):
         return "method", [obj.__func__, obj.__self__]
     if isinstance(obj, types.ModuleType):
         return f"module {obj.__name__}", ()
     if isinstance(obj, type):
-        return _name(obj), ()
+        return _name(obj), find_definitions(obj)
     if _is_estimator(obj):
         state = _as_released(obj, obj.get_params(deep=False)) | {
             name: value
@@ -99,23 +108,34 @@ def _describe(obj: Any, parents: tuple[Any, ...]) -> tuple[str, Any]:
             if name.endswith("_") and not name.startswith("_")
         }
         settings = [(name, state[name]) for name in sorted(state.keys() - _IGNORED_PARAMETERS)]
-        return _name(type(obj)), settings + _own_code(type(obj))
+        methods = _own_code(type(obj))
+        defaults = [f".__init__.{name}" for name in obj.get_params(deep=False)]
+        further = find_definitions(type(obj), methods + defaults)
+        return _name(type(obj)), settings + methods + further
     if hasattr(obj, "get_n_splits"):
-        return _name(type(obj)), [_as_released(obj, vars(obj))]
+        return _name(type(obj)), [_as_released(obj, vars(obj)), *find_definitions(type(obj))]
     try:
-        return f"{_name(type(obj))} {joblib.hash(obj, hash_name='sha1')}", ()
+        state = joblib.hash(obj, hash_name="sha1")
     except Exception as error:
         raise TypeError(
             f"A {type(obj).__name__} cannot be part of a study's settings, because there is no "
             f"way to tell whether it has changed ({error})."
         ) from error
+    return f"{_name(type(obj))} {state}", find_definitions(type(obj))
+
+
+def _describe_definition(definition: Definition, parents: tuple[Any, ...]) -> str:
+    try:
+        return f"{definition.name} {_digest(definition.value, (*parents, definition))}"
+    except TypeError:  # A lock or an open file, say, which is no setting.
+        return definition.name
 
 
 def _as_released(obj: Any, parameters: dict[str, Any]) -> dict[str, Any]:
     """Undo a library's changes to a signature, which would orphan the results filed under it."""
     known, deprecated = _released_signatures()
     owner = next(c for c in type(obj).__mro__ if _name(c) in known or "__init__" in vars(c))
-    if owner.__module__.partition(".")[0] not in _LIBRARIES:
+    if owner.__module__.partition(".")[0] not in LIBRARIES:
         return parameters
     unused = {
         name
@@ -137,11 +157,11 @@ def _released_signatures() -> tuple[dict[str, str], dict[str, str]]:
 
 
 def _own_code(kind: type) -> list[Any]:
-    """Return the code of the methods that the user may edit between two runs."""
+    """Return the code of the plain methods of an estimator from elsewhere."""
     return [
         inspect.unwrap(method).__code__
         for base in kind.__mro__
-        if base.__module__.partition(".")[0] not in _LIBRARIES
+        if base.__module__.partition(".")[0] not in LIBRARIES
         for method in vars(base).values()
         if inspect.isfunction(method)
     ]
