@@ -13,7 +13,7 @@ from sklearn.utils import Bunch
 
 from ..._inputs import neuroprobe_protocol as protocol
 from ..._storage import ResultStore, fingerprint
-from ..._utils import check_choice, progress_bar
+from ..._utils import check_choice, progress_bar, temporary_path
 from ...datasets import NeuroprobeFiles, fetch_neuroprobe
 from ...model_selection import NeuroprobeSplit
 from .._work import Piece, Work
@@ -134,13 +134,15 @@ def run_study(
             files.recording(protocol.training_session(test, cv.regime, tier))
             files.recording(test)
 
+    parent = Path(temp_folder or output_dir or tempfile.gettempdir())
     keys, stored_as = [], None if store is None else version
     total = len(task_names) * sum(cv.get_n_splits() for cv, _ in plan)
     with (
-        _scratch(temp_folder or output_dir) as scratch,
+        temporary_path(parent.expanduser().absolute(), "temporary-features") as scratch,
         progress_bar(desc="Neuroprobe", enabled=progress, total=total, unit="fold") as bar,
     ):
-        cache = FeatureCache(Path(scratch), n_jobs=n_jobs, progress=progress)
+        scratch.mkdir(mode=0o700)
+        cache = FeatureCache(scratch, n_jobs=n_jobs, progress=progress)
         work = Work(store, bar, n_jobs)
         for cv, (subject, session) in plan:
             bar.set_postfix_str(f"{cv.regime}, subject {subject}, session {session}", refresh=False)
@@ -221,13 +223,6 @@ def _check_grid(estimator: Any, candidates: list[dict[str, Any]]) -> None:
                     f"The parameter grid names {unknown}, which the model lacks. "
                     + (f"Did you mean {close}?" if close else f"It has {list(known)}.")
                 ) from error
-
-
-def _scratch(parent: Folder) -> tempfile.TemporaryDirectory[str]:
-    if parent is not None:
-        parent = Path(parent).expanduser().absolute()
-        parent.mkdir(parents=True, exist_ok=True)
-    return tempfile.TemporaryDirectory(prefix="temporary-features-", dir=parent)
 
 
 def _list_folds(
