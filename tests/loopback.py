@@ -140,7 +140,7 @@ class _Handler(BaseHTTPRequestHandler):
         if owner.ranges and "Range" in self.headers and unchanged:
             start = int(self.headers["Range"].removeprefix("bytes=").rstrip("-"))
             if start >= len(body):
-                return self._send(416, {}, b"")
+                return self._send(416, {"Content-Range": f"bytes */{len(body)}"}, b"")
             headers["Content-Range"] = f"bytes {start}-{len(body) - 1}/{len(body)}"
             status, body = 206, body[start:]
         half = len(body) // 2

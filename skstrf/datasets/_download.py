@@ -1,16 +1,21 @@
 """Find a data set's folder and bring missing files into it. All fetchers go through here."""
 
+import errno
 import hashlib
 import json
 import os
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .._utils import progress_bar
+from .._utils import progress_bar, writing
 from ._archives import DEFAULT_MAX_BYTES, unzip
-from ._transfer import DownloadError, RemoteFile, find_fault, require_space, transfer
+from ._transfer import DownloadError, RemoteFile, find_fault, is_pointer, require_space, transfer
+
+# How NFS and Lustre mounts without flock refuse it.
+_NO_FLOCK = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
 class MissingMemberError(FileNotFoundError):
@@ -28,13 +33,37 @@ def data_folder(name: str, data_home: str | os.PathLike[str] | None) -> Path:
     elif root := os.environ.get("SKSTRF_DATA"):
         folder = Path(root) / name
     else:
-        import pooch
-
-        folder = Path(pooch.os_cache("skstrf")) / name
+        folder = _user_cache() / name
     folder = folder.expanduser().absolute()
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"The data folder {folder} is a file. Give a folder instead.")
     return folder
+
+
+def writable_folder(folder: Path, name: str) -> Path:
+    """Return ``folder``, or if it is read-only, the data set's default folder or the cache."""
+    choices = (folder, data_folder(name, None), _user_cache() / name)
+    return next(filter(_is_writable, choices), folder) if folder.exists() else folder
+
+
+def _is_writable(folder: Path) -> bool:
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    if not os.access(existing, os.W_OK):
+        return False
+    # os.access calls every folder writable on Windows, and on some network file systems.
+    trial = existing / f".trial-{uuid.uuid4().hex}"
+    try:
+        trial.touch()
+    except OSError:
+        return False
+    trial.unlink()
+    return True
+
+
+def _user_cache() -> Path:
+    import pooch
+
+    return Path(pooch.os_cache("skstrf"))
 
 
 def fetch_files(
@@ -51,14 +80,14 @@ def fetch_files(
     host does not deliver.
     """
     files, folder = list(files), Path(folder)
-    missing = [file for file in files if not _is_present(folder / file.path, file.size)]
+    missing = [file for file in files if not is_present(folder / file.path, file.size)]
     if missing and not download:
         raise _offline_error([f"{file.path} (from {file.url})" for file in missing], folder)
     if missing:
         require_space(folder, sum(file.size or 0 for file in missing), "The download")
     for file in progress_bar(missing, desc="Files", enabled=progress and len(missing) > 1):
         with _locked(folder, file):
-            if not _is_present(folder / file.path, file.size):
+            if not is_present(folder / file.path, file.size):
                 transfer(file, folder / file.path, progress=progress)
     return [folder / file.path for file in files]
 
@@ -83,7 +112,7 @@ def fetch_archive(
     path = folder / archive.path
 
     def find_missing() -> list[str]:
-        return [member for member in members if not _is_present(folder / member)]
+        return [member for member in members if not is_present(folder / member)]
 
     if find_missing() and not download and not path.is_file():
         lines = [f"{name} (in {archive.path}, from {archive.url})" for name in find_missing()]
@@ -125,9 +154,20 @@ def _provide_archive(archive: RemoteFile, path: Path, download: bool, progress: 
     return True
 
 
-def _is_present(path: Path, size: int | None = None) -> bool:
+def is_present(path: Path, size: int | None = None) -> bool:
+    """Tell whether a file or folder is there. ``size`` is the file's, if known."""
+    found = path.stat().st_size if path.is_file() else None
+    if path.is_dir() or (found is not None and found == size):
+        return True
+    annexed = path.is_symlink() and "annex/objects/" in path.readlink().as_posix()
+    # A download in place of a pointer would count as an edit of the clone.
+    if is_pointer(path) if found else annexed:
+        raise OSError(
+            f"{path} is a git-annex or Git LFS pointer, without the content. Get the content with "
+            "`datalad get` or `git lfs pull`, or choose a data folder outside that clone."
+        )
     # An empty file is what a failed `wget -O` or copy leaves behind.
-    return path.is_dir() or (path.is_file() and (size == 0 or path.stat().st_size > 0))
+    return bool(found)
 
 
 def _offline_error(lines: list[str], folder: Path) -> FileNotFoundError:
@@ -143,19 +183,24 @@ def _offline_error(lines: list[str], folder: Path) -> FileNotFoundError:
 @contextmanager
 def _locked(folder: Path, file: RemoteFile) -> Iterator[None]:
     """Keep other processes off one file. The system releases the lock if its holder is killed."""
-    from filelock import FileLock, Timeout
+    from filelock import FileLock, SoftFileLock, Timeout
 
     locks = folder / ".locks"
-    locks.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(locks / hashlib.sha256(str(file.path).encode()).hexdigest()[:16])
-    with progress_bar(
-        desc=f"Waiting for another process to fetch {file.path}", bar_format="{desc}: {elapsed}"
-    ) as waiting:
+    with writing(folder / file.path):
+        locks.mkdir(parents=True, exist_ok=True)
+    path = locks / hashlib.sha256(str(file.path).encode()).hexdigest()[:16]
+    lock: Any = FileLock(path)
+    with progress_bar(desc="", bar_format="{desc}: {elapsed}") as waiting:
         while not lock.is_locked:
             try:
                 lock.acquire(timeout=1)
             except Timeout:
+                waiting.desc = f"Waiting for the process that holds {lock.lock_file}"
                 waiting.update()
+            except OSError as error:
+                if error.errno not in _NO_FLOCK or isinstance(lock, SoftFileLock):
+                    raise
+                lock = SoftFileLock(path.with_suffix(".soft"))
     try:
         yield
     finally:

@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from .. import __version__
-from .._utils import progress_bar
+from .._utils import progress_bar, writing
 
 # Some hosts answer 403 to the default User-Agent of Python's HTTP libraries.
 USER_AGENT = f"skstrf/{__version__}"
@@ -20,9 +20,13 @@ RETRY: dict[str, Any] = {
     "total": 4,
     "backoff_factor": 1.0,
     "retry_after_max": 60,
-    "status_forcelist": {408, 425, 429, 500, 502, 503, 504},
+    # 202 is a host's answer while it prepares a file, or while it checks for robots.
+    "status_forcelist": {202, 408, 425, 429, 500, 502, 503, 504},
     "raise_on_status": False,
 }
+# git-annex's pointer, its link as a system without links has it, and Git LFS's pointer.
+_POINTER = re.compile(rb"((\.\./)*\.git)?/annex/objects/|version https://git-lfs\.github\.com/")
+_LARGEST_POINTER = 1024  # bytes, by the Git LFS specification
 
 
 class DownloadError(OSError):
@@ -69,12 +73,21 @@ def require_space(folder: Path, n_bytes: int, purpose: str) -> None:
         )
 
 
+def is_pointer(path: Path) -> bool:
+    """Tell whether a file is the few lines that stand for a large one in a Git clone."""
+    if path.stat().st_size > _LARGEST_POINTER:
+        return False
+    return _POINTER.match(path.read_bytes()) is not None
+
+
 def find_fault(file: RemoteFile, path: Path) -> str | None:
     """Say why the bytes at ``path`` are not ``file``, or return None if they seem to be."""
     import pooch
 
     size = path.stat().st_size
     suffix = Path(file.path).suffix.lower()
+    if is_pointer(path):
+        return "it is a git-annex or Git LFS pointer, without the content"
     with path.open("rb") as stream:
         start = stream.read(512).removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     if start.startswith((b"<!doctype html", b"<html", b"<head")) and "htm" not in suffix:
@@ -105,7 +118,12 @@ def transfer(file: RemoteFile, target: Path, *, progress: bool) -> None:
             session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
         try:
             # The adapter retries until a reply begins. A bad body is retried here, by its rules.
-            while (cause := partial.download(session, progress)) and retry.total:
+            furthest = partial.resumable_bytes()
+            while cause := partial.download(session, progress):
+                if (reached := partial.resumable_bytes()) > furthest:
+                    furthest, retry = reached, Retry(**RETRY)
+                if not retry.total:
+                    break
                 retry = retry.increment()
                 retry.sleep()
         except requests.HTTPError as error:
@@ -119,9 +137,10 @@ def transfer(file: RemoteFile, target: Path, *, progress: bool) -> None:
     if not partial.resumable_bytes():
         partial.discard()
     if cause is not None:
+        check = f" (its checksum is {file.checksum})" if file.checksum else ""
         failure = DownloadError(
             f"Could not download {file.url} because {cause}. Try again later, or fetch the file "
-            f"by other means and save it as {target}"
+            f"by other means{check} and save it as {target}"
         )
         failure.status = status
         raise failure
@@ -161,32 +180,52 @@ class _Partial:
                 headers["If-Range"] = self.etag_path.read_text("latin-1")
         with session.get(self.file.url, headers=headers, timeout=TIMEOUT, stream=True) as reply:
             if offset and reply.status_code == 416:
-                self.discard()
-                return "the host's file is shorter than the part already here"
-            reply.raise_for_status()
-            try:
-                self._receive(reply, offset, progress)
-            except requests.RequestException as error:
-                return _connection_fault(error)
+                # Nothing lies beyond the part, so it is complete or it is wrong.
+                whole = reply.headers.get("Content-Range") == f"bytes */{offset}"
+                if not (whole or self.file.checksum):
+                    self.discard()
+                    return "the host's file is not as long as the part already here"
+            elif reply.status_code not in (200, 206):
+                raise requests.HTTPError(response=reply)
+            elif cut := self._receive(reply, offset, progress):
+                return cut
         if fault := find_fault(self.file, self.path):
             self.discard()
         return fault and f"the host's reply is not the expected file: {fault}"
 
-    def _receive(self, reply: Any, offset: int, progress: bool) -> None:
-        if reply.status_code != 206:
+    def _receive(self, reply: Any, offset: int, progress: bool) -> str | None:
+        """Write the body of a reply, and say why if it ends early."""
+        import requests
+
+        if reply.status_code == 200:
+            # An error page must not cost the part that is here.
+            page = "text/html" in reply.headers.get("Content-Type", "")
+            if offset and page and "htm" not in Path(self.name).suffix.lower():
+                return "the host's reply is an HTML page, such as an error or login page"
             offset = 0
             self.discard()
             if (etag := reply.headers.get("ETag", "")).startswith('"'):
                 self.etag_path.write_text(etag, "latin-1")
+        elif not reply.headers.get("Content-Range", "").startswith(f"bytes {offset}-"):
+            self.discard()
+            return "the host sent another part of the file than was asked for"
         length = reply.raw.length_remaining
         require_space(self.path.parent, length or 0, f"Downloading {self.name}")
-        sizes = {"initial": offset, "total": length and offset + length}
+        options = {"initial": offset, "total": length and offset + length, "unit": "B"}
         with (
+            writing(self.path.with_name(self.name)),
             self.path.open("ab") as stream,
-            progress_bar(
-                desc=self.name, enabled=progress, unit="B", unit_scale=True, **sizes
-            ) as bar,
+            progress_bar(desc=self.name, enabled=progress, unit_scale=True, **options) as bar,
         ):
-            for chunk in reply.iter_content(1 << 16):
-                bar.update(stream.write(chunk))
+            try:
+                for chunk in reply.iter_content(1 << 16):
+                    bar.update(stream.write(chunk))
+            except requests.RequestException as error:
+                return _connection_fault(error)
+            stream.flush()
             os.fsync(stream.fileno())
+        # A host may send less of the rest than was asked for.
+        size = reply.headers.get("Content-Range", "").rpartition("/")[2]
+        if size.isdecimal() and self.path.stat().st_size < int(size):
+            return "the host sent only a part of the file"
+        return None

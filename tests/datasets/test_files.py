@@ -1,15 +1,17 @@
+import errno
 import os
 import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import skstrf
-from skstrf.datasets import _transfer
+from skstrf.datasets import _download, _transfer
 from skstrf.datasets._download import DownloadError, RemoteFile, data_folder, fetch_files
 from tests.loopback import checksum
 
@@ -40,7 +42,7 @@ def test_a_refusal_says_where_to_put_a_copy_which_is_then_used(server, tmp_path,
     with pytest.raises(DownloadError) as caught:
         fetch_files([file], tmp_path)
     assert caught.value.status == status
-    for fact in (file.url, f"HTTP {status}", str(tmp_path / "sub/a.bin")):
+    for fact in (file.url, f"HTTP {status}", file.checksum, str(tmp_path / "sub/a.bin")):
         assert fact in str(caught.value)
     (tmp_path / "sub/a.bin").write_bytes(CONTENT)
     assert fetch_files([file], tmp_path)[0].read_bytes() == CONTENT
@@ -55,6 +57,7 @@ def test_a_refusal_says_where_to_put_a_copy_which_is_then_used(server, tmp_path,
         ("html", "sha256", "HTML page"),
         ("html", None, "HTML page"),
         ("corrupt", "md5", "md5 checksum is"),
+        (202, None, "HTTP 202"),
         (503, None, "HTTP 503"),
     ],
 )
@@ -63,6 +66,7 @@ def test_a_bad_transfer_is_not_cached_and_the_next_call_finishes(
 ):
     file = offer(server, algorithm)
     server.fail_always("a.bin", fault)
+    server.ranges = False  # So a cut transfer gets no further.
     with pytest.raises(DownloadError, match=message):
         fetch_files([file], tmp_path)
     assert not (tmp_path / file.path).exists()
@@ -93,7 +97,112 @@ def test_halves_of_two_versions_are_not_joined(server, tmp_path):
 def test_a_kill_just_before_the_rename_is_recovered_from(server, tmp_path):
     (tmp_path / "sub").mkdir()
     (tmp_path / "sub/.a.bin.part").write_bytes(CONTENT)
+    server.fail("a.bin", None, 404)
     assert fetch_files([offer(server)], tmp_path)[0].read_bytes() == CONTENT
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("algorithm", ["md5", None])
+@pytest.mark.parametrize(("part", "n_requests"), [(CONTENT, 1), (CONTENT + b"x", 2)], ids="ab")
+def test_a_complete_part_is_checked_and_kept(server, tmp_path, algorithm, part, n_requests):
+    file = offer(server, algorithm)
+    server.fail("a.bin", "cut", 404)
+    with pytest.raises(DownloadError):
+        fetch_files([file], tmp_path)
+    (tmp_path / "sub/.a.bin.part").write_bytes(part)
+    assert fetch_files([file], tmp_path)[0].read_bytes() == CONTENT
+    assert len(server.requests) == 2 + n_requests
+    assert os.listdir(tmp_path / "sub") == ["a.bin"]
+
+
+@pytest.mark.parametrize("fault", [202, 203, 204, "html"])
+def test_a_reply_without_the_file_costs_no_downloaded_byte(server, tmp_path, fault):
+    file = offer(server, None)
+    server.fail("a.bin", "cut")
+    server.fail_always("a.bin", fault)
+    with pytest.raises(DownloadError, match=f"(?i){fault}"):
+        fetch_files([file], tmp_path)
+    server.fail_always("a.bin", None)
+    assert fetch_files([file], tmp_path)[0].read_bytes() == CONTENT
+    assert server.requests[-1].headers["Range"] == server.requests[1].headers["Range"]
+
+
+def test_any_number_of_cuts_is_survived_while_the_file_grows(server, tmp_path):
+    server.files["big"] = content = CONTENT * 100
+    server.fail("big", *["cut"] * (ATTEMPTS + 2))
+    assert fetch_files([RemoteFile(server.url + "big", "big")], tmp_path)[0].read_bytes() == content
+    assert len(server.requests) == ATTEMPTS + 3
+
+
+def test_a_part_from_the_wrong_place_is_not_joined(server, tmp_path):
+    server.fail("a.bin", "cut", (206, {"Content-Range": "bytes 5-70/71"}))
+    assert fetch_files([offer(server, None)], tmp_path)[0].read_bytes() == CONTENT
+
+
+@pytest.mark.filterwarnings("ignore:flock not supported")
+@pytest.mark.skipif(os.name != "posix", reason="needs flock")
+@pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_without_flock_is_locked_by_files(server, tmp_path, monkeypatch, number):
+    def refuse(*args):
+        raise OSError(number, os.strerror(number))
+
+    def transfer(*args, **kwargs):
+        held.extend(os.listdir(tmp_path / ".locks"))
+        _transfer.transfer(*args, **kwargs)
+
+    held = []
+    monkeypatch.setattr("fcntl.flock", refuse)
+    monkeypatch.setattr(_download, "transfer", transfer)
+    for _ in range(2):
+        (path,) = fetch_files([offer(server)], tmp_path)
+        assert path.read_bytes() == CONTENT
+        path.unlink()
+    assert held
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "/annex/objects/MD5E-s400000--0123.nii.gz\n",
+        "../../.git/annex/objects/x1/Z2/MD5E-s400000--0123.nii.gz/MD5E-s400000--0123.nii.gz",
+        "version https://git-lfs.github.com/spec/v1\noid sha256:0123\nsize 400000\n",
+        None,
+    ],
+)
+@pytest.mark.parametrize("size", [len(CONTENT), None])
+def test_a_pointer_in_a_clone_does_not_pass_for_its_file(server, tmp_path, text, size):
+    if text is None:
+        (tmp_path / "a").symlink_to(".git/annex/objects/x1/Z2/MD5E-s400000--0123")
+    else:
+        (tmp_path / "a").write_text(text)
+    with pytest.raises(OSError, match=r"pointer.*datalad get"):
+        fetch_files([RemoteFile(offer(server).url, "a", size=size)], tmp_path)
+    assert not server.requests
+
+
+def test_a_pointer_from_the_host_is_refused(server, tmp_path):
+    server.files["a"] = b"version https://git-lfs.github.com/spec/v1\nsize 5\n"
+    with pytest.raises(DownloadError, match="pointer"):
+        fetch_files([RemoteFile(server.url + "a", "a")], tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("shared", "wanted"), [("lab", "root/set"), ("root/set", "cache/set"), ("root", "cache/set")]
+)
+def test_a_read_only_folder_has_a_writable_stand_in(tmp_path, monkeypatch, shared, wanted):
+    def touch(path):
+        # As on Windows, where os.access does not know of this.
+        if path.parent == tmp_path / shared:
+            raise PermissionError(path)
+        path.write_bytes(b"")
+
+    (folder := tmp_path / shared).mkdir(parents=True)
+    monkeypatch.setenv("SKSTRF_DATA", str(tmp_path / "root"))
+    monkeypatch.setattr(_download, "_user_cache", lambda: tmp_path / "cache")
+    assert _download.writable_folder(folder, "set") == folder
+    monkeypatch.setattr(Path, "touch", touch)
+    assert _download.writable_folder(folder, "set") == tmp_path / wanted
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
 def test_retries_back_off_and_heed_the_host(server, tmp_path, monkeypatch):

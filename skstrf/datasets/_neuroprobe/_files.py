@@ -3,13 +3,20 @@
 import hashlib
 import json
 import os
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from ..._inputs import neuroprobe_protocol as protocol
-from .._download import RemoteFile, data_folder, fetch_archive, fetch_files
+from .._download import (
+    RemoteFile,
+    data_folder,
+    fetch_archive,
+    fetch_files,
+    is_present,
+    writable_folder,
+)
 
 BRAINTREEBANK_URL = "https://braintreebank.dev/data/"
 TABLES_URL = (
@@ -40,18 +47,21 @@ class NeuroprobeFiles:
         root = data_folder("neuroprobe", data_home)
         nested = root / "neuroprobe_2025"
         self.folders = [root, nested] if nested.is_dir() else [root]
-        self.target = root
-        # A lab's shared copy is often read-only, and lacks the label tables.
-        if root.exists() and not os.access(root, os.W_OK):
-            self.target = data_folder("neuroprobe", None)
-            self.folders.append(self.target)
         self.download = download
         self.progress = progress
 
+    @cached_property
+    def target(self) -> Path:
+        """Where downloads go. A lab's shared copy is often read-only, and lacks the tables."""
+        return writable_folder(self.folders[0], "neuroprobe")
+
     def find(self, *names: str) -> Path | None:
         """Return the first of these files that is on disk."""
-        paths = (folder / name for folder in self.folders for name in names)
-        return next((path for path in paths if path.is_file() and path.stat().st_size), None)
+
+        def first(folders: list[Path]) -> Path | None:
+            return next(filter(is_present, (f / name for f in folders for name in names)), None)
+
+        return first(self.folders) or first([self.target])
 
     def find_recording(self, recording: protocol.Session) -> Path | None:
         """Return a recording's file if it is on disk."""
