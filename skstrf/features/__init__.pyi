@@ -1,4 +1,5 @@
 from ._adapter import TrialAdapter as TrialAdapter
+from ._band_envelope import BandEnvelope as BandEnvelope
 from ._lagger import TimeLagger as TimeLagger
 from ._scaler import TrialScaler as TrialScaler
 from ._union import TrialUnion as TrialUnion
