@@ -2,7 +2,7 @@
 
     python benchmarks/calibration.py [--quick] [--n-jobs N] [NAME ...]
 
-The experiments are those of tests/stats/simulations.py, and are seeded. A test in parentheses
+The experiments are those of tests/stats/simulations*.py, and are seeded. A test in parentheses
 is a common shortcut that skstrf does not offer, shown for comparison. One whose name starts with
 "power" has a real effect to find.
 """
@@ -14,7 +14,10 @@ from pathlib import Path
 from joblib import Parallel, delayed
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from tests.stats.simulations import EXPERIMENTS, most_allowed, run_once, tally
+from tests.stats import simulations, simulations_models
+from tests.stats.simulations import most_allowed, run_once, tally
+
+EXPERIMENTS = simulations.EXPERIMENTS | simulations_models.EXPERIMENTS
 
 
 def main():
@@ -28,7 +31,9 @@ def main():
     failed = False
     for name in args.names or EXPERIMENTS:
         n_runs = 3 if args.quick else EXPERIMENTS[name][1]
-        runs = Parallel(args.n_jobs)(delayed(run_once)(name, seed) for seed in range(n_runs))
+        runs = Parallel(args.n_jobs)(
+            delayed(run_once)(name, seed, EXPERIMENTS) for seed in range(n_runs)
+        )
         for test, (count, total) in tally(runs).items():
             line = f"{name:31} {test:30} {count:4} of {total:4} = {count / total:6.1%}"
             if not test.startswith("power"):

@@ -39,11 +39,13 @@ def _flatten(steps: list[Any]) -> list[Any]:
     """Spell out nested pipelines and adapters, and drop the steps that do nothing."""
     from sklearn.preprocessing import FunctionTransformer
 
+    from ..features import TrialAdapter
+
     flat = []
     for step in steps:
         if hasattr(step, "steps"):
             flat += _flatten([inner for _, inner in step.steps])
-        elif hasattr(getattr(step, "estimator_", None), "transform"):
+        elif isinstance(step, TrialAdapter):
             flat += _flatten([step.estimator_])
         elif isinstance(step, FunctionTransformer):
             flat += [step] * (step.func is not None)
@@ -116,6 +118,13 @@ def _scales(steps: list[Any]) -> bool:
     )
 
 
+def _mixes(matrix: Any) -> bool:
+    """Whether ``matrix`` does more than scale each column."""
+    return matrix.shape[0] != matrix.shape[1] or matrix.count_nonzero() > np.count_nonzero(
+        matrix.diagonal()
+    )
+
+
 def _trace(steps: list[Any], n_columns: int, names: Any = None) -> _Units:
     """Go back through scalers and PCA, up to the step that made the features."""
     from scipy import sparse
@@ -137,9 +146,10 @@ def _trace(steps: list[Any], n_columns: int, names: Any = None) -> _Units:
     branches = _branches(steps[-1]) if steps else []
     if branches and all(width for *_, width in branches):
         parts = {name: _trace([branch], width) for name, branch, width in branches}
-        matrix = sparse.block_diag([part.matrix for part in parts.values()], format="csr")
-        names = units.names
-        if matrix.shape[0] != matrix.shape[1]:
+        weights = getattr(steps[-1], "transformer_weights", None) or {}
+        blocks = [weights.get(name, 1) * part.matrix for name, part in parts.items()]
+        matrix, names = sparse.block_diag(blocks, format="csr"), units.names
+        if names is None or _mixes(matrix):
             names = [
                 f"{name}__{column}"
                 for name, part in parts.items()
@@ -171,11 +181,10 @@ def kernel_of(source: Any) -> tuple[Bunch, bool]:
         output_names_=getattr(model, "output_names_", None),
         coef_std_=None,
     )
-    # The deviation of a weighted sum of features would need their covariances.
-    unmixed = units.matrix.count_nonzero() == n_features == units.matrix.shape[1]
     for name in ("coef_", "coef_std_", "group_coef_", "group_coef_std_"):
         weights = getattr(model, name, None)
-        if weights is None or (name.endswith("std_") and not unmixed):
+        # The deviation of a weighted sum of features would need their covariances.
+        if weights is None or (name.endswith("std_") and _mixes(units.matrix)):
             continue
         weights = np.array(weights)
         if x_steps:
@@ -184,7 +193,7 @@ def kernel_of(source: Any) -> tuple[Bunch, bool]:
             weights = flat.reshape(-1, n_outputs, n_lags).transpose(1, 0, 2).astype(weights.dtype)
         if y_steps and name.startswith("coef_"):
             weights /= y_gain[:, None, None]
-        kernel[name] = weights
+        kernel[name] = np.abs(weights) if name.endswith("std_") else weights
     kernel.update({n: getattr(model, n) for n in ("sensors_", "failed_") if hasattr(model, n)})
     return kernel, units.scaled or not y_known or (bool(y_steps) and "group_coef_" in kernel)
 

@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import cross_val_predict
 
 from skstrf import RidgeTRF, RidgeTRFCV
+from skstrf.exceptions import AlphaEdgeWarning
 from skstrf.stats import (
     compare_models,
     decode_attention,
@@ -292,10 +293,10 @@ EXPERIMENTS = {
 }
 
 
-def run_once(name, seed, **options):
+def run_once(name, seed, experiments=EXPERIMENTS, **options):
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The best alpha is on the edge")
-        return EXPERIMENTS[name][0](np.random.default_rng([seed, *name.encode()]), **options)
+        warnings.simplefilter("ignore", AlphaEdgeWarning)
+        return experiments[name][0](np.random.default_rng([seed, *name.encode()]), **options)
 
 
 def tally(runs):

@@ -1,8 +1,11 @@
 """False positives stay within binomial error of 5 %. benchmarks/calibration.py runs many more."""
 
+import numpy as np
 import pytest
 
-from .simulations import most_allowed, run_once, tally
+from skstrf.stats import group_test
+
+from .simulations import coloured, most_allowed, run_once, tally
 
 
 @pytest.mark.parametrize(
@@ -15,12 +18,16 @@ from .simulations import most_allowed, run_once, tally
         ("useless predictor, tuned", 3),
         ("attention, overlap", 8),
         ("latency interval", 60),
+        ("two groups, small one noisy", 10),
     ],
 )
 def test_no_effect_is_rarely_significant(name, n_runs):
     counts = tally([run_once(name, seed) for seed in range(n_runs)])
     for test, (count, total) in counts.items():
-        assert test.startswith("(") or count <= most_allowed(total), test
+        if test.startswith("power"):
+            assert count > most_allowed(total), test
+        else:
+            assert test.startswith("(") or count <= most_allowed(total), test
 
 
 @pytest.mark.parametrize(
@@ -46,3 +53,15 @@ def test_the_check_catches_a_null_that_does_not_refit():
         "(each channel)"
     ]
     assert count > most_allowed(total)
+
+
+def test_a_small_noisy_group_does_not_inflate_the_maximum():
+    # Permuting Welch's t alone rejects in about a third of these studies.
+    rng, group, count = np.random.default_rng(0), np.repeat([0, 1], [5, 20]), 0
+    for _ in range(100):
+        values = coloured(rng, 25, 60, axis=-1) * np.where(group, 1, 3)[:, None]
+        options = {"correction": "max", "n_permutations": 39, "random_state": rng}
+        count += group_test(
+            values, design=group, alternative="two-sided", **options
+        ).significant.any()
+    assert count <= most_allowed(100)

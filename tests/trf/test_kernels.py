@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline, make_union
+from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
     MaxAbsScaler,
@@ -20,7 +20,7 @@ from sklearn.preprocessing import (
 from skstrf import PopulationTRF, RidgeTRF, get_kernel, viz
 from skstrf._trf import find_outliers, read_kernels
 from skstrf.exceptions import DataWarning, InferenceWarning
-from skstrf.features import TrialScaler, TrialUnion
+from skstrf.features import TrialAdapter, TrialScaler, TrialUnion
 from skstrf.stats import group_test, measure_peaks, peak_latency
 
 pytestmark = pytest.mark.filterwarnings("error::skstrf.exceptions.SkstrfWarning")
@@ -46,7 +46,8 @@ def trf():
         [TrialUnion([("a", TrialScaler(), "envelope"), ("b", "passthrough", "pitch")])],
         [TrialUnion([("a", TrialScaler(), ["envelope"]), ("b", PCA(), ["pitch"])]), TrialScaler()],
         [ColumnTransformer([("a", StandardScaler(), ["envelope"])], remainder="passthrough")],
-        [make_union(StandardScaler())],
+        [FeatureUnion([("a", StandardScaler())], transformer_weights={"a": 3})],
+        [TrialAdapter(make_pipeline(RobustScaler(), PCA()))],
     ],
     ids=str,
 )
@@ -65,6 +66,13 @@ def test_fewer_components_give_a_kernel_that_predicts_alike():
     assert kernel.feature_names_in_.tolist() == ["envelope", "pitch"]
     plain.coef_ = kernel.coef_
     assert_allclose(np.ptp(plain.predict(X) - model.predict(X), axis=0), 0, atol=1e-8)
+
+
+def test_a_union_names_the_columns_that_went_into_its_pca():
+    union = TrialUnion([("both", TrialAdapter(PCA()))]).set_output(transform="pandas")
+    kernel = get_kernel(make_pipeline(union, trf()).fit(X, Y))
+    assert kernel.feature_names_in_.tolist() == ["both__envelope", "both__pitch"]
+    assert_allclose(kernel.coef_, trf().fit(X, Y).coef_, rtol=1e-6)
 
 
 def test_a_scaled_response_and_the_deviations_are_restored():
