@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from skstrf import RidgeTRF
 from skstrf.exceptions import DataWarning
-from skstrf.features._band_envelope import BandEnvelope
+from skstrf.features import BandEnvelope
 
 NOISE = np.random.default_rng(0).standard_normal((6000, 2))
 
