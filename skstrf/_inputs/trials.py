@@ -136,7 +136,7 @@ def split_trials(data: Any, name: str = "X") -> tuple[list[Any], Layout]:
         return [data], "single"
     if not hasattr(data, "ndim"):
         data = np.asarray(data)
-    if data.ndim == 2 and data.dtype == object and data.size and _is_trial(data[0, 0]):
+    if data.ndim == 2 and data.dtype == object and data.size and getattr(data[0, 0], "ndim", 0):
         data = _from_cells(data, name)
     if data.ndim == 1 and data.dtype == object and len(data) and _is_trial(next(iter(data))):
         return list(data), "list"

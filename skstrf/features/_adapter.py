@@ -125,7 +125,7 @@ class TrialAdapter(MetaEstimatorMixin, TrialTransformer):
         X : array of shape (n_times, n_features), or trials of that shape
             The input.
         y : array of shape (n_times,) or (n_times, n_outputs), or trials of those shapes
-            The response, with NaN where it was not measured. An unsupervised transformer ignores it.
+            The response, with NaN where it was not measured. Unsupervised steps ignore it.
 
         Returns
         -------
@@ -141,7 +141,9 @@ class TrialAdapter(MetaEstimatorMixin, TrialTransformer):
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
         features = self._read(X)
-        if supervised := _is_supervised(self.estimator):
+        # Feature selectors do not say whether their score needs y.
+        selects = y is not None and hasattr(self.estimator, "score_func")
+        if supervised := selects or _is_supervised(self.estimator):
             if y is None:
                 raise ValueError("TrialAdapter requires y to be passed, but the target y is None.")
             responses = read_responses(y, in_trials=features.layout != "single")
