@@ -4,7 +4,10 @@ from skstrf.features import (
     ERBSpectrogram,
     EventImpulses,
     GammatoneSpectrogram,
+    LanguageModelAnnotator,
     OnsetDetector,
+    PhoneticFeatures,
+    Pitch,
 )
 
 from . import TIME_ORDER, Case
@@ -18,5 +21,8 @@ CASES = [
     Case(Envelope(**AUDIO), TIME_ORDER),
     Case(OnsetDetector(1000), TIME_ORDER),
     Case(AdapTrans(100), TIME_ORDER),
+    Case(Pitch(fmin=100, fmax=200, **AUDIO), requires="librosa"),  # these numbers have no voice
     Case(EventImpulses()),
+    Case(PhoneticFeatures()),
+    Case(LanguageModelAnnotator()),
 ]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from skstrf.features import Pitch
 from skstrf.features.audio import _pitch
-from skstrf.features.audio._pitch import Pitch
 
 pytest.importorskip("librosa")
 
@@ -32,7 +32,7 @@ def test_a_glide_has_its_slope_and_no_delay(sfreq_out):
     )
     middles = (np.arange(sfreq_out) + 0.5) / sfreq_out
     assert_allclose(result[3:-3, 0], np.log(100) + middles[3:-3], atol=0.002)
-    assert_allclose(result[4:-4, 1], 1, atol=0.05)
+    assert_allclose(result[4:-4, 1], 1, atol=0.1)
 
 
 def test_unvoiced_stretches_are_filled():

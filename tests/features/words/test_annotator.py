@@ -8,10 +8,8 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from skstrf.exceptions import DataWarning
-from skstrf.features import EventImpulses, TrialUnion
+from skstrf.features import EventImpulses, LanguageModelAnnotator, PhoneticFeatures, TrialUnion
 from skstrf.features.words import _hugging_face, _model_cache
-from skstrf.features.words._annotator import LanguageModelAnnotator
-from skstrf.features.words._phonetic import PhoneticFeatures
 from skstrf.features.words._word_scorer import windows
 
 from .aligned import PHONES, write_textgrid

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from skstrf.features.words._phonetic import PhoneticFeatures
+from skstrf.features import PhoneticFeatures
 
 from .aligned import ALIGNER_CSV, PHONES, WORDS, write_textgrid
 
@@ -31,7 +31,9 @@ def features(labels, **options):
 def test_every_arpabet_phoneme_has_its_class_and_voicing():
     for label, found in zip(ARPABET, features(ARPABET), strict=True):
         assert found & CLASSES.keys() == {c for c in CLASSES if label in CLASSES[c].split()}
-        assert ("voiced" not in found) == (label in "K P T CH F HH S SH TH".split())
+        assert ("voiced" not in found) == (
+            label in ["K", "P", "T", "CH", "F", "HH", "S", "SH", "TH"]
+        )
         assert ("consonant" in found) != ("vowel" in found)
         assert found & {"labial", "coronal", "dorsal", "glottal", "front", "central", "back"}
 
