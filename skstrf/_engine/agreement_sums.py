@@ -1,6 +1,6 @@
 """The sums from which correlation and explained variance follow."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,6 +43,10 @@ class Agreement:
                 r = self.product / np.sqrt(self.true) / np.sqrt(self.pred)
                 score = np.where(self.pred > 0, np.clip(r, -1, 1), 0.0)
         return np.where(self.true > 0, score, np.nan)
+
+    def scores(self, scorings: Sequence[str]) -> np.ndarray:
+        """Stack the result of `score` for several scorings."""
+        return np.stack([self.score(scoring) for scoring in scorings])
 
 
 def paired_chunks(

@@ -4,13 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
 
 from .agreement_sums import Agreement
 from .problem import FLAT, Penalty, Problem, Solution
-from .solvers import RidgeSolver, is_safe
-
-_RANK_TOLERANCE = 1e-12
+from .solvers import SINGULAR, RidgeSolver, is_safe
+from .table import Table
 
 
 class DualProblem(Problem):
@@ -60,54 +58,36 @@ class _DualFit(_Rows):
             if not channels.size:
                 continue
             rows = group.measured[self.indices]
-            table, y = self.lagged[rows], self.y[rows]
-            means = table.mean(axis=0)
-            if problem.fit_intercept:
-                sums = np.einsum("ij,ij->j", table, table).reshape(len(self.pad), -1).mean(axis=1)
-                table -= means
-                flat = np.einsum("ij,ij->j", table, table) <= problem.noise_floor(self.pad, sums)
-                table[:, flat] = 0
-            else:
-                table += problem.centre
-                y += self.y_means
-            table = design.reduce(table)
-            # The unpenalised columns are projected out, and fitted to what the others leave.
-            free = table[:, ~design.penalized]
-            norms = np.linalg.norm(free, axis=0)
-            norms[norms == 0] = 1
-            inverse = np.linalg.pinv(free / norms, rcond=1e-7) / norms[:, None]
-            coupling = inverse @ table
-            table -= free @ coupling
-            table[:, ~design.penalized] = 0
+            table = Table(problem, self.lagged[rows], self.pad)
+            y = self.y[rows] + self.y_means * (not problem.fit_intercept)
             for index, penalty in enumerate(penalties):
                 if not (wanted := penalty.select(channels)).size:
                     continue
                 scale = penalty.scale(design)
-                solve = self._solver(table * scale, free / norms, penalty.alphas)
+                solve = self._solver(table.values * scale, table.basis, penalty.alphas)
                 for some in problem.batches(wanted, len(penalty.alphas)):
-                    levels = y[:, some].T @ inverse.T
-                    weights = solve(y[:, some].T - levels @ free.T) * scale
-                    weights[..., ~design.penalized] = levels - weights @ coupling.T
+                    levels = y[:, some].T @ table.inverse.T
+                    weights = solve(y[:, some].T - levels @ table.free.T) * scale
+                    weights[..., ~design.penalized] = levels - weights @ table.coupling.T
                     kernels = design.expand(weights)
-                    intercepts = problem.intercepts(kernels, means, self.y_means[some])
-                    yield Solution(index, some, kernels, intercepts, means)
+                    intercepts = problem.intercepts(kernels, table.means, self.y_means[some])
+                    yield Solution(index, some, kernels, intercepts, table.means)
 
     def _solver(
-        self, table: np.ndarray, free: np.ndarray, alphas: np.ndarray
+        self, table: np.ndarray, filler: np.ndarray, alphas: np.ndarray
     ) -> Callable[[np.ndarray], np.ndarray]:
         """Return a map from (n_channels, n_rows) to (n_alphas, n_channels, n_weights)."""
         inner = table @ table.T
         if self.problem.fit_intercept:
-            free = np.column_stack([free, np.full(len(table), len(table) ** -0.5)])
-        filler = linalg.orth(free, rcond=1e-7) if free.size else free
-        if not is_safe(inner, alphas).all():
+            filler = np.column_stack([filler, np.full(len(table), len(table) ** -0.5)])
+        if not is_safe(np.trace(inner), alphas).all():
             # Inner products square the ratio of the features' scales, and lose the small ones.
             left, values, right = np.linalg.svd(table, full_matrices=False)
-            kept = values > _RANK_TOLERANCE * values[0]
+            kept = values > SINGULAR * values[0]
             self.singular |= bool(kept.sum() + filler.shape[1] < len(table) and alphas.min() == 0)
             gains = values * kept / np.where(kept, values**2 + alphas[:, None, None], 1)
             return lambda y: (y @ left * gains) @ right
-        if free.size:
+        if filler.size:
             # Directions that were projected out carry no data. Filling them changes no weight,
             # and keeps the system regular as alpha goes to 0.
             inner += np.trace(inner) / len(inner) * filler @ filler.T

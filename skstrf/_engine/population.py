@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from .agreement_sums import Agreement
-from .problem import Fit, Judge, Penalty, Problem, Solution
-from .ridge import blank_models, blank_scores
+from .problem import Fit, Models, Penalty, Problem, Solution
 
 _MAX_KEPT_VALUES = 2**24
 
@@ -56,16 +55,18 @@ def _interpolate(at: list[Agreement], shrinkages: np.ndarray) -> Iterator[Agreem
 
 def score_shrinkage(
     problem: Problem,
-    fit: Fit,
-    judge: Judge,
+    train: np.ndarray,
+    test: np.ndarray,
+    on_progress: Callable[[float], object],
     sensors: np.ndarray,
     grid: tuple[np.ndarray, np.ndarray],
     scoring: str,
-    on_progress: Callable[[float], object],
 ) -> np.ndarray:
-    """Score a ``grid`` of (shrinkages, alphas), giving (n_shrinkages, n_alphas, n_channels)."""
+    """Score a ``grid`` of (shrinkages, alphas), as `Problem.score_fold` does penalties."""
     shrinkages, alphas = grid
-    scores = blank_scores(problem, fit, judge, scoring, (len(shrinkages), len(alphas)))
+    fit = problem.fit(train)
+    judge = problem.judge(test, fit.pad)
+    scores = problem.blank_scores(fit, judge, [scoring], (len(shrinkages), len(alphas)))
     group = _Group(problem, fit, sensors, alphas)
     for own in group.solutions():
         at = [judge.agreement(own.channels, *group.blend(own, s)) for s in (0, 0.5, 1)]
@@ -75,10 +76,11 @@ def score_shrinkage(
 
 
 def fit_shrunk(
-    problem: Problem, fit: Fit, sensors: np.ndarray, alpha: float, shrinkage: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each channel's kernel and intercept, and each sensor's kernel in the data's units."""
-    kernels, intercepts = blank_models(problem, fit)
+    problem: Problem, sensors: np.ndarray, alpha: float, shrinkage: float
+) -> tuple[Models, np.ndarray]:
+    """Return each channel's model, and each sensor's kernel in the data's units."""
+    fit = problem.fit(problem.signal.all_rows())
+    kernels, intercepts = problem.blank_models(fit)
     group = _Group(problem, fit, sensors, np.array([alpha]))
     for own in group.solutions():
         (kernels[own.channels],), (intercepts[own.channels],) = group.blend(own, shrinkage)
@@ -86,4 +88,4 @@ def fit_shrunk(
     typical = np.zeros(group.kernels.shape[1])
     for sensor in np.unique(sensors[varying]):
         typical[sensor] = np.median(fit.y_deviations[varying & (sensors == sensor)])
-    return kernels, intercepts, group.kernels[0] * typical[:, None]
+    return Models(kernels, intercepts, fit.singular), group.kernels[0] * typical[:, None]

@@ -11,14 +11,18 @@ from .agreement_sums import Agreement
 from .convolution import Convolver
 from .moments import CANCELLED, FeatureMoments, ResponseMoments
 from .problem import FLAT, Penalty, Problem, Solution
-from .solvers import CHOLESKY_LIMIT, RidgeSolver, diagonalize, is_safe, solve_downdated
+from .solvers import (
+    EIGH,
+    ENTRY,
+    RidgeSolver,
+    diagonalize,
+    factorising_cost,
+    is_safe,
+    solve_downdated,
+)
 
-# Costs, in the time that a matrix product takes per operation. Those of factorisations are per n³,
-# timed against such a product at n = 1,200 on one core.
-_CHOLESKY, _TRIDIAGONAL, _EIGH = 0.5, 2.7, 8
-# Filling one entry of a Gram matrix or of a convolution is bound by memory: about 15 ns.
-_ENTRY = 600
-# Conjugate gradients take about 12 steps, of 4 operations per removed row, weight and vector.
+# The costs of downdating, in the unit of the others. Conjugate gradients take about 12 steps,
+# of 4 operations per removed row, weight and vector.
 _ITERATING = 12 * 4
 # A product with fewer vectors than this is bound by memory too, and is no faster.
 _MIN_VECTORS = 12
@@ -165,19 +169,18 @@ class _PrimalFit:
     def _worth_downdating(self, groups: list[int], penalty: Penalty) -> list[int]:
         """Pick the groups that cost less, per weight, from one shared eigendecomposition."""
         n, n_alphas = self.problem.design.n_weights, len(penalty.alphas)
-        factorising = _TRIDIAGONAL if n_alphas > CHOLESKY_LIMIT else n_alphas * _CHOLESKY
-        direct, savings = factorising * n**2 + _ENTRY * n, {}
+        direct, savings = factorising_cost(n_alphas) * n**2 + ENTRY * n, {}
         for group in groups:
             n_vectors = max(_MIN_VECTORS, n_alphas * len(penalty.select(self._groups[group][0])))
             n_missing = self._n_missing[group]
             n_rows = n_missing + _GROUP_OVERHEAD * (n_missing > 0)
             # The last term rotates a vector there and back.
-            cost = n_rows * (_ITERATING * n_vectors + _ENTRY) + 4 * _MIN_VECTORS * n
+            cost = n_rows * (_ITERATING * n_vectors + ENTRY) + 4 * _MIN_VECTORS * n
             # Without a third of its rows, a system is too far from the whole to converge quickly.
             few = 3 * n_missing < self.part.x.count and n_missing * n < _MAX_REMOVED_VALUES
             if few and cost < direct:
                 savings[group] = direct - cost
-        return list(savings) if sum(savings.values()) > _EIGH * n**2 + _EIGH_OVERHEAD else []
+        return list(savings) if sum(savings.values()) > EIGH * n**2 + _EIGH_OVERHEAD else []
 
     def _downdate(
         self, index: int, penalty: Penalty, groups: list[int]
@@ -187,7 +190,7 @@ class _PrimalFit:
         signal, scale = problem.signal, penalty.scale(problem.design)
         gram, all_means, varies = self._gram(x)
         gram *= scale * scale[:, None]
-        if not is_safe(gram, penalty.alphas).all():
+        if not is_safe(np.trace(gram), penalty.alphas).all():
             return groups
         directions, values, penalized = diagonalize(gram, design.penalized)
         del gram

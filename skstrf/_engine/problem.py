@@ -1,6 +1,6 @@
-"""What the primal and the dual form of a ridge problem share."""
+"""What all forms of a ridge problem share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -8,6 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from .agreement_sums import Agreement
+from .backend import Backend
+from .channels import ChannelGroup, channel_batches
 from .design import Design
 from .signal import LaggedSignal, column_means, typical_values
 
@@ -50,28 +52,12 @@ class Solution:
 
 
 @dataclass(frozen=True)
-class ChannelGroup:
-    """Channels that were measured at the same rows."""
+class Models:
+    """One model for each channel."""
 
-    channels: np.ndarray
-    measured: np.ndarray
-
-
-def group_channels(y: list[np.ndarray]) -> list[ChannelGroup]:
-    """Group channels by their pattern of NaN, leaving out those that are NaN throughout."""
-    gappy = np.isnan(sum(trial.sum(axis=0) for trial in y))
-    n_rows = sum(map(len, y))
-    members = {np.packbits(np.ones(n_rows, bool)).tobytes(): list(np.flatnonzero(~gappy))}
-    for some in np.array_split(np.flatnonzero(gappy), gappy.sum() // 64 + 1):
-        measured = np.concatenate([~np.isnan(trial)[:, some] for trial in y])
-        for channel, pattern in zip(some, np.packbits(measured, axis=0).T, strict=True):
-            if pattern.any():
-                members.setdefault(pattern.tobytes(), []).append(channel)
-    return [
-        ChannelGroup(np.array(channels), np.unpackbits(np.frombuffer(key, "u1"))[:n_rows] > 0)
-        for key, channels in members.items()
-        if channels
-    ]
+    kernels: np.ndarray  #: (n_channels, n_columns)
+    intercepts: np.ndarray  #: (n_channels,)
+    singular: bool  #: whether some weights were undetermined
 
 
 class Fit(Protocol):
@@ -110,6 +96,8 @@ class Problem:
         design: Design,
         usable: np.ndarray,
         *,
+        groups: list[ChannelGroup],
+        backend: Backend,
         pad_with_mean: bool,
         fit_intercept: bool,
     ) -> None:
@@ -120,7 +108,7 @@ class Problem:
         self.pad_with_mean, self.fit_intercept = pad_with_mean, fit_intercept
         self.y_centre = typical_values(y, column_means(y))
         self.n_channels = len(self.y_centre)
-        self.groups = group_channels(y)
+        self.groups, self.backend = groups, backend
         #: The rows that are usable and at which something was measured.
         self.rows = usable & np.logical_or.reduce([group.measured for group in self.groups])
         #: The signal's centre, for each column.
@@ -148,14 +136,18 @@ class Problem:
         level = scale + self.signal.n_lags * pad**2 + FLAT * self.signal.n_rows * self.variances
         return np.repeat(FLAT * level, self.signal.n_lags)
 
-    def response_floor(self, scale: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    def response_floor(
+        self,
+        scale: np.ndarray,
+        counts: np.ndarray | int,
+        channels: np.ndarray | slice = slice(None),
+    ) -> np.ndarray:
         """Return the same for each channel, whose values may differ in their last bits."""
-        return FLAT * scale + counts * (16 * np.finfo(float).eps * self.y_centre) ** 2
+        return FLAT * scale + counts * (16 * np.finfo(float).eps * self.y_centre[channels]) ** 2
 
     def batches(self, channels: np.ndarray, n_alphas: int) -> list[np.ndarray]:
-        """Split channels so that the kernels of a batch take about 32 MB."""
-        size = max(1, 2**22 // (n_alphas * self.design.n_columns))
-        return [channels[first : first + size] for first in range(0, len(channels), size)]
+        """Split channels into batches whose kernels fit in memory."""
+        return channel_batches(channels, n_alphas * self.design.n_columns)
 
     def intercepts(self, kernels: np.ndarray, means: np.ndarray, y_means: np.ndarray) -> np.ndarray:
         """Complete ``kernels``, given the columns' means relative to their centre."""
@@ -168,3 +160,63 @@ class Problem:
     def judge(self, test: np.ndarray, pad: np.ndarray) -> Judge:
         """Restrict the problem to the rows ``test``, padded as in training."""
         raise NotImplementedError
+
+    def blank_models(self, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+        """Return the kernels and intercepts that channels with nothing to fit keep."""
+        return np.zeros((self.n_channels, self.design.n_columns)), fit.y_means * self.fit_intercept
+
+    def blank_scores(
+        self, fit: Fit, judge: Judge, scorings: Sequence[str], shape: tuple[int, int]
+    ) -> np.ndarray:
+        """Start an array of (n_scorings, *shape, n_channels) with the scores of those models."""
+        scores = np.full((len(scorings), *shape, self.n_channels), np.nan)
+        if (idle := np.flatnonzero(fit.y_deviations == 0)).size:
+            kernels, intercepts = (values[None, idle] for values in self.blank_models(fit))
+            scores[..., idle] = judge.agreement(idle, kernels, intercepts).scores(scorings)[:, None]
+        return scores
+
+    def fit_chosen(
+        self,
+        alphas: np.ndarray,
+        ratios: np.ndarray | None = None,
+        choices: np.ndarray | None = None,
+    ) -> Models:
+        """Fit all rows. Channel ``c`` has ``alphas[c]``, and ``ratios[choices[c]]`` if given."""
+        if ratios is None or choices is None:
+            return self._fit_all(alphas, [Penalty(np.unique(alphas))])
+        masks = {row: choices == row for row in np.unique(choices)}
+        penalties = [
+            Penalty(np.unique(alphas[own]), ratios[row], own) for row, own in masks.items()
+        ]
+        return self._fit_all(alphas, penalties)
+
+    def _fit_all(self, alphas: np.ndarray, penalties: Sequence[Penalty]) -> Models:
+        fit = self.fit(self.signal.all_rows())
+        kernels, intercepts = self.blank_models(fit)
+        for solution in fit.solve(penalties):
+            own = np.searchsorted(penalties[solution.penalty].alphas, alphas[solution.channels])
+            kernels[solution.channels] = solution.kernels[own, np.arange(len(own))]
+            intercepts[solution.channels] = solution.intercepts[own, np.arange(len(own))]
+        return Models(kernels, intercepts, fit.singular)
+
+    def score_fold(
+        self,
+        train: np.ndarray,
+        test: np.ndarray,
+        on_progress: Callable[[float], object],
+        penalties: Sequence[Penalty],
+        scorings: Sequence[str],
+    ) -> np.ndarray:
+        """Score held-out rows, giving (n_scorings, n_penalties, n_alphas, n_channels).
+
+        ``on_progress`` is told of each further share of the work that is done.
+        """
+        fit = self.fit(train)
+        judge = self.judge(test, fit.pad)
+        scores = self.blank_scores(fit, judge, scorings, (len(penalties), len(penalties[0].alphas)))
+        for solution in fit.solve(penalties):
+            channels = solution.channels
+            sums = judge.agreement(channels, solution.kernels, solution.intercepts)
+            scores[:, solution.penalty][..., channels] = sums.scores(scorings)
+            on_progress(len(channels) / np.count_nonzero(fit.y_deviations) / len(penalties))
+        return scores

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
+from .channels import channel_batches
+
 
 def fft_length(n_lags: int, factor: int = 4) -> int:
     """Choose a block length in which the overlap between blocks is a small share."""
@@ -20,10 +22,10 @@ def column_means(trials: list[np.ndarray]) -> np.ndarray:
     for trial in trials:
         sums = trial.sum(axis=0, dtype=np.float64)
         count += len(trial)
-        if np.isnan(sums).any():
-            missing = np.isnan(trial)
-            sums = trial.sum(axis=0, dtype=np.float64, where=~missing)
-            count -= missing.sum(axis=0)
+        for some in channel_batches(np.flatnonzero(np.isnan(sums)), len(trial)):
+            missing = np.isnan(values := trial[:, some])
+            sums[some] = values.sum(axis=0, dtype=np.float64, where=~missing)
+            count[some] -= missing.sum(axis=0)
         total += sums
     return total / np.maximum(count, 1)
 

@@ -9,13 +9,25 @@ from scipy.linalg import lapack
 # Beside the trace of G, a smaller alpha may leave the system singular to rounding.
 _SAFE_ALPHA = 1e-11
 _RANK_TOLERANCE = 1e-13
-#: One tridiagonal reduction costs about as much as this many Cholesky factorisations.
-CHOLESKY_LIMIT = 5
+#: Beside the largest, a singular value this small is rounding error.
+SINGULAR = 1e-12
+# Costs, in the time that a float64 matrix product takes per operation. Those of factorisations are
+# per n³, timed against such a product at n = 1,200 on one core.
+_CHOLESKY, _TRIDIAGONAL, EIGH = 0.5, 2.7, 8
+#: Filling one entry of a Gram matrix or of a convolution is bound by memory: about 15 ns.
+ENTRY = 600
+#: An operation of a float32 matrix product.
+FLOAT32 = 0.45
 
 
-def is_safe(gram: np.ndarray, alphas: np.ndarray) -> np.ndarray:
-    """Tell, for each alpha, whether it makes ``gram`` well conditioned."""
-    return alphas > _SAFE_ALPHA * np.trace(gram)
+def factorising_cost(n_alphas: int) -> float:
+    """Return what `RidgeSolver` spends on a matrix of size n, per n³."""
+    return min(_TRIDIAGONAL, n_alphas * _CHOLESKY)
+
+
+def is_safe(trace: float, alphas: np.ndarray) -> np.ndarray:
+    """Tell, for each alpha, whether it makes a Gram matrix with this trace well conditioned."""
+    return alphas > _SAFE_ALPHA * trace
 
 
 def inverse_root(gram: np.ndarray) -> np.ndarray:
@@ -65,8 +77,8 @@ class RidgeSolver:
     ) -> None:
         self.alphas, self.singular = alphas, False
         self._system = _Reduced(gram, np.ones(len(gram), bool) if penalized is None else penalized)
-        gram, safe = self._system.gram, is_safe(gram, alphas)
-        self._shared = safe & (safe.sum() > CHOLESKY_LIMIT) & (len(gram) > 2)
+        gram, safe = self._system.gram, is_safe(np.trace(gram), alphas)
+        self._shared = safe & (safe.sum() * _CHOLESKY > _TRIDIAGONAL) & (len(gram) > 2)
         if self._shared.any():
             # An empty first column puts each reflector where a QR factorisation would have it.
             packed = np.zeros((len(gram), len(gram) + 1), order="F")

@@ -8,6 +8,9 @@ import numpy as np
 from .._inputs import Trials, match_lengths, read_responses, split_trials
 from ..exceptions import DataWarning
 
+# Fewer rows than this may be trials. With more, a wide array is a test run of many voxels.
+_FEW_ROWS = 100
+
 
 def read_pair(y_true: Any, y_pred: Any, *, keep_repeats: bool = False) -> tuple[Trials, Trials]:
     """Read both arguments of a metric as trials of equal shapes."""
@@ -21,10 +24,12 @@ def read_pair(y_true: Any, y_pred: Any, *, keep_repeats: bool = False) -> tuple[
     in_trials = (true_layout, pred_layout) != ("single", "single")
     measured = read_responses(y_true, in_trials=in_trials, name="y_true", keep_repeats=keep_repeats)
     predicted = read_responses(y_pred, in_trials=in_trials, name="y_pred")
-    if not in_trials and measured.n_columns > 10 * measured.lengths[0]:
+    n_rows = measured.lengths[0]
+    if not in_trials and n_rows < _FEW_ROWS and measured.n_columns > 10 * n_rows:
         warnings.warn(
             f"y_true has shape {measured.arrays[0].shape} and is read as (n_times, n_channels). "
-            "If its rows are trials, pass list(y_true) and list(y_pred).",
+            "If its rows are trials, pass list(y_true) and list(y_pred). If they are time "
+            "points, pass [y_true] and [y_pred].",
             DataWarning,
             stacklevel=3,
         )

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Bunch
 
-from ..._engine import FLAT, Penalty, fit_chosen, score_fold
+from ..._engine import FLAT
 from ..._inputs import Seconds, read_bands
 from ..._utils import check_count, check_flag
 from .base import BaseRidgeSearch
@@ -41,6 +41,8 @@ class BandedRidgeTRFCV(BaseRidgeSearch):
         As for :class:`RidgeTRFCV`.
     random_state : int, RandomState or None, default=0
         Seed for ratios drawn at random.
+    device : str, optional
+        As for :class:`RidgeTRF`.
 
     Attributes
     ----------
@@ -88,6 +90,7 @@ class BandedRidgeTRFCV(BaseRidgeSearch):
         scoring: str = "corrcoef",
         progress: bool = True,
         random_state: Any = 0,
+        device: Any = None,
     ) -> None:
         self.tmin = tmin
         self.tmax = tmax
@@ -105,6 +108,7 @@ class BandedRidgeTRFCV(BaseRidgeSearch):
         self.scoring = scoring
         self.progress = progress
         self.random_state = random_state
+        self.device = device
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Choose the penalties, then refit on all data.
@@ -123,7 +127,7 @@ class BandedRidgeTRFCV(BaseRidgeSearch):
         max_candidates = check_count(self.max_candidates, "max_candidates")
         training = self._prepare(X, y)
         self.bands_ = read_bands(self.bands, self.n_features_in_, training.x.names)
-        problem = self._problem(training)
+        problem, each = self._problem(training, len(self._grid())), bool(self.alpha_per_target)
 
         ordered = sorted(self.bands_.values(), key=min)
         varying = problem.variances > (FLAT * training.signal.centre) ** 2
@@ -134,24 +138,15 @@ class BandedRidgeTRFCV(BaseRidgeSearch):
         for band, column in zip(ordered, (by_band * variances / variances.mean()).T, strict=True):
             ratios[:, band] = column[:, None]
         self.ratios_ = {name: ratios[:, band[0]] for name, band in self.bands_.items()}
-        self.alphas_ = self._grid(problem, variances.mean())
+        span = self._set_grid(problem, variances.mean())
 
-        penalties = [Penalty(self.alphas_, row) for row in ratios]
-        self.cv_scores_ = self._cross_validate(
-            training,
-            problem,
-            groups,
-            lambda fit, judge, tick: score_fold(problem, fit, judge, penalties, self.scoring, tick),
-        )
-        rows, chosen, self.best_score_ = self._choose(
-            self.cv_scores_, per_channel=self.alpha_per_target
-        )
+        score = self._ridge_scorer(problem, ratios, per_channel=each)
+        rows, chosen = self._search(training, groups, problem, score, span, per_channel=each)
         self.alpha_ = {
-            name: chosen * own[rows] if self.alpha_per_target else float(chosen[0] * own[rows[0]])
+            name: chosen * own[rows] if each else float(chosen[0] * own[rows[0]])
             for name, own in self.ratios_.items()
         }
-        fit = problem.fit(training.signal.all_rows())
-        self._set_ridge_model(training, fit, *fit_chosen(problem, fit, chosen, ratios[rows]))
+        self._set_ridge_model(training, problem.fit_chosen(chosen, ratios, rows))
         return self
 
     def predict_bands(self, X: Any) -> Bunch:

@@ -2,17 +2,26 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from ..._engine import Design, Fit, Judge, Problem, choose_form
-from ..._inputs import read_folds
-from ..._utils import check_choice, check_flag, mean_of_scored, progress_bar
-from ...exceptions import AlphaEdgeWarning, FitWarning
+from ..._engine import Backend, Design, Models, Penalty, Problem, make_problem
+from ..._inputs import Folds, read_folds
+from ..._utils import check_choice, check_flag, progress_bar
+from ...exceptions import FitWarning
 from ..linear import LinearTRF, Training
+from .choice import choose, warn_at_edge, warn_if_badly_scaled
 
-FoldScorer = Callable[[Fit, Judge, Callable[[float], object]], np.ndarray]
+#: Scores the masks (train, test) as `Problem.score_fold` does, and reports its progress.
+FoldScorer = Callable[[np.ndarray, np.ndarray, Callable[[float], object]], np.ndarray]
+
+# The default grid's ends, as powers of ten times the diagonal of Z'Z. Smooth kernels have small
+# differences, which need a larger penalty to feel it.
+_GRID = {"ridge": (-6, 5), "smoothness": (-6, 9)}
+# A fit changes most between these, in the same terms.
+_SPAN = {"ridge": (-2, 2), "smoothness": (-2, 6)}
 
 
 def read_alphas(value: Any, name: str) -> np.ndarray:
@@ -29,16 +38,22 @@ class BaseRidgeTRF(LinearTRF):
 
     penalty: str
     fit_intercept: bool
+    # Models stored before this was a parameter have none of their own.
+    device: Any = None
 
-    def _problem(self, training: Training) -> Problem:
-        check_choice(self.penalty, "penalty", ("ridge", "smoothness"))
+    def _backend(self, training: Training) -> Backend | None:
+        return Backend(self.device, training.x.dtype)
+
+    def _problem(self, training: Training, n_alphas: int) -> Problem:
+        check_choice(self.penalty, "penalty", _GRID)
         check_flag(self.fit_intercept, "fit_intercept")
-        design = Design(training.windows, smooth=self.penalty == "smoothness")
-        problem = choose_form(training.signal, design, training.y.n_columns)(
+        problem = make_problem(
             training.signal,
             training.y.arrays,
-            design,
+            Design(training.windows, smooth=self.penalty == "smoothness"),
             training.usable,
+            n_alphas=n_alphas,
+            backend=self._backend(training),
             pad_with_mean=self.padding == "mean",
             fit_intercept=bool(self.fit_intercept),
         )
@@ -48,10 +63,8 @@ class BaseRidgeTRF(LinearTRF):
             )
         return problem
 
-    def _set_ridge_model(
-        self, training: Training, fit: Fit, kernels: np.ndarray, intercepts: np.ndarray
-    ) -> None:
-        if fit.singular:
+    def _set_ridge_model(self, training: Training, models: Models) -> None:
+        if models.singular:
             warnings.warn(
                 "The lagged features are collinear, and alpha is too small to determine the "
                 "weights, so a least-norm solution is used. Raise alpha, or drop duplicated "
@@ -59,7 +72,7 @@ class BaseRidgeTRF(LinearTRF):
                 FitWarning,
                 stacklevel=3,
             )
-        self._set_model(training, kernels, intercepts)
+        self._set_model(training, models.kernels, models.intercepts)
 
 
 class BaseRidgeSearch(BaseRidgeTRF):
@@ -73,20 +86,32 @@ class BaseRidgeSearch(BaseRidgeTRF):
     # With metadata routing on, groups reach the inner folds without being asked for.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
-    def _grid(self, problem: Problem, variance: float) -> np.ndarray:
-        """Return ``alphas``, or half decades around the diagonal of Z'Z."""
+    def _grid(self, diagonal: float = 1.0) -> np.ndarray:
+        """Return ``alphas``, or half decades around the ``diagonal`` of Z'Z."""
         if self.alphas is not None:
             return read_alphas(self.alphas, "alphas")
-        # Smooth kernels have small differences, which need a larger penalty to feel it.
-        top = 9 if self.penalty == "smoothness" else 5
-        scale = problem.signal.n_rows * variance or 1.0
-        return scale * np.logspace(-6, top, 2 * (top + 6) + 1)
+        check_choice(self.penalty, "penalty", _GRID)
+        low, high = _GRID[self.penalty]
+        return diagonal * np.logspace(low, high, 2 * (high - low) + 1)
 
-    def _cross_validate(
-        self, training: Training, problem: Problem, groups: Any, score: FoldScorer
-    ) -> np.ndarray:
-        """Stack the result of ``score`` for each fold."""
-        folds, scores = read_folds(self.cv, training.x, groups), []
+    def _set_grid(self, problem: Problem, variance: float) -> tuple[float, float]:
+        """Set ``alphas_`` for features of this mean variance, and return the span that matters."""
+        diagonal = problem.signal.n_rows * variance or 1.0
+        self.alphas_ = self._grid(diagonal)
+        low, high = _SPAN[self.penalty]
+        return diagonal * 10.0**low, diagonal * 10.0**high
+
+    def _ridge_scorer(self, problem: Problem, ratios: Any, *, per_channel: bool) -> FoldScorer:
+        """Score each row of ``ratios`` at every alpha; by R² too, where r chooses per channel."""
+        scorings = [self.scoring] + ["fve"] * (per_channel and self.scoring != "fve")
+        penalties = [Penalty(self.alphas_, row) for row in ratios]
+        return partial(problem.score_fold, penalties=penalties, scorings=scorings)
+
+    def _score_folds(
+        self, folds: Folds, problem: Problem, score: FoldScorer
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return each fold's scores by the first scoring, and the mean by the second if any."""
+        scores, total, count = np.empty(0), 0, 0
         with progress_bar(
             desc=type(self).__name__,
             enabled=self.progress,
@@ -99,65 +124,40 @@ class BaseRidgeSearch(BaseRidgeTRF):
                         f"Fold {index} of cv has nothing to train on: all of its training samples "
                         "are lost to NaN. Drop the unmeasured trials, or choose other folds."
                     )
-                fit = problem.fit(train)
-                scores.append(score(fit, problem.judge(test, fit.pad), bar.update))
-        if np.isnan(scores).all():
+                first, *others = score(train, test, bar.update)
+                if not index:
+                    scores = np.empty((len(folds), *first.shape), first.dtype)
+                scores[index] = first
+                for other in others:
+                    total, count = total + np.nan_to_num(other), count + ~np.isnan(other)
+        return scores, total / np.where(count, count, np.nan) if others else None
+
+    def _search(
+        self,
+        training: Training,
+        groups: Any,
+        problem: Problem,
+        score: FoldScorer,
+        span: tuple[float, float],
+        *,
+        per_channel: bool,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Set ``cv_scores_`` and ``best_score_``, and return each channel's candidate and alpha."""
+        scores, fve = self._score_folds(read_folds(self.cv, training.x, groups), problem, score)
+        best, self.best_score_ = choose(
+            scores.reshape(len(scores), -1, self.n_outputs_), per_channel=per_channel
+        )
+        if np.isnan(self.best_score_):
             warnings.warn(
                 "No fold of cv could be scored, so the first candidate is used: in each fold, "
                 "every channel of y is flat or NaN, or has only 1 sample. Use longer folds.",
                 FitWarning,
                 stacklevel=3,
             )
-        return np.array(scores)
-
-    def _choose(
-        self, scores: np.ndarray, *, per_channel: bool
-    ) -> tuple[np.ndarray, np.ndarray, float]:
-        """Pick from scores of shape (n_folds, n_candidates, n_alphas, n_outputs).
-
-        Returns each channel's candidate and alpha, and their mean score.
-        """
-        scores = scores.reshape(len(scores), -1, self.n_outputs_)
-        best, score = _best(scores, per_channel=per_channel)
         rows, columns = np.divmod(best, len(self.alphas_))
-        scored = self.alphas_[columns][~np.isnan(scores).all(axis=(0, 1))]
-        _warn_at_edge(self.alphas_, scored if per_channel else scored[:1])
-        return rows, self.alphas_[columns], score
-
-
-def _best(scores: np.ndarray, *, per_channel: bool) -> tuple[np.ndarray, float]:
-    """Pick a candidate for each channel from scores of shape (n_folds, n_candidates, n_channels).
-
-    Returns the indices and their mean score. A channel that was never scored takes the choice
-    that is best overall.
-    """
-    overall = mean_of_scored(mean_of_scored(scores, axis=2), axis=0)
-    best = np.full(scores.shape[2], np.nan_to_num(overall, nan=-np.inf).argmax())
-    if per_channel:
-        own = mean_of_scored(scores, axis=0)
-        scored = ~np.isnan(own).all(axis=0)
-        best[scored] = np.nanargmax(own[:, scored], axis=0)
-    chosen = scores[:, best, np.arange(len(best))]
-    return best, float(mean_of_scored(mean_of_scored(chosen, axis=1)))
-
-
-def _warn_at_edge(alphas: np.ndarray, chosen: np.ndarray) -> None:
-    """Warn once if any of the ``chosen`` alphas is the first or last of its grid."""
-    lowest, highest = alphas.min(), alphas.max()
-    ends = [
-        (np.sum((chosen == lowest) & (chosen > 0)), "smallest", lowest),
-        (np.sum(chosen == highest), "largest", highest),
-    ]
-    found = [
-        f"the {end} ({value:.3g})" + (f" for {n} of {len(chosen)} channels" * (len(chosen) > 1))
-        for n, end, value in ends
-        if n
-    ]
-    if found and lowest < highest:
-        message = (
-            f"The best alpha is on the edge of the grid: {' and '.join(found)}. Extend alphas "
-            "that way. The largest also wins where there is little or nothing to predict."
-        )
-        warnings.warn(
-            AlphaEdgeWarning(message, tuple(end for n, end, _ in ends if n)), stacklevel=4
-        )
+        own = np.take_along_axis(scores, rows[None, None, None], axis=1)[:, 0]
+        warn_at_edge(own, self.alphas_, self.alphas_[columns], span, per_channel=per_channel)
+        if fve is not None:
+            warn_if_badly_scaled(fve.reshape(-1, self.n_outputs_), best)
+        self.cv_scores_ = scores
+        return rows, self.alphas_[columns]

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._engine import Penalty, fit_chosen, score_fold
 from ..._inputs import Seconds
 from ..._utils import check_flag
 from .base import BaseRidgeSearch, BaseRidgeTRF, read_alphas
@@ -45,6 +44,9 @@ class RidgeTRF(BaseRidgeTRF):
         samples whose window touches any other NaN are left out and are predicted as NaN.
     scoring : {"corrcoef", "fve"}, default="corrcoef"
         What :meth:`score` averages over channels: Pearson r or R².
+    device : str, optional
+        A PyTorch device, such as ``"cuda"``, on which to run the many-channel solver. By default
+        NumPy is used, and that solver is chosen where it is faster. See :doc:`/topics/voxelwise`.
 
     Attributes
     ----------
@@ -89,6 +91,7 @@ class RidgeTRF(BaseRidgeTRF):
         padding: str = "mean",
         nan_policy: str = "raise",
         scoring: str = "corrcoef",
+        device: Any = None,
     ) -> None:
         self.tmin = tmin
         self.tmax = tmax
@@ -100,6 +103,7 @@ class RidgeTRF(BaseRidgeTRF):
         self.padding = padding
         self.nan_policy = nan_policy
         self.scoring = scoring
+        self.device = device
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the kernels.
@@ -125,9 +129,8 @@ class RidgeTRF(BaseRidgeTRF):
                 "number or one for each channel. To search over alphas, use RidgeTRFCV."
             )
         alphas = np.broadcast_to(alphas, self.n_outputs_)
-        problem = self._problem(training)
-        fit = problem.fit(training.signal.all_rows())
-        self._set_ridge_model(training, fit, *fit_chosen(problem, fit, alphas))
+        problem = self._problem(training, len(np.unique(alphas)))
+        self._set_ridge_model(training, problem.fit_chosen(alphas))
         return self
 
 
@@ -146,13 +149,14 @@ class RidgeTRFCV(BaseRidgeSearch):
     alphas : array of shape (n_alphas,), optional
         The candidates. By default, half decades from 1e-6 to 1e5 (1e9 for the smoothness
         penalty) times the number of samples times the features' mean variance. A best alpha on
-        the edge of the grid gives a warning.
+        the edge of the grid gives a warning if going further could help.
     cv : int, splitter or list of (train, test) index pairs, default=5
         A count gives contiguous blocks of a single recording, or of whole trials, or whole
         groups if ``fit`` gets ``groups``; with fewer trials or groups than that, each is held
         out once. Splitters and pairs index the trials, or the time points of 2-D input.
     alpha_per_target : bool, default=False
-        Whether each channel gets its own alpha.
+        Whether each channel gets its own alpha. Use ``scoring="fve"`` with this: a warning says
+        so if Pearson r chooses a penalty that makes a kernel far too large or too small.
     penalty, basis, fit_intercept, padding, nan_policy
         As for :class:`RidgeTRF`.
     scoring : {"corrcoef", "fve"}, default="corrcoef"
@@ -160,6 +164,8 @@ class RidgeTRFCV(BaseRidgeSearch):
         prediction, so use ``"fve"`` if the kernels' amplitudes matter.
     progress : bool, default=True
         Whether a search that takes more than two seconds shows a progress bar.
+    device : str, optional
+        As for :class:`RidgeTRF`.
 
     Attributes
     ----------
@@ -200,6 +206,7 @@ class RidgeTRFCV(BaseRidgeSearch):
         nan_policy: str = "raise",
         scoring: str = "corrcoef",
         progress: bool = True,
+        device: Any = None,
     ) -> None:
         self.tmin = tmin
         self.tmax = tmax
@@ -214,6 +221,7 @@ class RidgeTRFCV(BaseRidgeSearch):
         self.nan_policy = nan_policy
         self.scoring = scoring
         self.progress = progress
+        self.device = device
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Choose the penalty, then refit on all data.
@@ -232,19 +240,11 @@ class RidgeTRFCV(BaseRidgeSearch):
         """
         check_flag(self.alpha_per_target, "alpha_per_target")
         training = self._prepare(X, y)
-        problem = self._problem(training)
-        self.alphas_ = self._grid(problem, problem.variances.mean())
-        penalties = [Penalty(self.alphas_)]
-        self.cv_scores_ = self._cross_validate(
-            training,
-            problem,
-            groups,
-            lambda fit, judge, tick: score_fold(problem, fit, judge, penalties, self.scoring, tick),
-        )[:, 0]
-        _, chosen, self.best_score_ = self._choose(
-            self.cv_scores_, per_channel=self.alpha_per_target
-        )
-        self.alpha_ = chosen if self.alpha_per_target else float(chosen[0])
-        fit = problem.fit(training.signal.all_rows())
-        self._set_ridge_model(training, fit, *fit_chosen(problem, fit, chosen))
+        problem, each = self._problem(training, len(self._grid())), bool(self.alpha_per_target)
+        span = self._set_grid(problem, problem.variances.mean())
+        score = self._ridge_scorer(problem, [None], per_channel=each)
+        _, chosen = self._search(training, groups, problem, score, span, per_channel=each)
+        self.cv_scores_ = self.cv_scores_[:, 0]
+        self.alpha_ = chosen if each else float(chosen[0])
+        self._set_ridge_model(training, problem.fit_chosen(chosen))
         return self

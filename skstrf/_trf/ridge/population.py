@@ -1,6 +1,7 @@
 """Ridge TRFs of many subjects that borrow strength from each other."""
 
 import warnings
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ..._engine import fit_shrunk, score_shrinkage
 from ..._inputs import Seconds, read_output_labels
 from ...exceptions import FitWarning
+from ..linear import Training
 from .base import BaseRidgeSearch, read_alphas
 
 
@@ -100,6 +102,9 @@ class PopulationTRF(BaseRidgeSearch):
         self.scoring = scoring
         self.progress = progress
 
+    def _backend(self, training: Training) -> None:
+        """Forgo the many-channel solver, which does not form the kernels that are blended here."""
+
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Choose alpha and the shrinkage, then refit on all data.
 
@@ -125,23 +130,13 @@ class PopulationTRF(BaseRidgeSearch):
                 FitWarning,
                 stacklevel=2,
             )
-        problem = self._problem(training)
-        grid = self.shrinkages_, self.alphas_ = (
-            shrinkages,
-            self._grid(problem, problem.variances.mean()),
-        )
-        self.cv_scores_ = self._cross_validate(
-            training,
-            problem,
-            groups,
-            lambda fit, judge, tick: score_shrinkage(
-                problem, fit, judge, sensors, grid, self.scoring, tick
-            ),
-        )
-        rows, chosen, self.best_score_ = self._choose(self.cv_scores_, per_channel=False)
+        problem, self.shrinkages_ = self._problem(training, len(self._grid())), shrinkages
+        span = self._set_grid(problem, problem.variances.mean())
+        grid = shrinkages, self.alphas_
+        score = partial(score_shrinkage, problem, sensors=sensors, grid=grid, scoring=self.scoring)
+        rows, chosen = self._search(training, groups, problem, score, span, per_channel=False)
         self.shrinkage_, self.alpha_ = float(shrinkages[rows[0]]), float(chosen[0])
-        fit = problem.fit(training.signal.all_rows())
-        kernels, intercepts, group = fit_shrunk(problem, fit, sensors, self.alpha_, self.shrinkage_)
-        self._set_ridge_model(training, fit, kernels, intercepts)
+        models, group = fit_shrunk(problem, sensors, self.alpha_, self.shrinkage_)
+        self._set_ridge_model(training, models)
         self.group_coef_ = group.reshape(-1, *self.support_.shape).astype(self.coef_.dtype)
         return self
