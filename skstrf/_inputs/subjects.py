@@ -50,7 +50,7 @@ def match_subjects(table: Any, subjects: list[Any] | None, count: int, name: str
     listed = _keys(labels)
     # Numbers in an unnamed index may be no more than what filtering or sorting left of row numbers.
     is_named = bool(columns or table.index.name) or any(isinstance(v, str) for v in labels)
-    found = subjects is not None and set(wanted) <= set(listed)
+    found = subjects is not None and set(wanted) <= set(listed) and (is_named or are_names(labels))
     if found and not (is_named or are_names(subjects)) and listed != wanted:
         raise ValueError(
             f"The rows of {name} are numbered {brief(labels)}, so it is unclear whether they go "
@@ -169,8 +169,8 @@ def read_design(
         if pair[0] == pair[1] or any(level not in levels for level in pair):
             raise ValueError(f"effect compares {pair}, but {name!r} has the groups {levels}.")
         rows = np.flatnonzero(table[name].isin(pair))
-        table = table.iloc[rows]
-        table = table.assign(**{str(name): pd.Categorical(table[name].tolist(), pair[::-1])})
+        table = table.iloc[rows].copy()
+        table[name] = pd.Categorical(table[name].tolist(), pair[::-1])
     _check_complete(table, "design")
     column = table[name]
     levels, groups = _levels(column)

@@ -75,8 +75,14 @@ def read_values(values: Any, name: str = "values") -> tuple[np.ndarray, list[str
     """Return an array of floats, and the names of its channels if it is a table with names."""
     values = widen(values) if is_tidy(values) else values
     values = list(values.values()) if isinstance(values, Mapping) else values
-    if isinstance(values, list | tuple) and all(isinstance(own, pd.Series) for own in values):
-        values = pd.DataFrame(list(values))
+    parts = values if isinstance(values, list | tuple) else ()
+    if parts and all(isinstance(own, pd.Series) for own in parts):
+        values = pd.DataFrame(list(parts))
+    if len({(*own.index, *own.columns) for own in parts if isinstance(own, pd.DataFrame)}) > 1:
+        raise ValueError(
+            f"The tables in {name} differ in their rows or columns. Give them the same, in one "
+            "order, with DataFrame.reindex."
+        )
     labels = list(values.columns) if isinstance(values, pd.DataFrame) else []
     names = labels if labels and all(isinstance(label, str) for label in labels) else None
     try:

@@ -13,6 +13,7 @@ from .._inputs import (
     check_rate,
     find,
     find_features,
+    read_values,
     stack_by_name,
     subject_labels,
 )
@@ -147,12 +148,11 @@ def _from_models(source: Any) -> Kernels:
 
 
 def _from_array(source: Any, times: Any, subjects_first: bool) -> Kernels:
-    stacked = list(source.values()) if isinstance(source, Mapping) else source
-    values = np.asarray(stacked, dtype=float)
-    if not (1 <= values.ndim <= 4 and values.size) or np.isinf(values).any():
+    values = read_values(source, "The array of kernels")[0]
+    if not (1 <= values.ndim <= 4 and values.size):
         raise ValueError(
-            "Kernels must be a fitted model, a list of them, or an array of 1 to 4 axes without "
-            f"infinite values; got shape {values.shape}."
+            "Kernels must be a fitted model, a list of them, or an array of 1 to 4 axes; got shape "
+            f"{values.shape}."
         )
     if times is None:
         raise ValueError("An array of kernels needs times=, the lags in seconds (model.times_).")
@@ -162,7 +162,7 @@ def _from_array(source: Any, times: Any, subjects_first: bool) -> Kernels:
             f"times must ascend, with one value for each of the {values.shape[-1]} lags on the "
             f"last axis of the kernels (shape {values.shape}); got shape {times.shape}."
         )
-    if values.ndim == 1 or not (values.ndim == 4 or subjects_first or stacked is not source):
+    if values.ndim == 1 or not (values.ndim == 4 or subjects_first or isinstance(source, Mapping)):
         values, source = values[None], None
     values = np.expand_dims(values, tuple(range(values.ndim - 1, 3)))
     return Kernels(values, times, subjects=subject_labels(source))

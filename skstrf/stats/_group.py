@@ -304,7 +304,7 @@ def group_test(
     heights = heights.reshape(sample.values.shape[1:])
     table, labels = _describe(clusters, heights, pvalue, names, sample.times)
     found["pvalue"] = np.where(tested, pvalue, np.nan)
-    fields = {key: flat.reshape(shape)[()] for key, flat in found.items()}
+    fields: dict[str, Any] = {key: flat.reshape(shape)[()] for key, flat in found.items()}
     if model is None or is_f:
         fields |= {"estimate": None if is_f else fields["mean"], "correlation": None}
     return GroupResult(

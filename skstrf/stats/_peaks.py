@@ -64,7 +64,7 @@ def interpolate(heights: np.ndarray, top: np.ndarray, times: np.ndarray) -> np.n
 
 
 def _read_window(name: Any, window: Any, mode: str) -> tuple[float, float, str]:
-    parts = [*window, mode] if isinstance(window, tuple | list | np.ndarray) else []
+    parts: list[Any] = [*window, mode] if isinstance(window, tuple | list | np.ndarray) else []
     if len(parts) not in (3, 4) or not all(isinstance(end, Real) for end in parts[:2]):
         raise ValueError(
             f"The window {name!r} must be (tmin, tmax) or (tmin, tmax, mode), such as "

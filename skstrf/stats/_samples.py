@@ -31,9 +31,9 @@ def read_sample(values: Any, feature: Any, times: Any, name: str) -> tuple[Sampl
     """Return the values, and the shape that one subject's were given in."""
     if is_pooled(values):
         raise ValueError(
-            "The kernels of a PopulationTRF are shrunk toward each other, so they are not "
-            "independent and cannot be tested over subjects. Pass a list with a model fitted to "
-            "each subject alone."
+            "The kernels of a model of many subjects are shrunk toward each other, so they are "
+            "not independent and cannot be tested over subjects. Pass a list with a model fitted "
+            "to each subject alone."
         )
     if holds_models(values):
         kernels = read_kernels(values, times, subjects_first=True)
@@ -68,10 +68,10 @@ def align(first: Sample, second: Sample) -> tuple[Sample, Sample]:
         )
         first = replace(first, values=stacked[: counts[0]], ch_names=names)
         second = replace(second, values=stacked[counts[0] :], ch_names=names)
-    unknown = first.times is None or second.times is None
-    if first.values.shape[1:] != second.values.shape[1:] or not (
-        unknown or np.array_equal(first.times, second.times)
-    ):
+    moved = not (
+        first.times is None or second.times is None or np.array_equal(first.times, second.times)
+    )
+    if moved or first.values.shape[1:] != second.values.shape[1:]:
         raise ValueError(
             f"baseline (shape {second.values.shape}) must have the channels and lags of values "
             f"(shape {first.values.shape}), in the same order."

@@ -38,7 +38,7 @@ def _lag_axes(ax: Any, lags: np.ndarray, unit: str) -> Any:
     return ax
 
 
-def _significant_lags(significant: Any, kernels: Kernels, picks: list[int]) -> np.ndarray:
+def _significant_lags(significant: Any, kernels: Kernels, picks: list[int]) -> Any:
     """Return the lags at which a picked channel is significant, or a single tested curve is."""
     n_channels, n_lags = kernels.values.shape[1], len(kernels.times)
     single = np.shape(getattr(significant, "significant", significant)) in [(n_lags,), (1, n_lags)]

@@ -218,6 +218,14 @@ def test_a_bad_design_is_named(options, message):
 def test_row_numbers_that_could_mean_two_orders_are_refused():
     with pytest.raises(ValueError, match="by number or in order"):
         run(pd.DataFrame(noise(17, 2)), design=SHUFFLED[["age"]])
+    with pytest.raises(ValueError, match="17 rows for 16"):
+        run(dict(enumerate(noise(16), start=1)), design=TABLE[["age"]])
+
+
+def test_kernels_in_tables_of_two_orders_are_refused():
+    kernel = pd.DataFrame(noise(2, 5), ["Fz", "Oz"])
+    with pytest.raises(ValueError, match="differ in their rows"):
+        run([kernel, kernel[::-1]] * 4)
 
 
 def test_tiny_groups_warn():
