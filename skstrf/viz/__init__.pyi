@@ -1,5 +1,6 @@
 from ._common import get_axes as get_axes
 from ._common import plain as plain
+from ._comparison import plot_comparison as plot_comparison
 from ._kernels import plot_group_kernel as plot_group_kernel
 from ._kernels import plot_kernel as plot_kernel
 from ._kernels import plot_strf as plot_strf
@@ -9,4 +10,3 @@ from ._scalp import plot_topomap as plot_topomap
 from ._scalp import to_evoked as to_evoked
 from ._scores import plot_alpha_curve as plot_alpha_curve
 from ._scores import plot_attention as plot_attention
-from ._scores import plot_comparison as plot_comparison
