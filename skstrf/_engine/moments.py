@@ -8,6 +8,7 @@ spans and folds are all just ends of runs.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -19,6 +20,8 @@ from .signal import LaggedSignal, Tape, fft_length
 _CHANNELS_AT_ONCE = 128
 #: A difference below this share of its terms has lost too many digits, and is summed afresh.
 CANCELLED = 1e-2
+# With more runs than this, subtracting a few of their ends is faster than multiplying them all.
+_MANY_RUNS = 32
 
 
 def _correlate(
@@ -41,6 +44,22 @@ def _padded(values: np.ndarray, pad: np.ndarray) -> np.ndarray:
     return values[..., :-1, :] + pad[:, None] * values[..., -1:, :]
 
 
+def _add_ends(
+    gram: np.ndarray,
+    signal: LaggedSignal,
+    ends: tuple[np.ndarray, ...],
+    pad: np.ndarray | None,
+    sign: float = 1.0,
+) -> None:
+    """Add the products that a shift by one lag brings in at the first rows, less those it drops."""
+    step = max(1, 2**20 // len(gram))
+    for first in range(0, max(map(len, ends)) * (signal.n_lags > 1), step):
+        entering, leaving = (signal.lag_rows(own[first : first + step], pad) for own in ends)
+        both = np.concatenate([entering, np.roll(leaving, 1, axis=2)]).reshape(-1, len(gram))
+        signed = both * np.repeat([sign, -sign], [len(entering), len(leaving)])[:, None]
+        dgemm(1.0, both.T, signed.T, 1.0, gram.T, trans_b=True, overwrite_c=True)
+
+
 @dataclass(frozen=True)
 class FeatureMoments:
     """Sums of the lagged features over ``rows``, from which Z'Z follows for any pad value."""
@@ -54,6 +73,8 @@ class FeatureMoments:
     squares: np.ndarray | float = 0.0
     #: The same before any rows were subtracted, which sets the size of the rounding error.
     scale: np.ndarray | float = 0.0
+    #: The moments that these were subtracted from, if any.
+    whole: "FeatureMoments | None" = None
 
     @classmethod
     def measure(cls, signal: LaggedSignal, rows: np.ndarray) -> Self:
@@ -73,7 +94,14 @@ class FeatureMoments:
         rows, squares = self.rows & ~part.rows, self.squares - part.squares
         if np.any(squares < CANCELLED * self.scale):
             return self.measure(self.signal, rows)
-        return type(self)(self.signal, rows, self.products - part.products, squares, self.scale)
+        products = self.products - part.products
+        return type(self)(self.signal, rows, products, squares, self.scale, self.whole or self)
+
+    def __add__(self, part: Self) -> Self:
+        """Join sums over rows that do not overlap."""
+        rows, products = self.rows | part.rows, self.products + part.products
+        squares, scale = self.squares + part.squares, self.scale + part.scale
+        return type(self)(self.signal, rows, products, squares, scale)
 
     def within(self, rows: np.ndarray) -> Self:
         """Keep only ``rows``, reading whichever is fewer: those kept or those left out."""
@@ -96,16 +124,7 @@ class FeatureMoments:
     def gram(self, pad: np.ndarray) -> np.ndarray:
         """Return Z'Z, uncentred, of shape (n_columns, n_columns)."""
         n_features, n_lags = self.signal.n_features, self.signal.n_lags
-        n_columns = n_features * n_lags
-        gram = np.zeros((n_columns, n_columns))
-        starts, ends = self._run_ends()
-        step = max(1, 2**20 // n_columns)
-        for first in range(0, len(starts) * (n_lags > 1), step):
-            entering = self.signal.lag_rows(starts[first : first + step], pad)
-            leaving = np.roll(self.signal.lag_rows(ends[first : first + step], pad), 1, axis=2)
-            both = np.concatenate([entering, leaving]).reshape(-1, n_columns)
-            signed = both * np.repeat([1.0, -1.0], len(entering))[:, None]
-            dgemm(1.0, both.T, signed.T, 1.0, gram.T, trans_b=True, overwrite_c=True)
+        gram = self._end_products(pad)
         top = _padded(self.products[:-1], pad)
         top = top[:-1] + pad[:, None, None] * top[-1]
         blocks = gram.reshape(n_features, n_lags, n_features, n_lags)
@@ -115,11 +134,35 @@ class FeatureMoments:
             blocks[:, lag, :, 1:] += blocks[:, lag - 1, :, :-1]
         return gram
 
-    def _run_ends(self) -> tuple[np.ndarray, np.ndarray]:
-        """Find the first and the last row of each run; no run crosses a trial border."""
-        joined = np.r_[False, self.rows[:-1] & self.rows[1:], False]
-        joined[self.signal.offsets] = False
-        return np.flatnonzero(self.rows & ~joined[:-1]), np.flatnonzero(self.rows & ~joined[1:])
+    @cached_property
+    def _runs(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.signal.runs(self.rows)
+
+    @cached_property
+    def _unpadded_end_products(self) -> np.ndarray:
+        products = np.zeros((self.products[0].size,) * 2)
+        _add_ends(products, self.signal, self._runs, None)
+        return products
+
+    def _end_products(self, pad: np.ndarray) -> np.ndarray:
+        """Sum over the ends of runs: afresh, or as the whole's sum with a few ends changed."""
+        signal, whole, n_columns = self.signal, self.whole, self.products[0, :-1].size
+        if whole is not None and len(self._runs[0]) > _MANY_RUNS:
+            gained, lost = (
+                tuple(map(partial(np.setdiff1d, assume_unique=True), a._runs, b._runs))
+                for a, b in [(self, whole), (whole, self)]
+            )
+            if sum(map(len, gained + lost)) < len(self._runs[0]):
+                products = whole._unpadded_end_products
+                for _ in range(2):
+                    products = _padded(products.reshape(-1, *self.products.shape[1:]), pad)
+                    products = np.ascontiguousarray(products.reshape(-1, n_columns).T)
+                _add_ends(products, signal, gained, pad)
+                _add_ends(products, signal, lost, pad, sign=-1.0)
+                return products
+        products = np.zeros((n_columns, n_columns))
+        _add_ends(products, signal, self._runs, pad)
+        return products
 
 
 @dataclass(frozen=True)
@@ -162,12 +205,10 @@ class ResponseMoments:
         return cls(products, count, sums, squares)
 
     def __sub__(self, part: Self) -> Self:
-        return type(self)(
-            self.products - part.products,
-            self.count - part.count,
-            self.sums - part.sums,
-            self.squares - part.squares,
-        )
+        return type(self)(*map(np.subtract, vars(self).values(), vars(part).values()))
+
+    def __add__(self, part: Self) -> Self:
+        return type(self)(*map(np.add, vars(self).values(), vars(part).values()))
 
     def cross(self, pad: np.ndarray, channels: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return y'Z, uncentred, of shape (n_channels, n_columns)."""

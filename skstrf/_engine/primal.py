@@ -1,8 +1,8 @@
 """Ridge regression from lagged statistics, for problems with more rows than weights."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy.linalg.blas import dger, dtrmm
@@ -10,6 +10,7 @@ from scipy.linalg.blas import dger, dtrmm
 from .agreement_sums import Agreement
 from .convolution import Convolver
 from .moments import CANCELLED, FeatureMoments, ResponseMoments
+from .nearby import TYPICAL_STEPS, NearbySolver
 from .problem import FLAT, Penalty, Problem, Solution
 from .solvers import (
     EIGH,
@@ -28,7 +29,11 @@ _ITERATING = 12 * 4
 _MIN_VECTORS = 12
 # Python's share: per group with gaps, in removed rows, and per eigendecomposition, per weight.
 _GROUP_OVERHEAD, _EIGH_OVERHEAD = 100, 10**5
-_MAX_REMOVED_VALUES = 2**24  # 128 MB
+_MAX_KEPT_VALUES = 2**24  # 128 MB
+# Each fold whose statistics are kept is compared with every other.
+_MAX_KEPT_FOLDS = 32
+# A fold is close to the whole if it has this share of its rows, as with four folds or more.
+_NEARBY_SHARE = 0.7
 
 
 def _add_outer(matrix: np.ndarray, weight: float, vector: np.ndarray) -> None:
@@ -46,21 +51,37 @@ class _Part:
 class PrimalProblem(Problem):
     """Takes the statistics of all rows once; a fold is that total less the rows it lacks."""
 
+    _tests: Sequence[_Part] = ()
     _latest: _Part | None = None
+    #: Made by the first fold that has use for it, and dropped for good if it fails to converge.
+    nearby: NearbySolver | None = None
+    nearby_failed = False
 
     def _measure(self, rows: np.ndarray) -> _Part:
         # A fold's test rows are usually just those that its training set lacks.
-        if self._latest is None or not np.array_equal(self._latest.x.rows, rows):
-            self._latest = _Part(
-                FeatureMoments.measure(self.signal, rows),
-                ResponseMoments.measure(self.signal, rows, self.y, self.y_centre),
-            )
+        for part in [*self._tests, self._latest]:
+            if part is not None and np.array_equal(part.x.rows, rows):
+                return part
+        self._latest = _Part(
+            FeatureMoments.measure(self.signal, rows),
+            ResponseMoments.measure(self.signal, rows, self.y, self.y_centre),
+        )
         return self._latest
+
+    def expect(self, tests: Iterable[np.ndarray], n_folds: int) -> None:
+        """Take the statistics of a few folds that tile the rows, whose sum is then the total."""
+        n_values = n_folds * (self.n_channels + self.signal.n_features) * self.design.n_columns
+        if n_folds <= _MAX_KEPT_FOLDS and n_values <= _MAX_KEPT_VALUES:
+            tests = [self.rows & test for test in tests]
+            if np.array_equal(np.sum(tests, axis=0, dtype=np.uint8), self.rows):
+                self._tests = [self._measure(test) for test in tests]
 
     @cached_property
     def total(self) -> _Part:
         """The statistics of all rows."""
-        return self._measure(self.rows)
+        if not self._tests:
+            return self._measure(self.rows)
+        return reduce(lambda a, b: _Part(a.x + b.x, a.y + b.y), self._tests)
 
     def fit(self, train: np.ndarray) -> "_PrimalFit":
         """Restrict the problem to the rows ``train``."""
@@ -153,6 +174,13 @@ class _PrimalFit:
             gram, means, varies = self._gram(self.part.x.within(measured))
             for index in indices:
                 penalty, design = penalties[index], self.problem.design
+                if len(pending) == len(penalties) == 1 and self._worth_iterating(
+                    penalty, group, gram
+                ):
+                    cross = self._cross(channels, means, varies)
+                    if (weights := self._iterate(gram, cross, penalty.alphas)) is not None:
+                        yield self._solution(index, channels, weights, means)
+                        continue
                 scale = penalty.scale(design)
                 scaled = gram if penalty.ratios is None else gram * scale * scale[:, None]
                 solver = RidgeSolver(scaled, penalty.alphas, design.penalized)
@@ -163,8 +191,37 @@ class _PrimalFit:
                     yield self._solution(index, some, weights, means)
 
     @cached_property
+    def _share(self) -> float:
+        return self.part.x.count / self.problem.total.x.count
+
+    def _worth_iterating(self, penalty: Penalty, group: int, gram: np.ndarray) -> bool:
+        """Tell whether a fold of plain ridge costs under half as much by `NearbySolver`."""
+        problem, n_alphas = self.problem, len(penalty.alphas)
+        n_vectors = max(_MIN_VECTORS, n_alphas * len(self._groups[group][0]))
+        # A step has three products, each of two operations per entry and vector.
+        cost = TYPICAL_STEPS * 6 * n_vectors
+        return bool(
+            2 * cost < factorising_cost(n_alphas) * len(gram)
+            and _NEARBY_SHARE < self._share < 1
+            and penalty.ratios is None
+            and problem.design.penalized.all()
+            and not problem.nearby_failed
+            and is_safe(np.trace(gram), penalty.alphas).all()
+        )
+
+    def _iterate(
+        self, gram: np.ndarray, cross: np.ndarray, alphas: np.ndarray
+    ) -> np.ndarray | None:
+        problem = self.problem
+        if problem.nearby is None or not np.array_equal(problem.nearby.alphas, alphas):
+            problem.nearby = NearbySolver(self._gram(problem.total.x)[0], alphas)
+        weights = problem.nearby.solve(gram, cross, self._share)
+        problem.nearby_failed = weights is None
+        return weights
+
+    @cached_property
     def _n_missing(self) -> list[int]:
-        return [int((self.part.x.rows & ~measured).sum()) for _, measured in self._groups]
+        return [int(np.count_nonzero(self.part.x.rows & ~measured)) for _, measured in self._groups]
 
     def _worth_downdating(self, groups: list[int], penalty: Penalty) -> list[int]:
         """Pick the groups that cost less, per weight, from one shared eigendecomposition."""
@@ -177,7 +234,7 @@ class _PrimalFit:
             # The last term rotates a vector there and back.
             cost = n_rows * (_ITERATING * n_vectors + ENTRY) + 4 * _MIN_VECTORS * n
             # Without a third of its rows, a system is too far from the whole to converge quickly.
-            few = 3 * n_missing < self.part.x.count and n_missing * n < _MAX_REMOVED_VALUES
+            few = 3 * n_missing < self.part.x.count and n_missing * n < _MAX_KEPT_VALUES
             if few and cost < direct:
                 savings[group] = direct - cost
         return list(savings) if sum(savings.values()) > EIGH * n**2 + _EIGH_OVERHEAD else []

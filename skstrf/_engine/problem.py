@@ -1,6 +1,6 @@
 """What all forms of a ridge problem share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -152,6 +152,9 @@ class Problem:
     def intercepts(self, kernels: np.ndarray, means: np.ndarray, y_means: np.ndarray) -> np.ndarray:
         """Complete ``kernels``, given the columns' means relative to their centre."""
         return (y_means - kernels @ (means + self.centre)) * self.fit_intercept
+
+    def expect(self, tests: Iterable[np.ndarray], n_folds: int) -> None:
+        """Be told of the test rows of the folds to come, which may save work."""
 
     def fit(self, train: np.ndarray) -> Fit:
         """Restrict the problem to the rows ``train``."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise, starmap
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -113,16 +114,37 @@ class LaggedSignal:
         """Cut an array with one entry per row into trials."""
         return np.split(values, self.offsets[1:-1])
 
+    def _sums(self, trial: int, rows: np.ndarray) -> np.ndarray:
+        """Return the sum of each feature over a trial's ``rows``, and how many are not NaN."""
+        sums = np.zeros((2, self.n_features))
+        for start in range(0, len(rows), 2**14):
+            values = self.trials[trial][start : start + 2**14] - self.centre
+            weights = rows[start : start + 2**14].astype(float)
+            sums[0] += weights @ (np.nan_to_num(values) if self.has_nan else values)
+            sums[1] += weights @ ~np.isnan(values) if self.has_nan else weights.sum()
+        return sums
+
+    @cached_property
+    def _trial_sums(self) -> np.ndarray:
+        return np.array([self._sums(*pair) for pair in enumerate(self.split(self.all_rows()))])
+
     def mean(self, rows: np.ndarray) -> np.ndarray:
         """Average each feature, unlagged, over ``rows``; relative to ``centre``."""
-        total, count = np.zeros((2, self.n_features))
-        for trial, own in zip(self.trials, self.split(rows), strict=True):
-            for start in range(0, len(trial) * own.any(), 2**14):
-                values = trial[start : start + 2**14] - self.centre
-                weights = own[start : start + 2**14].astype(float)
-                count += weights @ ~np.isnan(values) if self.has_nan else weights.sum()
-                total += weights @ (np.nan_to_num(values) if self.has_nan else values)
-        return total / np.maximum(count, 1)
+        edges = np.flatnonzero(rows[1:] != rows[:-1]) + 1
+        owners = np.searchsorted(self.offsets, edges, side="right") - 1
+        parted, whole = np.unique(owners[edges > self.offsets[owners]]), rows[self.offsets[:-1]]
+        whole[parted] = False
+        sums = np.tensordot(whole, self._trial_sums, axes=1)
+        for trial in parted:
+            sums += self._sums(trial, rows[self.offsets[trial] : self.offsets[trial + 1]])
+        return sums[0] / np.maximum(sums[1], 1)
+
+    def runs(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Find the first and the last row of each run; no run crosses a trial border."""
+        changes = np.flatnonzero(rows[1:] != rows[:-1]) + 1
+        bounds = np.sort(np.concatenate([changes, self.offsets]), kind="stable")
+        kept = rows[bounds[:-1]] & (np.diff(bounds) > 0)
+        return bounds[:-1][kept], bounds[1:][kept] - 1
 
     def rows_touching_nan(self, support: np.ndarray) -> np.ndarray:
         """Find the rows that have a NaN within ``support``, of shape (n_features, n_lags)."""
@@ -151,13 +173,15 @@ class LaggedSignal:
 
     def _stretches(self, rows: np.ndarray, longest: int) -> Iterator[tuple[int, int, int]]:
         """Cover ``rows`` with (trial, start, stop), bridging gaps that are not worth skipping."""
-        for trial, own in enumerate(self.split(rows)):
-            edges = np.flatnonzero(np.diff(own, prepend=False, append=False))
-            if edges.size:
-                starts, stops = edges[::2], edges[1::2]
-                apart = starts[1:] - stops[:-1] > self.n_lags + 64
-                for a, b in zip(starts[np.r_[True, apart]], stops[np.r_[apart, True]], strict=True):
-                    yield from ((trial, s, min(s + longest, b)) for s in range(a, b, longest))
+        first, last = self.runs(rows)
+        trials = np.searchsorted(self.offsets, first, side="right") - 1
+        starts, stops = first - self.offsets[trials], last + 1 - self.offsets[trials]
+        apart = np.ones(len(first) + 1, dtype=bool)
+        apart[1:-1] = (starts[1:] - stops[:-1] > self.n_lags + 64) | (trials[1:] > trials[:-1])
+        for trial, a, b in zip(
+            trials[apart[:-1]], starts[apart[:-1]], stops[apart[1:]], strict=True
+        ):
+            yield from ((trial, s, min(s + longest, b)) for s in range(a, b, longest))
 
     def tapes(self, rows: np.ndarray, n_fft: int, width: int) -> Iterator[Tape]:
         """Lay ``rows`` on tapes, in order, each short enough for ``width`` values per row."""
@@ -184,16 +208,21 @@ class LaggedSignal:
             keep[position:end] = rows[self.offsets[trial] + start : self.offsets[trial] + stop]
         return Tape(samples, keep, pieces)
 
-    def lag_rows(self, indices: np.ndarray, pad: np.ndarray) -> np.ndarray:
-        """Build some rows, at sorted ``indices``, with shape (n_indices, n_features, n_lags)."""
-        result = np.empty((len(indices), self.n_features, self.n_lags))
-        bounds = np.searchsorted(indices, self.offsets)
-        for trial in np.flatnonzero(np.diff(bounds)):
-            x, own = self.trials[trial], slice(bounds[trial], bounds[trial + 1])
-            times = indices[own, None] - self.offsets[trial] - self.lags
+    def lag_rows(self, indices: np.ndarray, pad: np.ndarray | None) -> np.ndarray:
+        """Build some rows, at sorted ``indices``, with shape (n_indices, n_features, n_lags).
+
+        Without a ``pad`` they have the extra feature too.
+        """
+        result = np.empty((len(indices), self.n_features + (pad is None), self.n_lags))
+        owners = np.searchsorted(self.offsets, indices, side="right") - 1
+        trials, firsts = np.unique(owners, return_index=True)
+        for trial, own in zip(trials, starmap(slice, pairwise([*firsts, None])), strict=True):
+            x, times = self.trials[trial], indices[own, None] - self.offsets[trial] - self.lags
             values = x[np.clip(times, 0, len(x) - 1)] - self.centre
             if self.has_nan:
                 values[np.isnan(values)] = 0
-            values[(times < 0) | (times >= len(x))] = pad
-            result[own] = values.transpose(0, 2, 1)
+            outside = (times < 0) | (times >= len(x))
+            values[outside] = 0 if pad is None else pad
+            result[own, : self.n_features] = values.transpose(0, 2, 1)
+            result[own, self.n_features :] = outside[:, None]
         return result

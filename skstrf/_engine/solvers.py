@@ -42,6 +42,17 @@ def inverse_root(gram: np.ndarray) -> np.ndarray:
     return (vectors[:, kept] / np.sqrt(values[kept])).T * scale
 
 
+def tridiagonalize(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Write ``gram`` as Q T Q'. Returns T's two diagonals, and Q as LAPACK's QR would store it."""
+    sytrd, work = linalg.get_lapack_funcs(("sytrd", "sytrd_lwork"), (gram,))
+    # An empty first column puts each reflector where a QR factorisation would have it.
+    packed = np.zeros((len(gram), len(gram) + 1), gram.dtype, order="F")
+    packed[:, 1:] = gram.T
+    size = int(work(len(gram), lower=1)[0])
+    _, diagonal, off, tau, _ = sytrd(packed[:, 1:], lower=1, lwork=size, overwrite_a=True)
+    return diagonal, off, packed[:, :-1], np.insert(tau, 0, 0)
+
+
 class _Reduced:
     """A system with its unpenalised weights eliminated."""
 
@@ -80,14 +91,7 @@ class RidgeSolver:
         gram, safe = self._system.gram, is_safe(np.trace(gram), alphas)
         self._shared = safe & (safe.sum() * _CHOLESKY > _TRIDIAGONAL) & (len(gram) > 2)
         if self._shared.any():
-            # An empty first column puts each reflector where a QR factorisation would have it.
-            packed = np.zeros((len(gram), len(gram) + 1), order="F")
-            packed[:, 1:] = gram.T
-            size = int(lapack.dsytrd_lwork(len(gram), lower=1)[0])
-            _, self._diagonal, self._off, tau, _ = lapack.dsytrd(
-                packed[:, 1:], lower=1, lwork=size, overwrite_a=True
-            )
-            self._reflectors, self._tau = packed[:, :-1], np.r_[0, tau]
+            self._diagonal, self._off, self._reflectors, self._tau = tridiagonalize(gram)
         self._single = {
             index: self._factorize(gram, alphas[index], safe[index])
             for index in np.flatnonzero(~self._shared)

@@ -112,6 +112,7 @@ class BaseRidgeSearch(BaseRidgeTRF):
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """Return each fold's scores by the first scoring, and the mean by the second if any."""
         scores, total, count = np.empty(0), 0, 0
+        problem.expect((test for _, test in folds), len(folds))
         with progress_bar(
             desc=type(self).__name__,
             enabled=self.progress,
