@@ -8,6 +8,7 @@ import numpy as np
 from .._engine import LagWindows
 from .._utils import check_positive
 from .names import match_prefixes
+from .series import is_keyed
 
 Seconds = float | Sequence[float] | np.ndarray | Mapping[str, float]
 
@@ -18,8 +19,7 @@ _MAX_LAG = 2000
 
 
 def _per_feature(value: Any, what: str, n_features: int, names: np.ndarray | None) -> np.ndarray:
-    if hasattr(value, "to_dict") and names is not None and set(value.keys()) == set(names):
-        # A Series labelled with the features' names need not be in their order.
+    if is_keyed(value, what, names, "X"):
         value = value.to_dict()
     if isinstance(value, Mapping):
         keys = match_prefixes(list(value), names, what)
