@@ -44,6 +44,7 @@ from .sensors import check_rate as check_rate
 from .sensors import is_info as is_info
 from .sensors import read_adjacency as read_adjacency
 from .sensors import read_info as read_info
+from .series import per_output as per_output
 from .sounds import audio_duration as audio_duration
 from .sounds import read_audio as read_audio
 from .subjects import SubjectDesign as SubjectDesign
