@@ -27,18 +27,18 @@ def one_study(metric, method, n_features, tails, effect, rng):
     rdm, model, covariate = (
         rsa.compute_rdm(x, metric=metric) for x in (brain, known + extra, known)
     )
-    options = {"method": method, "n_permutations": N_PERMUTATIONS, "random_state": rng}
-    partial = rsa.permutation_test(rdm, model, covariates=covariate, **options)
-    conditional = rsa.conditional_test(rdm, known + extra, known, metric=metric, **options)
+    options = {"n_permutations": N_PERMUTATIONS, "random_state": rng}
+    partial = rsa.permutation_test(rdm, model, covariates=covariate, method=method, **options)
+    conditional = rsa.conditional_test(rdm, known + extra, known, **options)
     return partial.statistic, partial.null_distribution.std(), partial.pvalue, conditional.pvalue
 
 
 def main():
-    n_studies = 10 if start(__doc__).quick else 500
+    n_studies = 10 if start(__doc__).quick else 1000
     rng = np.random.default_rng(0)
     for case in CASES:
         null = np.array([one_study(*case, 0, rng) for _ in range(n_studies)])
-        real = np.array([one_study(*case, 0.4, rng) for _ in range(n_studies // 5)])
+        real = np.array([one_study(*case, 0.25, rng) for _ in range(n_studies // 5)])
         false, power = ((studies[:, 2:] <= 0.05).mean(axis=0) for studies in (null, real))
         print(
             f"{case}: partial score {null[:, 0].mean():.3f}, SD {null[:, 0].std():.3f}, null's SD "

@@ -6,11 +6,10 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from .._utils import brief, check_positive
 from .rdms import as_floats
-from .sensors import check_positions, is_info, read_adjacency
+from .sensors import read_adjacency
 
 _HEAD_SIZE = 0.5  # metres; no two sensors on a head are further apart
 
@@ -119,7 +118,9 @@ def _checked(first: Any, rest: Iterator[Any], rows: np.ndarray, name: str) -> It
         yield values
 
 
-def read_neighbourhoods(neighbours: Any, data: ItemEpochs) -> list[np.ndarray]:
+def read_neighbourhoods(
+    neighbours: Any, max_distance: float | None, data: ItemEpochs
+) -> list[np.ndarray]:
     """List the channels of each neighbourhood, bad ones included. That of a bad one is empty."""
     n_channels, names = len(data.good), None if data.info is None else data.info.ch_names
     if isinstance(neighbours, Mapping) and not hasattr(neighbours, "ch_names"):
@@ -128,27 +129,25 @@ def read_neighbourhoods(neighbours: Any, data: ItemEpochs) -> list[np.ndarray]:
         if data.info is None:
             raise ValueError(
                 f"neighbours={neighbours!r} needs the sensor positions of mne.Epochs. For arrays, "
-                "pass an mne.Info or a matrix; for sources, mne.spatial_src_adjacency(src)."
+                "pass an mne.Info or a matrix; for source estimates, their source space."
             )
-        neighbours = data.info if neighbours is True else _within(neighbours, data.info)
-    if not is_info(neighbours):
-        shape = getattr(neighbours, "shape", None) or np.shape(np.asarray(neighbours, dtype=object))
-        if shape != (n_channels, n_channels):
-            raise ValueError(
-                f"neighbours has shape {shape}, but a matrix needs a row and a column for each of "
-                f"the {n_channels} channels, bad ones included. Give regions as a dictionary."
-            )
-    matrix = read_adjacency(neighbours, n_channels, names).tocsr()
+        if not isinstance(neighbours, bool | np.bool_):
+            if max_distance is not None or check_positive(neighbours, "neighbours") > _HEAD_SIZE:
+                raise ValueError(
+                    f"neighbours={neighbours!r} is read as a radius in metres, such as 0.04, in "
+                    "place of max_distance."
+                )
+            max_distance = neighbours
+        neighbours = data.info
+    try:
+        matrix = read_adjacency(neighbours, n_channels, names, max_distance)[0].tocsr()
+    except ValueError as error:
+        raise ValueError(
+            f"neighbours must describe each of the {n_channels} channels, bad ones included, as "
+            f"group_test's adjacency does, or be a dictionary of regions. {error}"
+        ) from error
     rows = np.split(matrix.indices, matrix.indptr[1:-1])
     return [np.union1d(row, [i]) if data.good[i] else row[:0] for i, row in enumerate(rows)]
-
-
-def _within(radius: Any, info: Any) -> np.ndarray:
-    if check_positive(radius, "neighbours") > _HEAD_SIZE:
-        raise ValueError(f"neighbours is a radius in metres, such as 0.04; got {radius!r}.")
-    check_positions(info)
-    places = np.array([channel["loc"][:3] for channel in info["chs"]])
-    return cdist(places, places) < radius
 
 
 def _region(key: Any, members: Any, n_channels: int, names: list[str] | None) -> np.ndarray:

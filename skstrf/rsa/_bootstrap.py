@@ -13,13 +13,13 @@ from .._inputs import (
     as_floats,
     count_items,
     drop_single,
-    encode_labels,
     rdm_names,
     read_rdms,
 )
 from .._utils import RandomState, as_generator, check_choice, check_count, progress_bar
 from . import _similarity
 from ._ceiling import ceiling_by_subject
+from ._permutation import read_blocks
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -192,9 +192,7 @@ def bootstrap_test(
         method, nan_policy, rdms=data, models=predicted, covariates=nuisance
     )
     present = squareform(valid).any(axis=0)
-    codes = np.zeros(len(present), int)
-    if blocks is not None:
-        codes = encode_labels(given.per_item(blocks, "blocks"), len(present), "blocks")[1]
+    codes = read_blocks(given.per_item(blocks, "blocks"), len(present))
     sizes = {"subjects": len(data), "stimuli": int(present.sum())}
     sizes = {name: size for name, size in sizes.items() if resample in (name, "both")}
     if sizes.get("subjects", 2) < 2:

@@ -1,30 +1,17 @@
-"""Test a model against copies of itself that keep only what other features explain."""
+"""Test what a model's features add to other features."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
+from scipy.spatial.distance import squareform
 
-from .._inputs import (
-    as_floats,
-    as_patterns,
-    count_items,
-    match_rows,
-    read_rdms,
-)
-from .._utils import (
-    RandomState,
-    as_generator,
-    check_choice,
-    check_count,
-    permutation_pvalue,
-    progress_bar,
-)
-from ._distances import UNLABELLED_METRICS, ConditionDesign, compute_rdm
-from ._permutation import PermutationResult
-from ._similarity import centre, check_comparison, model_scorer
+from .._inputs import as_floats, as_patterns, count_items, match_rows, read_rdms
+from .._utils import RandomState, check_count, permutation_pvalue
+from ._permutation import PermutationResult, Scorer, read_blocks, sample_null
+from ._similarity import centre, unit_rows
 
 _MIN_FREE = 5  # dimensions of the items that the covariates must leave; fewer test next to nothing
-_BATCH_VALUES = 2**17  # draws x items x items held at once
+_ROUNDING = 1e-10  # a remainder below this share of the whole is rounding error
 
 
 def conditional_test(
@@ -32,49 +19,46 @@ def conditional_test(
     features: ArrayLike,
     covariate_features: ArrayLike,
     *,
-    metric: str = "correlation",
-    method: str = "spearman",
     n_permutations: int = 5000,
-    nan_policy: str = "raise",
+    blocks: ArrayLike | None = None,
     random_state: RandomState = None,
     progress: bool = True,
 ) -> PermutationResult:
-    """Test whether a model's features fit an RDM beyond what other features explain of them.
+    """Test whether a model's features fit an RDM beyond what other features explain.
 
     Partialling out a covariate's RDM cannot do this: distances are not linear in features, so a
     model that is only the covariate's features plus noise keeps a partial correlation. Here the
-    features are regressed on the covariate's. Each draw keeps the fitted part, turns the residuals
-    by a random rotation of the items, and computes the RDM and its score anew. The test is exact
-    if the residuals are Gaussian and independent from item to item.
+    covariate's *features* are regressed out of the model's features, and out of the inner products
+    of patterns that the RDM implies. The statistic is the cosine between the two remaining
+    matrices of inner products, each less the part that independent noise gives. The null permutes
+    the rows of the model's residuals and regresses anew.
 
     Parameters
     ----------
     rdm : array-like of shape (n_pairs,) or (n_subjects, n_pairs)
-        The measured RDM. For a stack, the statistic is the mean of the subjects' scores. Labelled
-        RDMs are matched to the index of ``features``.
-    features : array-like of shape (n_items, n_features)
-        The model's features.
+        The measured RDM, by any metric of :func:`compute_rdm`, without NaN. For a stack, the
+        statistic is the mean over subjects. Labelled RDMs are matched to the index of ``features``.
+    features : array-like of shape (n_items,) or (n_items, n_features)
+        The model's features. Each counts by its variance, so standardise them if units differ.
     covariate_features : array-like of shape (n_items,) or (n_items, n_covariate_features)
         What the model must add to, with at least 6 columns fewer than there are items. Give a
-        category, or the items' runs, as columns of 0 and 1. Two DataFrames are matched by index.
-    metric : {"correlation", "cosine", "sqeuclidean"}, default="correlation"
-        The distance between rows of ``features``.
-    method : str, default="spearman"
-        A method of :func:`compare_rdms`.
+        category as columns of 0 and 1. Only linear effects of these columns are removed. Two
+        DataFrames are matched by their index.
     n_permutations : int, default=5000
-        The number of random rotations.
-    nan_policy : {"raise", "omit"}, default="raise"
-        If ``rdm`` lacks cells, ``"omit"`` uses the rest.
+        The number of random permutations.
+    blocks : array-like of shape (n_items,), default=None
+        One label per item, such as its run. Blocks join the covariates, and items are exchanged
+        only within a block.
     random_state : int, Generator or RandomState, default=None
-        Seeds the rotations.
+        Seeds the permutations.
     progress : bool, default=True
         Show a progress bar if the test takes long.
 
     Returns
     -------
     PermutationResult
-        ``statistic`` is the model's plain score, and ``pvalue`` is one-sided. The mean of
-        ``null_distribution`` is the score that the covariate's features account for.
+        ``statistic`` lies between -1 and 1, and near 0 if the model adds nothing. ``pvalue`` is
+        one-sided.
 
     Examples
     --------
@@ -87,53 +71,65 @@ def conditional_test(
     True
     False
     """
-    check_choice(metric, "metric", UNLABELLED_METRICS)
     check_count(n_permutations, "n_permutations")
-    (data,) = read_rdms({"rdm": rdm}, data=features).stacks
-    values = as_patterns(features, "features")
+    given = read_rdms({"rdm": rdm}, data=features)
+    (data,), values = given.stacks, _columns(features, "features")
     matched = match_rows(covariate_features, "covariate_features", features, "features")
-    known = as_floats(matched, "covariate_features")
-    known = as_patterns(known[:, None] if known.ndim == 1 else known, "covariate_features")
-    n_items = len(values)
-    if not len(known) == n_items == count_items(data.shape[1]):
+    known = _columns(matched, "covariate_features")
+    n_items = count_items(data.shape[1])
+    if not len(known) == len(values) == n_items:
         raise ValueError(
-            f"rdm has {count_items(data.shape[1])} items, features has {n_items} rows and "
-            f"covariate_features has {len(known)}. Each needs one row per item."
+            f"rdm has {n_items} items, features has {len(values)} rows and covariate_features has "
+            f"{len(known)}. Each needs one row per item."
         )
-    observed = compute_rdm(values, metric=metric)[None]
-    valid = check_comparison(method, nan_policy, rdm=data, features=observed, covariates=data[:0])
-
-    known = centre(known.T)
-    known /= np.maximum(np.abs(known).max(axis=1, keepdims=True), np.finfo(float).tiny)
-    free = linalg.null_space(np.vstack([np.ones(n_items), known]), rcond=1e-10)
-    if free.shape[1] < _MIN_FREE:
+    if np.isnan(data).any():
+        raise ValueError("A conditional test needs every pair. Drop the items that have NaN.")
+    codes = read_blocks(
+        match_rows(given.per_item(blocks, "blocks"), "blocks", features, "features"), n_items
+    )
+    columns = np.vstack([known.T, codes == np.unique(codes)[:, None]])
+    basis = linalg.orth(np.vstack([unit_rows(centre(columns)), np.ones(n_items)]).T, _ROUNDING)
+    if n_items - basis.shape[1] < _MIN_FREE:
         raise ValueError(
-            f"With {n_items} items, {len(known)} covariate features explain any model. Reduce "
-            f"them to their first principal components, at most {max(n_items // 2 - 1, 1)} or so."
+            f"With {n_items} items, {basis.shape[1] - 1} covariate features and blocks explain any "
+            "model. Reduce the features to their first few principal components."
         )
-    if metric == "correlation":
-        values, metric = centre(values), "cosine"
-    if values.shape[1] > n_items:  # distances need only the items' inner products
-        values = np.linalg.qr(values.T, mode="r").T
-    residuals = free.T @ values
-    fitted = values - free @ residuals
-
-    design = ConditionDesign.from_labels(n_items, metric, None, None)
-    score, rng = model_scorer(data, data[:0], method, valid), as_generator(random_state)
-    scores = [score(design.distances(values[None, None])).mean(axis=1)]
-    step = max(_BATCH_VALUES // n_items**2, 1)
-    with progress_bar(total=n_permutations, desc="Rotations", enabled=progress) as bar:
-        for start in range(0, n_permutations, step):
-            size = min(step, n_permutations - start)
-            copies = fitted + free @ _rotated(residuals, size, rng)
-            scores.append(score(design.distances(copies[:, None])).mean(axis=1))
-            bar.update(size)
-    null = np.concatenate(scores)
-    return PermutationResult(float(null[0]), float(permutation_pvalue(null)), null[1:])
+    score = _residual_scorer(data, centre(values.T).T, basis)
+    statistic = score(np.arange(n_items)[None])
+    null = sample_null(score, codes, n_permutations, random_state, progress)
+    pvalue = permutation_pvalue(np.vstack([statistic, null]))
+    return PermutationResult(statistic.item(), pvalue.item(), null[:, 0])
 
 
-def _rotated(residuals: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Multiply by ``size`` uniformly random orthogonal matrices, of which few columns matter."""
-    triangle = np.linalg.qr(residuals, mode="r")
-    frames, scales = np.linalg.qr(rng.standard_normal((size, len(residuals), len(triangle))))
-    return (frames * np.sign(scales.diagonal(axis1=1, axis2=2))[:, None]) @ triangle
+def _columns(values: ArrayLike, name: str) -> np.ndarray:
+    array = as_floats(values, name)
+    return as_patterns(array[:, None] if array.ndim == 1 else array, name)
+
+
+def _residual_scorer(data: np.ndarray, features: np.ndarray, basis: np.ndarray) -> Scorer:
+    """Score permutations of the features' residuals, outside the orthonormal columns ``basis``."""
+    n_free, outside = len(basis) - basis.shape[1], np.eye(len(basis)) - basis @ basis.T
+    target = np.zeros_like(outside)
+    for rdm in data:
+        products = -outside @ squareform(rdm) @ outside
+        # Independent noise adds a multiple of `outside`, to the model and the data alike.
+        products -= np.trace(products) / n_free * outside
+        target += unit_rows(products.reshape(1, -1), _ROUNDING * np.linalg.norm(rdm)).reshape(
+            target.shape
+        )
+    residuals = outside @ features
+    residuals *= np.linalg.norm(residuals) > _ROUNDING * np.linalg.norm(features)
+    gram = residuals @ residuals.T
+    trace, energy = np.trace(gram), np.vdot(gram, gram)
+
+    def score(permutations: np.ndarray) -> np.ndarray:
+        moved = gram[permutations[:, :, None], permutations[:, None, :]]
+        half = moved @ basis
+        inside = basis.T @ half
+        # The squared length of `moved`, once it is reduced as the data's products were.
+        length = energy - 2 * np.sum(half**2, axis=(1, 2)) + np.sum(inside**2, axis=(1, 2))
+        length -= (trace - np.trace(inside, axis1=1, axis2=2)) ** 2 / n_free
+        shared = moved.reshape(len(moved), -1) @ target.ravel() / len(data)
+        return (shared / np.sqrt(np.where(length > _ROUNDING * energy, length, np.inf)))[:, None]
+
+    return score

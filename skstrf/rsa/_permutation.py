@@ -1,5 +1,6 @@
 """Test RDM similarity by permuting stimulus identity."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -120,10 +121,7 @@ def permutation_test(
     check_count(n_permutations, "n_permutations")
     check_choice(alternative, "alternative", ("greater", "less", "two-sided"))
     valid = check_comparison(method, nan_policy, rdm=data, models=predicted, covariates=nuisance)
-    n_items = count_items(len(valid))
-    codes = np.zeros(n_items, int)
-    if blocks is not None:
-        codes = encode_labels(given.per_item(blocks, "blocks"), n_items, "blocks")[1]
+    codes = read_blocks(given.per_item(blocks, "blocks"), count_items(len(valid)))
 
     present = squareform(valid).any(axis=0)
     if not present.all():
@@ -139,18 +137,29 @@ def permutation_test(
     linear = method not in KENDALL and _gaps_stay_in_place(valid, codes)
     score = (_dot_scorer if linear else _plain_scorer)(data, predicted, nuisance, method, valid)
     statistic = score(np.arange(len(codes))[None])[0]
-    rng = as_generator(random_state)
-    null = np.empty((n_permutations, len(predicted)))
-    step = max(_BATCH_CELLS // len(valid), 1)
-    with progress_bar(total=n_permutations, desc="Permutations", enabled=progress) as bar:
-        for start in range(0, n_permutations, step):
-            batch = null[start : start + step]
-            batch[:] = score(draw_permutations(codes, len(batch), rng))
-            bar.update(len(batch))
+    null = sample_null(score, codes, n_permutations, random_state, progress)
 
     centred = method not in COSINE and codes.min() == codes.max()
     pvalue = _pvalues(statistic, null, alternative, centred)
     return PermutationResult(*(drop_single(values, single) for values in (statistic, pvalue, null)))
+
+
+def read_blocks(blocks: ArrayLike | None, n_items: int) -> np.ndarray:
+    """Return each item's block as a code. Without blocks, all items are in one."""
+    return np.zeros(n_items, int) if blocks is None else encode_labels(blocks, n_items, "blocks")[1]
+
+
+def sample_null(
+    score: Scorer, codes: np.ndarray, n_permutations: int, random_state: RandomState, progress: bool
+) -> np.ndarray:
+    """Score random permutations within blocks, a batch at a time."""
+    rng, batches = as_generator(random_state), []
+    step = max(_BATCH_CELLS // math.comb(len(codes), 2), 1)
+    with progress_bar(total=n_permutations, desc="Permutations", enabled=progress) as bar:
+        for start in range(0, n_permutations, step):
+            batches.append(score(draw_permutations(codes, min(step, n_permutations - start), rng)))
+            bar.update(len(batches[-1]))
+    return np.concatenate(batches)
 
 
 def draw_permutations(codes: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray:

@@ -30,6 +30,7 @@ def time_resolved(
     *,
     window: float | None = None,
     neighbours: Any = None,
+    max_distance: float | None = None,
     sfreq: float | None = None,
     average_window: bool = False,
     metric: str = "correlation",
@@ -61,12 +62,15 @@ def time_resolved(
     window : float, default=None
         A length in seconds. The pattern at a time then holds all samples within half of it on
         either side, and fewer at the ends of the epoch. By default it is one sample.
-    neighbours : True, float, mne.Info, matrix or dict, default=None
+    neighbours : True, float, mne.Info, mne.SourceSpaces, matrix or dict, default=None
         Analyse each channel together with its neighbours. ``True`` takes those that MNE finds for
-        the epochs' sensors, an ``Info`` does so for an array, and a number is a radius in metres.
-        A matrix of 0 and 1, such as ``mne.spatial_src_adjacency(src)``, marks them. A dictionary
-        lists the channels of regions instead, by name or index. By default all channels form one
-        pattern.
+        the epochs' sensors, and a number is a radius in metres. Arrays and source estimates need
+        an ``Info``, a source space, an array or table of positions, or a matrix of 0 and 1, like
+        ``adjacency`` in :func:`skstrf.stats.group_test`. A dictionary lists the channels of
+        regions instead, by name or index. By default all channels form one pattern.
+    max_distance : float, default=None
+        With positions or a source space: the neighbourhood's radius, as the crow flies, in the
+        unit of the positions.
     sfreq : float, default=None
         The sampling rate of an array in Hz, which ``window`` needs.
     average_window : bool, default=False
@@ -137,7 +141,11 @@ def time_resolved(
         raise ValueError("covariates are partialled out of models' scores, so pass models too.")
 
     local = neighbours is not None and neighbours is not False
-    members = read_neighbourhoods(neighbours, data) if local else [np.arange(len(data.good))]
+    if max_distance is not None and (not local or type(neighbours) is dict):
+        raise ValueError("max_distance needs neighbours=True, or positions as neighbours.")
+    members = [np.arange(len(data.good))]
+    if local:
+        members = read_neighbourhoods(neighbours, max_distance, data)
     columns = np.cumsum(data.good) - 1
     members = [columns[channels[data.good[channels]]] for channels in members]
     used = [index for index, channels in enumerate(members) if len(channels)]

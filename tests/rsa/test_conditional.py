@@ -1,49 +1,52 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.linalg import null_space
+from scipy.spatial.distance import squareform
 
 from skstrf import rsa
-from skstrf.rsa._conditional import _rotated
+from skstrf.rsa._permutation import draw_permutations
 
 
-def test_a_noisy_copy_of_the_covariate_is_not_significant_and_a_real_addition_is():
+@pytest.mark.parametrize("dof", [3, 1000])
+def test_a_noisy_copy_of_the_covariate_is_not_significant_and_a_real_addition_is(dof):
     rng = np.random.default_rng(0)
     options, pvalues = {"n_permutations": 19, "random_state": rng}, []
-    for _ in range(150):
-        known, extra, noise = rng.normal(size=(3, 40, 6))
+    for _ in range(400):
+        known, extra, noise = rng.standard_t(dof, size=(3, 40, 6))
         rdm = rsa.compute_rdm(np.hstack([known, extra / 2]) @ rng.normal(size=(12, 40)))
         tests = [rsa.conditional_test(rdm, known + x, known, **options) for x in (noise, extra)]
         pvalues.append([test.pvalue for test in tests])
     false, found = np.mean(np.array(pvalues) <= 0.05, axis=0)
-    assert 0.01 <= false <= 0.09 and found > 0.8
+    assert 0.02 <= false <= 0.085 and found > 0.8
 
 
-@pytest.mark.parametrize("metric", ["correlation", "cosine", "sqeuclidean"])
-@pytest.mark.parametrize("n_features", [4, 30])
-def test_the_statistic_is_the_plain_score(metric, n_features):
-    rng = np.random.default_rng(0)
-    rdms, features = rng.random((3, 66)), 1 + rng.normal(size=(12, n_features))
-    result = rsa.conditional_test(rdms, features, np.arange(12), metric=metric, n_permutations=5)
-    wanted = rsa.compare_rdms(rdms, rsa.compute_rdm(features, metric=metric)).mean()
-    assert result.statistic == pytest.approx(wanted) and result.null_distribution.shape == (5,)
+@pytest.mark.parametrize("n_features", [1, 30])
+def test_the_scores_equal_their_definition(n_features):
+    rng, runs = np.random.default_rng(0), np.arange(14) % 2
+    rdms, features = rng.random((3, 91)), 1 + rng.normal(size=(14, n_features))
+    known = rng.normal(size=(14, 2))
+    free = null_space(np.c_[known, runs, 1 - runs].T)
+
+    def reduced(products):
+        products = free.T @ products @ free
+        products -= np.eye(10) * products.diagonal().mean()
+        return products / np.linalg.norm(products)
+
+    residuals, data = free @ free.T @ features, np.mean([reduced(-squareform(r)) for r in rdms], 0)
+    orders = [np.arange(14), *draw_permutations(runs, 5, np.random.default_rng(1))]
+    wanted = [np.vdot(data, reduced(residuals[o] @ residuals[o].T)) for o in orders]
+    options = {"blocks": runs, "n_permutations": 5, "random_state": 1}
+    result = rsa.conditional_test(rdms, features, known, **options)
+    assert_allclose([result.statistic, *result.null_distribution], wanted)
 
 
-def test_what_the_covariates_explain_is_kept_whatever_their_units():
+def test_a_model_that_the_covariates_explain_scores_zero_whatever_their_units():
     rng = np.random.default_rng(0)
     known = rng.normal(size=(12, 2))
     features = known @ rng.normal(size=(2, 5))
     result = rsa.conditional_test(rng.random(66), features, known * [1e-14, 1e6], n_permutations=9)
-    assert_allclose(result.null_distribution, result.statistic)
-    assert result.pvalue == 1
-
-
-@pytest.mark.parametrize("shape", [(6, 2), (3, 5)])
-def test_rotations_keep_inner_products_and_favour_no_direction(shape):
-    rng = np.random.default_rng(0)
-    residuals = rng.normal(size=shape)
-    turned = _rotated(residuals, 4000, rng)
-    assert_allclose(turned[0].T @ turned[0], residuals.T @ residuals)
-    assert np.abs(turned.mean(axis=0)).max() < 0.08
+    assert (result.statistic, result.pvalue) == (0, 1)
 
 
 def test_bad_input():

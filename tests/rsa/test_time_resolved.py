@@ -143,6 +143,15 @@ def test_mne_objects_equal_arrays(epochs, models):
         assert_allclose(found, wanted, atol=1e-12)
 
 
+def test_sources_take_their_neighbours_from_the_source_space(models):
+    places = np.column_stack([np.arange(6) / 100, np.zeros((6, 2))])
+    spaces = mne.setup_volume_source_space(pos={"rr": places, "nn": places + 1}, verbose="error")
+    data = np.random.default_rng(0).normal(size=(6, 6, 2))
+    sources = [mne.VolSourceEstimate(epoch, [np.arange(6)], 0, 0.01) for epoch in data]
+    found = rsa.time_resolved(sources, models, neighbours=spaces, max_distance=0.025)
+    assert_allclose(found[:, 1], rsa.time_resolved(data[:, :4], models))
+
+
 def test_bad_and_other_channels_are_left_out(epochs, models):
     epochs.set_channel_types({"Fp1": "eog"}).info["bads"] = ["Cz"]
     options = {"metric": "crossnobis", "folds": "run", "neighbours": 0.09}
