@@ -41,6 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_false",
         help="use only the data and language models that are there",
     )
+    add(
+        "--trust-remote-code",
+        action="store_true",
+        help="let the models whose row says yes in trust_remote_code run their repository's code",
+    )
     add("--no-progress", action="store_true", help="show no progress bars")
 
     add = parser.add_argument_group("your own patterns, instead of ds002236").add_argument
@@ -67,7 +72,7 @@ def run(args: argparse.Namespace) -> None:
     """Run the study, and print the gate's verdict and the main tables."""
     from .._utils import import_optional
     from ..studies import alignment
-    from ..studies.alignment import check_settings, read_models
+    from ..studies.alignment import check_settings, check_trust, read_models
 
     preparation = {name: getattr(args, name) for name in _DS002236_OPTIONS if name in args}
     if (args.patterns is None) != (args.stimuli is None):
@@ -85,6 +90,7 @@ def run(args: argparse.Namespace) -> None:
     check_settings(settings)
     models = read_models(args.models) if args.models else None
     if models is not None and models["model"].notna().any():
+        check_trust(models, args.trust_remote_code)
         import_optional("transformers", extra="lm")
 
     patterns, stimuli = args.patterns, args.stimuli
@@ -98,7 +104,7 @@ def run(args: argparse.Namespace) -> None:
         )
         patterns, stimuli = prepared.patterns, prepared.stimuli
     with warnings.catch_warnings():
-        # The gate's verdict, which run_study gives as a warning to its caller, is printed below.
+        # What run_study warns its caller of is printed below, as the verdict and the notes.
         warnings.filterwarnings("ignore", category=InferenceWarning, module=__name__)
         result = alignment.run_study(
             patterns,
@@ -106,6 +112,7 @@ def run(args: argparse.Namespace) -> None:
             models,
             device=args.device,
             download=args.download,
+            trust_remote_code=args.trust_remote_code,
             output_dir=args.output_dir,
             random_state=args.random_state,
             progress=not args.no_progress,
@@ -119,9 +126,15 @@ def run(args: argparse.Namespace) -> None:
         ),
         (
             result.by_family,
-            "family rsa_mean rsa_ci_low rsa_ci_high frac_of_ceiling_mean gate_passed",
+            "family rsa_mean rsa_ci_low rsa_ci_high frac_of_ceiling_subject_mean token_count_rho "
+            "gate_passed",
         ),
+        (result.best_layer, "family step best_layer rsa_held_out rsa_held_out_sem"),
     ]:
         if len(table):
-            print("\n" + table[columns.split()].to_string(index=False, float_format="%.3f"))
+            shown = table[columns.split()].dropna(axis=1, how="all")
+            shown = shown.drop(
+                columns=[n for n in ("task", "session") if set(table.get(n, ())) == {"all"}]
+            )
+            print("\n" + shown.to_string(index=False, float_format="%.3f"))
     print(f"\nThe report is {args.output_dir / 'report.html'}")

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
+from ._measure import cell_name
+from ._models import HIGH_TOKEN_COUNT_RHO
 from ._summaries import CELL
 
 _MAX_PANELS = 24
@@ -30,10 +32,17 @@ def _figures(result: Bunch) -> Iterator[tuple[str, Any]]:
     yield "ceilings", _ceilings(result.ceilings)
     if len(result.by_family):
         yield "families", _families(result.by_family, result.settings["equivalence_bound"])
+    if len(result.best_layer):
+        yield "layers", _layers(result.by_layer, last_steps(result.best_layer))
     if result.by_checkpoint["step"].nunique() > 1:
         yield "checkpoints", _checkpoints(result.by_checkpoint)
     if len(result.scale_ladder):
         yield "scale", _scale(result.scale_ladder)
+
+
+def last_steps(table: pd.DataFrame) -> pd.DataFrame:
+    """Keep each family's latest checkpoint."""
+    return table.sort_values("step", kind="stable").groupby("family").tail(1).sort_index()
 
 
 def _new(width: float, height: float) -> Any:
@@ -43,7 +52,7 @@ def _new(width: float, height: float) -> Any:
 
 
 def _cell_names(table: pd.DataFrame) -> pd.Series:
-    return table["task"] + " " + table["session"]
+    return pd.Series(map(cell_name, table["task"], table["session"]))
 
 
 def _gate(controls: pd.DataFrame) -> Any:
@@ -67,7 +76,7 @@ def _gate(controls: pd.DataFrame) -> Any:
 
 
 def _ceilings(ceilings: pd.DataFrame) -> Any:
-    figure = _new(3.5 + 0.7 * len(ceilings), 3.4)
+    figure = _new(max(3.5 + 0.7 * len(ceilings), 5.6), 3.4)
     ax, x = figure.subplots(), np.arange(len(ceilings))
     ax.bar(x - 0.2, ceilings["ceiling_lower"], 0.4, label="Measured")
     ax.bar(x + 0.2, ceilings["noise_lower"], 0.4, color="0.65", label="Pure noise, same design")
@@ -108,6 +117,41 @@ def _families(families: pd.DataFrame, bound: float) -> Any:
     return figure
 
 
+def _style(index: int) -> dict[str, Any]:
+    return {"color": f"C{index}", "marker": "os^v"[index // 10 % 4], "markersize": 3}
+
+
+def _layers(layers: pd.DataFrame, best: pd.DataFrame) -> Any:
+    has_tokens = layers["token_count_rho"].notna().any()
+    figure = _new(8, max(3.4 + 1.6 * has_tokens, 0.8 + 0.22 * len(best)))
+    ratios = [2, 1][: 1 + has_tokens]
+    axes = figure.subplots(len(ratios), sharex=True, height_ratios=ratios, squeeze=False)[:, 0]
+    lines = {}
+    for index, choice in enumerate(best.itertuples()):
+        same_step = layers["step"].isna() if pd.isna(choice.step) else layers["step"] == choice.step
+        rows = layers[(layers["family"] == choice.family) & same_step].sort_values("layer")
+        x, style = rows["layer"].to_numpy(int), _style(index)
+        (lines[choice.family],) = axes[0].plot(x, rows["rsa_mean"], **style)
+        band = {"color": style["color"], "alpha": 0.15, "lw": 0}
+        axes[0].fill_between(x, rows["rsa_ci_low"], rows["rsa_ci_high"], **band)
+        peak = rows["rsa_mean"][x == choice.best_layer]
+        axes[0].plot(choice.best_layer, peak, "*", color=style["color"], markersize=12)
+        if has_tokens:
+            axes[1].plot(x, rows["token_count_rho"], **style)
+    axes[0].axhline(0, color="0.3", linewidth=0.6)
+    axes[0].set_title(
+        "Alignment by layer, with 95% bootstrap intervals (★ best for single subjects)"
+    )
+    axes[0].set_ylabel("Mean alignment (Spearman's ρ)")
+    if has_tokens:
+        axes[1].axhline(HIGH_TOKEN_COUNT_RHO, color="firebrick", linestyle=":", linewidth=0.9)
+        axes[1].set(ylabel="ρ with token count", ylim=(min(axes[1].get_ylim()[0], 0), 1))
+    axes[-1].set_xlabel("Layer")
+    axes[-1].locator_params(axis="x", integer=True)
+    figure.legend(list(lines.values()), list(lines), loc="outside right upper", frameon=False)
+    return figure
+
+
 def _checkpoints(checkpoints: pd.DataFrame) -> Any:
     from matplotlib.ticker import EngFormatter
 
@@ -121,12 +165,10 @@ def _checkpoints(checkpoints: pd.DataFrame) -> Any:
     for ax, (cell, rows) in zip(axes, cells, strict=False):
         ax.axhline(0, color="0.3", linewidth=0.6)
         for index, (family, run) in enumerate(rows.groupby("family", sort=False)):
-            run = run.sort_values("step")
-            style = {"color": f"C{index}", "marker": "os^v"[index // 10 % 4], "markersize": 3}
-            (lines[family],) = ax.plot(run["step"], run["rsa"], **style)
+            (lines[family],) = ax.plot(run.groupby("step")["rsa"].mean(), **_style(index))
         ax.set_xscale("symlog", linthresh=1, linscale=0.5)
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-        ax.set(title=" ".join(cell), xlabel="Training step", ylabel="Spearman's ρ")
+        ax.set(title=cell_name(*cell), xlabel="Training step", ylabel="Spearman's ρ")
         ax.label_outer()
     for ax in axes[len(cells) :]:
         ax.set_visible(False)

@@ -18,8 +18,23 @@ Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 SCALAR_COLUMNS = ("duration", "intensity", "frequency", "association")
 _FILE_COLUMNS = ("file", *(f"stim{index}_file" for index in ("", *range(1, 10))))
-_MODEL_TEXT = ("family", "model", "revision", "features", "ladder", "seed_group")
-_MODEL_NUMBERS = ("step", "tokens", "params", "layer")
+_MODEL_TEXT = (
+    "family",
+    "model",
+    "revision",
+    "features",
+    "ladder",
+    "seed_group",
+    "layer",
+    "pooling",
+)
+_MODEL_NUMBERS = ("step", "tokens", "params")
+_MODEL_FLAGS = ("start_token", "standardize", "trust_remote_code")
+_POOLINGS = ("mean", "last", "first")
+_ANSWERS = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
+# What pandas, R and people call a column of row numbers.
+_PANDAS_INDEX = re.compile(r"index|level_\d+")
+_ROW_NUMBER = re.compile(r"(?i)x(\.\d+)?|\.\.\.\d+|#|id|idx|index|nr?|no\.?|row.*")
 
 
 def read_patterns(source: Table | Mapping[Any, Any]) -> pd.DataFrame:
@@ -111,11 +126,11 @@ def stimuli_of_task(stimuli: pd.DataFrame, task: str, names: Any) -> pd.DataFram
 
 def read_models(source: Table) -> pd.DataFrame:
     """Read the list of models, one row per checkpoint, and fill in the absent columns."""
-    origin = _origin(source)
+    origin, text = _origin(source), (*_MODEL_TEXT, *_MODEL_FLAGS)
     table = read_table(
-        source, required=("family",), text=_MODEL_TEXT, numeric=_MODEL_NUMBERS, complete=("family",)
+        source, required=("family",), text=text, numeric=_MODEL_NUMBERS, complete=("family",)
     )
-    columns = [*_MODEL_TEXT, *_MODEL_NUMBERS]
+    columns = [*text, *_MODEL_NUMBERS]
     if unknown := [name for name in table if name not in columns]:
         warnings.warn(
             f"{origin}: ignoring {unknown}. The known columns: {columns}.",
@@ -123,7 +138,7 @@ def read_models(source: Table) -> pd.DataFrame:
             stacklevel=2,
         )
     table = table.reindex(columns=columns).reset_index(drop=True)
-    table = table.astype(dict.fromkeys(_MODEL_TEXT, object) | dict.fromkeys(_MODEL_NUMBERS, float))
+    table = table.astype(dict.fromkeys(text, object) | dict.fromkeys(_MODEL_NUMBERS, float))
     table["family"] = table["family"].astype(str)
     for name in ("family", "ladder", "seed_group"):
         warn_if_alike(table[name], origin)
@@ -136,18 +151,40 @@ def read_models(source: Table) -> pd.DataFrame:
         table["model"].isna() == table["features"].isna(),
         "needs either a 'model' (a Hugging Face name or folder) or 'features' (a table) in a row.",
     )
-    refuse(table["layer"] % 1 > 0, "has a 'layer' that is not a whole number.")
-    refuse((table[["step", "tokens", "params"]] < 0).any(axis=1), "has a negative count.")
+    for name in _MODEL_FLAGS:
+        answers = table[name].map(lambda value: _ANSWERS.get(_word(value)), "ignore")
+        refuse(answers.isna() & table[name].notna(), f"must have yes or no for {name!r}.")
+        table[name] = answers.eq(True)
+    table["pooling"] = table["pooling"].fillna("mean").map(_word)
+    refuse(~table["pooling"].isin(_POOLINGS), f"must have a 'pooling' among {_POOLINGS}.")
+    layers = [_layer_list(value) for value in table["layer"]]
+    table["layer"] = pd.Series([" ".join(words) or np.nan for words in layers], dtype=object)
     refuse(
-        table.duplicated(["family", "step"]),
-        "has two rows with the same 'step', or without one. A family is one training run: give "
-        "other models, seeds and layers a family of their own.",
+        ~table["layer"]
+        .map(lambda words: re.fullmatch(r"all|nan|(-?\d+( |$))+", str(words)))
+        .astype(bool),
+        "has a 'layer' that is not a whole number, several with spaces between, or 'all'.",
     )
     refuse(
-        table.duplicated(["family", "model", "revision", "features"]),
+        table["features"].notna() & table["layer"].map(str).str.contains("all| "),
+        "names several layers for one table of 'features'. Give each layer a row and a table.",
+    )
+    refuse((table[["step", "tokens", "params"]] < 0).any(axis=1), "has a negative count.")
+    checkpoint = table.groupby(["family", "step"], dropna=False)
+    other_weights = checkpoint[["model", "revision"]].transform("nunique", dropna=False) > 1
+    refuse(
+        table.duplicated(["family", "step", "layer"])
+        | (table.duplicated(["family", "step"], keep=False) & table["layer"].isna())
+        | other_weights.any(axis=1),
+        "has two rows with the same 'step', or without one, that are not two layers of one model. "
+        "A family is one training run: give other models and seeds a family of their own.",
+    )
+    weights = table.groupby(["family", "model", "revision", "features"], dropna=False)
+    refuse(
+        weights["step"].transform("nunique", dropna=False) > 1,
         "names the same weights for two steps. Give each step its 'revision', such as step1000.",
     )
-    for name in ("params", "ladder", "seed_group"):
+    for name in ("params", "ladder", "seed_group", "pooling", "start_token", "standardize"):
         differs = table.groupby("family")[name].transform("nunique", dropna=False) > 1
         refuse(differs, f"has different values of {name!r} in its rows.")
     refuse(
@@ -160,16 +197,50 @@ def read_models(source: Table) -> pd.DataFrame:
     return table
 
 
+def _word(value: Any) -> str:
+    """Spell a cell in lower case, and a whole number without the ".0" that spreadsheets add."""
+    return re.sub(r"(?<=\d)\.0*$", "", str(value).strip().lower())
+
+
+def _layer_list(value: Any) -> list[str]:
+    if np.ndim(value) == 0 and pd.isna(value):
+        return []
+    return [_word(word) for word in re.findall(r"[^\s,;()\[\]]+", str(value))]
+
+
 def read_features(path: Path) -> pd.DataFrame:
     """Read a table of one model's features, indexed by ``stimulus``."""
     keys = ("stimulus",)
     table = read_table(path, required=keys, text=keys, complete=keys)
-    # A spreadsheet's or pandas' row numbers would otherwise count as a feature.
     names = [name for name in table if name != "stimulus" and not name.startswith("Unnamed: ")]
     table = read_table(path, required=keys, text=keys, numeric=names, complete=names)
     if not names or table["stimulus"].duplicated().any():
         raise ValueError(f"{path} must have one row per stimulus and one column per feature.")
-    return table.set_index("stimulus")[names].astype(float)
+    features = table.set_index("stimulus")[names].astype(float)
+    return features.drop(columns=_row_numbers(features, path))
+
+
+def _row_numbers(features: pd.DataFrame, path: Path) -> list[str]:
+    """Find columns of row numbers. Being large, one of them would rule a correlation distance."""
+    found = []
+    for name, column in features.loc[:, (features % 1 == 0).all()].items():
+        rising, counted = (np.diff(column) > 0).all(), (np.diff(np.sort(column)) == 1).all()
+        if _PANDAS_INDEX.fullmatch(name) or (_ROW_NUMBER.fullmatch(name) and column.is_unique):
+            found.append(name)
+        elif counted or (rising and name == features.columns[0]):
+            # Only a plain count is sure. Row numbers of a sorted or filtered table could be ranks.
+            found += [name] * bool(rising and counted)
+            advice = (
+                "It counts the rows, so it is left out."
+                if name in found
+                else "It is used as a feature: if it is not one, call it 'index' or delete it."
+            )
+            warnings.warn(
+                f"{path}: the column {name!r} looks like row numbers. {advice}",
+                DataWarning,
+                stacklevel=2,
+            )
+    return found
 
 
 def _origin(source: Table) -> str:

@@ -50,6 +50,11 @@ class Cell:
         return self.rdms.mean(axis=0)
 
 
+def cell_name(*parts: str) -> str:
+    """Name a task, or a task and session, without the "all" that stands in for an absent column."""
+    return " ".join(part for part in parts if part != "all") or "All data"
+
+
 def measure_cells(
     table: pd.DataFrame, estimator: str, progress: bool = False
 ) -> tuple[list[Cell], list[str]]:
@@ -76,10 +81,10 @@ def measure_cells(
             known = noise if len(noise) == len(rdms) else None
             if known is None:
                 notes.append(
-                    f"{task} {session}: {len(rdms) - len(noise)} of {len(rdms)} subjects' patterns "
-                    "came without a covariance. They were not whitened, and the ceiling has no "
-                    "pure-noise value to beat. If subjects shared a trial order, it is too high. "
-                    "See skstrf.fmri.design_covariance."
+                    f"{cell_name(task, session)}: {len(rdms) - len(noise)} of {len(rdms)} "
+                    "subjects' patterns came without a covariance. They were not whitened, and the "
+                    "ceiling has no pure-noise value to beat. If subjects shared a trial order, it "
+                    "is too high. See skstrf.fmri.design_covariance."
                 )
             subjects = members["subject"].tolist()
             cells.append(Cell(task, session, subjects, stimuli, blocks, np.array(rdms), known))
@@ -200,16 +205,16 @@ def _choose_stimuli(
     table = pd.concat(runs, axis=1).sort_index()
     if len(partial := table.index[table.isna().any(axis=1)]):
         notes.append(
-            f"{task}: left out {len(partial)} of {len(table)} stimuli that some subjects lack, "
-            f"such as {partial[0]!r}."
+            f"{cell_name(task)}: left out {len(partial)} of {len(table)} stimuli that some "
+            f"subjects lack, such as {partial[0]!r}."
         )
     table = table.dropna()
     if estimator == "whitened" and ratios:
         typical = pd.concat(ratios, axis=1).median(axis=1).reindex(table.index)
         for name, value in typical[typical > _MAX_VARIANCE_RATIO].items():
             notes.append(
-                f"{task}: left out {name!r}, whose estimate has {value:.0f} times the usual "
-                "variance. That happens to a trial at the very end of a scan."
+                f"{cell_name(task)}: left out {name!r}, whose estimate has {value:.0f} times the "
+                "usual variance. That happens to a trial at the very end of a scan."
             )
         table = table[~(typical > _MAX_VARIANCE_RATIO)]
     if len(table) < MIN_STIMULI:

@@ -8,13 +8,14 @@ from sklearn.utils import Bunch
 from ... import __version__
 from ..._storage import write_arrays
 from .._report import Report, write_results
-from ._figures import draw_figures
+from ._figures import draw_figures, last_steps
 from ._measure import Cell
 
 _FIGURES = {
     "gate": "Each control's correlation with each cell",
     "ceilings": "Each cell's ceiling beside that of pure noise",
     "families": "Each family's mean alignment",
+    "layers": "Alignment by layer",
     "checkpoints": "Alignment over training",
     "scale": "Alignment by model size",
 }
@@ -54,6 +55,8 @@ def write_outputs(result: Bunch, cells: list[Cell], folder: Path) -> None:
         "alignment_by_checkpoint": result.by_checkpoint,
         "alignment_by_cell": result.by_cell,
         "alignment_by_family": result.by_family,
+        "alignment_by_layer": result.by_layer,
+        "alignment_best_layer": result.best_layer,
         "scale_ladder": result.scale_ladder,
         f"ceilings_{result.settings['dataset']}": result.ceilings,
         "control/control_by_cell": result.controls,
@@ -72,6 +75,11 @@ def _make_report(result: Bunch) -> Report:
         report.add("p", *paragraphs)
         add_figure(figure)
 
+    def add_table(table: pd.DataFrame, columns: str) -> None:
+        # Without a column of tasks or sessions in the input, every row would say "all".
+        empty = [name for name in ("task", "session") if (result.ceilings[name] == "all").all()]
+        report.add_table(table, " ".join(name for name in columns.split() if name not in empty))
+
     def add_figure(name: str) -> None:
         if name in figures:
             report.add_figure(figures[name], _FIGURES[name], name=name)
@@ -89,17 +97,17 @@ def _make_report(result: Bunch) -> Report:
     )
     if len(passed := controls[controls["significant"]]):
         report.add("h3", "Significant")
-        report.add_table(passed, "task session control rsa z p_holm")
+        add_table(passed, "task session control rsa z p_holm")
     if len(skipped := controls[controls["status"] != "run"].drop_duplicates(["task", "control"])):
         report.add("h3", "Not run")
-        report.add_table(skipped, "task control reason")
+        add_table(skipped, "task control reason")
     section(
         "Noise ceilings",
         "Subjects who share a trial order agree even without a signal. A fraction of the ceiling "
         "is given only where the lower ceiling beats what pure noise gives in the same design.",
         figure="ceilings",
     )
-    report.add_table(
+    add_table(
         result.ceilings,
         "task session n_stim n_subjects_rdm ceiling_lower noise_lower ceiling_upper noise_upper "
         "beats_noise cell_gate_passed",
@@ -111,15 +119,38 @@ def _make_report(result: Bunch) -> Report:
         section(
             "Alignment",
             f"The test of equivalence to zero (TOST at ±{bound:g}) {_DEPENDENT}",
-            "The fraction of ceiling divides the group RDM's score by single subjects' agreement "
-            "with the rest, so with noisy subjects it can be far above 1.",
+            "The fractions compare like with like: single subjects' mean score, over the lower and "
+            "the upper ceiling. The true model lies between the two, so it reaches about 1 or more "
+            "of the lower one, and at most 1 of the upper. A family's figures are means over its "
+            "checkpoints and layers.",
             figure="families",
         )
         report.add_table(
             result.by_family,
             "family rsa_mean rsa_ci_low rsa_ci_high equivalent_by_bootstrap p_equivalence_tost "
-            "frac_of_ceiling_mean gate_passed",
+            "frac_of_ceiling_subject_mean frac_of_upper_ceiling gate_passed",
         )
+        section(
+            "What the models' RDMs measure",
+            "The recipe says how a text's hidden states became one vector. The original one, the "
+            "BrainAlign study's, is their plain mean, which the first token's very large state can "
+            "rule. token_count_rho is the highest correlation of any of a family's RDMs with the "
+            "mere difference in the number of tokens.",
+        )
+        report.add_table(result.by_family, "family recipe n_checkpoints n_layers token_count_rho")
+        if len(result.best_layer):
+            section(
+                "Layers",
+                "These are each family's latest checkpoint. rsa_held_out scores each subject at "
+                "the layer that is best for all the others, so the choice does not raise it. Being "
+                "a mean of single subjects' scores, it is lower than the figure's.",
+                figure="layers",
+            )
+            report.add_table(
+                last_steps(result.best_layer),
+                "family best_layer share_choosing_best rsa_held_out rsa_held_out_sem "
+                "frac_of_ceiling_held_out gate_passed",
+            )
         add_figure("checkpoints")
         title = "Models that differ only in initialisation"
         if result.by_family["null_max_p95"].isna().all():

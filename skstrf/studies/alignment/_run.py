@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
-from ..._utils import RandomState, as_generator, check_choice, check_count, progress_bar
+from ..._utils import RandomState, as_generator, check_choice, check_count, check_flag, progress_bar
 from ...exceptions import InferenceWarning
-from . import _summaries
+from . import _layers, _summaries
 from ._controls import build_controls
 from ._gate import run_gate
 from ._inputs import Table, read_models, read_patterns, read_stimuli, stimuli_of_task
-from ._measure import ESTIMATORS, ceiling_row, dimensionality_row, measure_cells
-from ._models import check_texts, compute_model_rdms
+from ._measure import ESTIMATORS, ceiling_row, cell_name, dimensionality_row, measure_cells
+from ._models import check_texts, check_trust, compute_model_rdms, model_warnings
 from ._report import verdict, write_outputs
 from ._scores import score_checkpoints
 from ._summaries import CELL
@@ -39,6 +39,7 @@ def run_study(
     equivalence_bound: float = 0.05,
     device: str = "cpu",
     download: bool = True,
+    trust_remote_code: bool = False,
     output_dir: str | os.PathLike[str] | None = None,
     random_state: RandomState = None,
     progress: bool = True,
@@ -60,8 +61,9 @@ def run_study(
         ``intensity``, ``frequency``, ``association``, ``file`` and numeric ``control_*`` columns.
     models : DataFrame or table file, default=None
         One row per checkpoint: ``family`` and either ``model`` or ``features``, with any of
-        ``revision``, ``layer``, ``step``, ``tokens``, ``params``, ``ladder`` and ``seed_group``.
-        By default only the gate and the ceilings are computed.
+        ``revision``, ``layer``, ``step``, ``tokens``, ``params``, ``ladder``, ``seed_group``,
+        ``start_token``, ``standardize``, ``pooling`` and ``trust_remote_code``. ``layer`` may be
+        ``"all"``. By default only the gate and the ceilings are computed.
     estimator : {"whitened", "original"}, default="whitened"
         ``"whitened"`` whitens each run by the design's covariance, z-scores, removes the mean
         difference of pairs from one run, and permutes within runs. ``"original"`` is the
@@ -80,6 +82,9 @@ def run_study(
         The PyTorch device for language models.
     download : bool, default=True
         If False, each language model must be a folder or in Hugging Face's cache.
+    trust_remote_code : bool, default=False
+        Let the models whose row says yes in the column ``trust_remote_code`` run the code in their
+        repository, with your rights. Neither the table nor this argument is enough alone.
     output_dir : path-like, default=None
         Where to write the CSV files, the figures and ``report.html``. Hidden states are cached
         there, so a stopped run resumes. By default nothing is written.
@@ -99,6 +104,9 @@ def run_study(
             The checks of the measurement.
         by_checkpoint, by_cell, by_family, scale_ladder : DataFrame
             The models' alignment. They are empty without ``models``.
+        by_layer, best_layer : DataFrame
+            Each layer's alignment; and, for checkpoints with several, the best one, scored on
+            subjects who had no part in choosing it.
         notes : list of str
             What was left out or should be kept in mind.
         settings : dict
@@ -136,6 +144,9 @@ def run_study(
     )
     listing, stimulus_table = read_patterns(patterns), read_stimuli(stimuli)
     model_list = None if models is None else read_models(models)
+    check_flag(trust_remote_code, "trust_remote_code")
+    if model_list is not None:
+        check_trust(model_list, trust_remote_code)
     folder = None if output_dir is None else Path(output_dir).expanduser()
     if folder is not None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -173,16 +184,19 @@ def run_study(
         by_cell=pd.DataFrame(columns=_summaries.CELL_COLUMNS),
         by_family=pd.DataFrame(columns=_summaries.FAMILY_COLUMNS),
         scale_ladder=pd.DataFrame(columns=_summaries.LADDER_COLUMNS),
+        by_layer=pd.DataFrame(columns=_layers.LAYER_COLUMNS),
+        best_layer=pd.DataFrame(columns=_layers.BEST_COLUMNS),
         notes=notes + _ceiling_notes(ceilings),
         settings=settings,
     )
+    doubts = []
     if model_list is not None:
         cache = None if folder is None else folder / "cache"
-        described, rdms = compute_model_rdms(
+        rdms = compute_model_rdms(
             model_list, tasks, cache_dir=cache, device=device, download=download, progress=progress
         )
-        scores, draws = score_checkpoints(
-            cells, described, rdms, estimator, n_permutations, n_resamples, model_rng, progress
+        scores, draws, by_subject = score_checkpoints(
+            cells, rdms, estimator, n_permutations, n_resamples, model_rng, progress
         )
         result.by_checkpoint = _summaries.by_checkpoint(scores, ceilings, dataset)
         result.by_cell, cell_draws = _summaries.by_cell(result.by_checkpoint, draws)
@@ -190,8 +204,14 @@ def run_study(
             result.by_checkpoint, result.by_cell, cell_draws, equivalence_bound, model_rng
         )
         result.scale_ladder = _summaries.scale_ladder(result.by_family, result.by_cell, cell_draws)
+        result.by_layer = _layers.by_layer(result.by_checkpoint, draws)
+        result.best_layer = _layers.best_layers(result.by_layer, by_subject, ceilings)
+        doubts = model_warnings(result.by_checkpoint)
+        result.notes += doubts
     if folder is not None:
         write_outputs(result, cells, folder)
+    for doubt in doubts:
+        warnings.warn(doubt, InferenceWarning, stacklevel=2)
     return result
 
 
@@ -222,7 +242,8 @@ def _add_ceilings(controls: pd.DataFrame, ceilings: pd.DataFrame) -> pd.DataFram
 
 def _ceiling_notes(ceilings: pd.DataFrame) -> list[str]:
     notes = [
-        f"{row.task} {row.session}: a ceiling takes 3 subjects, and there are {row.n_subjects_rdm}."
+        f"{cell_name(row.task, row.session)}: a ceiling takes 3 subjects, and there are "
+        f"{row.n_subjects_rdm}."
         for row in ceilings[ceilings["ceiling_n"] == 0].itertuples()
     ]
     if (largest := ceilings["noise_lower"].max()) > _LARGE_NOISE_CEILING:

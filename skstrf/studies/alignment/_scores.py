@@ -1,7 +1,5 @@
 """Each checkpoint's alignment with each cell, and its spread over subjects and stimuli."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -10,21 +8,24 @@ from ... import rsa
 from ..._utils import progress_bar
 from ._gate import alternative
 from ._measure import Cell
+from ._models import ModelRdms
 
 _BATCH = 100  # resampled group RDMs held at once
 
 
 def score_checkpoints(
     cells: list[Cell],
-    models: pd.DataFrame,
-    model_rdms: Mapping[str, np.ndarray],
+    models: ModelRdms,
     estimator: str,
     n_permutations: int,
     n_resamples: int,
     rng: np.random.Generator,
     progress: bool,
-) -> tuple[pd.DataFrame, np.ndarray]:
-    """Give one row per cell and checkpoint, and ``rsa`` in each draw: (n_resamples, n_rows).
+) -> tuple[pd.DataFrame, np.ndarray, pd.DataFrame]:
+    """Give one row per cell, checkpoint and layer; their draws; and single subjects' scores.
+
+    The draws of ``rsa`` have shape (n_resamples, n_rows). The subjects' scores are indexed by
+    ``cell`` and ``subject``, with a column for each row of the models' table.
 
     Cells of one task share their draws of stimuli, and a subject has one weight in all cells,
     so any summary of the rows keeps their dependence.
@@ -32,10 +33,10 @@ def score_checkpoints(
     subjects = sorted({subject for cell in cells for subject in cell.subjects})
     # Continuous weights (the Bayesian bootstrap) never leave a small cell empty.
     weights = pd.DataFrame(rng.exponential(size=(n_resamples, len(subjects))), columns=subjects)
-    seeds = {task: int(rng.integers(2**31)) for task in model_rdms}
-    tables, draws = [], []
+    seeds = {task: int(rng.integers(2**31)) for task in models.rdms}
+    tables, draws, singles = [], [], []
     for cell in progress_bar(cells, desc="Alignment", enabled=progress):
-        rdms, group = model_rdms[cell.task], cell.group_rdm
+        rdms, group = models.rdms[cell.task], cell.group_rdm
         test = rsa.permutation_test(
             group,
             rdms,
@@ -50,21 +51,24 @@ def score_checkpoints(
         )
         draws.append(test.statistic + deviations)
         low, high = interval(test.statistic, draws[-1])
+        singles.append(pd.DataFrame(rsa.compare_rdms(cell.rdms, rdms), cell.subjects))
         tables.append(
-            models.assign(
+            models.table.assign(
                 task=cell.task,
                 session=cell.session,
                 n_stim=len(cell.stimuli),
                 rsa=test.statistic,
                 rsa_pearson=rsa.compare_rdms(group, rdms, method="corr"),
                 rsa_kendall=rsa.compare_rdms(group, rdms, method="kendall"),
-                rsa_subject_mean=rsa.compare_rdms(cell.rdms, rdms).mean(axis=0),
+                rsa_subject_mean=singles[-1].to_numpy().mean(axis=0),
+                token_count_rho=models.token_count_rho[cell.task],
                 rsa_ci_low=low,
                 rsa_ci_high=high,
                 p_perm=test.pvalue,
             )
         )
-    return pd.concat(tables, ignore_index=True), np.hstack(draws)
+    by_subject = pd.concat(singles, keys=range(len(cells)), names=["cell", "subject"])
+    return pd.concat(tables, ignore_index=True), np.hstack(draws), by_subject
 
 
 def interval(estimate: np.ndarray | float, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,6 +8,7 @@ from scipy import stats
 
 from ...stats import equivalence_test
 from ._gate import ALPHA
+from ._measure import cell_name
 from ._scores import interval
 
 CELL = ["task", "session"]
@@ -20,7 +21,7 @@ CHECKPOINT_COLUMNS = """dataset family model_ref step tokens task session n_stim
     seed_null_sd params
     rsa_ci_low rsa_ci_high p_perm rsa_subject_mean frac_of_ceiling_subject_mean noise_lower
     noise_upper beats_noise commit layer ladder seed_group estimator cell_gate_passed
-    gate_passed""".split()  # noqa: SIM905
+    gate_passed recipe token_count_rho same_rdm_as_step frac_of_upper_ceiling""".split()  # noqa: SIM905
 CELL_COLUMNS = """family task session n_checkpoints rsa_mean rsa_sd rsa_min rsa_max ceiling
     seed_null_sd frac_of_ceiling_max mean_in_seed_sd
     rsa_ci_low rsa_ci_high noise_lower beats_noise estimator cell_gate_passed
@@ -30,7 +31,8 @@ FAMILY_COLUMNS = """family params n_checkpoints n_rows n_cells rsa_mean rsa_sd r
     seed_null_sd null_max_p50 null_max_p95 best_percentile_vs_null beats_null_max
     p_equivalence_tost equivalent_to_zero mean_in_seed_sd
     tost_method rsa_ci_low rsa_ci_high equivalent_by_bootstrap n_cells_beating_noise ladder
-    estimator gate_passed""".split()  # noqa: SIM905
+    estimator gate_passed n_layers recipe token_count_rho frac_of_ceiling_subject_mean
+    frac_of_upper_ceiling""".split()  # noqa: SIM905
 LADDER_COLUMNS = [
     *FAMILY_COLUMNS,
     *("scale_trend_rho", "scale_trend_p", "scale_trend_n", "scale_trend_method"),
@@ -45,8 +47,12 @@ def by_checkpoint(scores: pd.DataFrame, ceilings: pd.DataFrame, dataset: str) ->
     ceiling = table["ceiling_lower"].where(table["beats_noise"])
     table["frac_of_ceiling"] = table["rsa"] / ceiling
     table["frac_of_ceiling_subject_mean"] = table["rsa_subject_mean"] / ceiling
+    upper = table["ceiling_upper"].where(table["beats_noise"])
+    table["frac_of_upper_ceiling"] = table["rsa_subject_mean"] / upper
     seeded = table.dropna(subset="seed_group")
-    spreads = seeded.groupby([*CELL, "seed_group", "step"], dropna=False)["rsa"].std().dropna()
+    keys = [*CELL, "seed_group", "step"]
+    means = seeded.groupby([*keys, "family"], dropna=False)["rsa"].mean()  # over layers
+    spreads = means.groupby(keys, dropna=False).std().dropna()
     typical = spreads.groupby(CELL).median().to_dict()
     cells = zip(table["task"], table["session"], strict=True)
     table["seed_null_sd"] = [typical.get(cell, np.nan) for cell in cells]
@@ -54,7 +60,7 @@ def by_checkpoint(scores: pd.DataFrame, ceilings: pd.DataFrame, dataset: str) ->
 
 
 def by_cell(checkpoints: pd.DataFrame, draws: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
-    """Summarise each family's checkpoints in each cell, and average their draws likewise."""
+    """Summarise each family's checkpoints and layers in each cell, and their draws likewise."""
     rows, means = [], []
     for _, group in checkpoints.groupby(["family", *CELL], sort=False):
         scores, first = group["rsa"], group.iloc[0]
@@ -63,7 +69,7 @@ def by_cell(checkpoints: pd.DataFrame, draws: np.ndarray) -> tuple[pd.DataFrame,
         rows.append(
             first.to_dict()
             | {
-                "n_checkpoints": len(group),
+                "n_checkpoints": group["step"].nunique(dropna=False),
                 "rsa_mean": scores.mean(),
                 "rsa_sd": scores.std(),
                 "rsa_min": scores.min(),
@@ -96,9 +102,13 @@ def by_family(
         pvalue = equivalence_test(means, bound=bound).pvalue if len(own) > 1 else np.nan
         seed_sd = own["seed_null_sd"].mean()
         rows.append(
-            best[["family", "params", "ladder", "estimator", "gate_passed"]].to_dict()
+            best[["family", "params", "ladder", "recipe", "estimator", "gate_passed"]].to_dict()
             | {
-                "n_checkpoints": len(group) // len(own),
+                "n_checkpoints": group["step"].nunique(dropna=False),
+                "n_layers": group.groupby([*CELL, "step"], dropna=False).size().max(),
+                "token_count_rho": group["token_count_rho"].max(),
+                "frac_of_ceiling_subject_mean": group["frac_of_ceiling_subject_mean"].mean(),
+                "frac_of_upper_ceiling": group["frac_of_upper_ceiling"].mean(),
                 "n_rows": len(group),
                 "n_cells": len(own),
                 "rsa_mean": means.mean(),
@@ -106,7 +116,7 @@ def by_family(
                 "rsa_sd_all_rows": group["rsa"].std(),
                 "rsa_abs_max": group["rsa"].abs().max(),
                 "best_rsa": best["rsa"],
-                "best_cell": f"{best['task']} {best['session']}",
+                "best_cell": cell_name(best["task"], best["session"]),
                 "best_step": best["step"],
                 "frac_of_ceiling_mean": group["frac_of_ceiling"].mean(),
                 "frac_of_ceiling_abs_max": group["frac_of_ceiling"].abs().max(),

@@ -208,7 +208,8 @@ def test_a_real_language_model(toy, tmp_path):
             {"family": "by table", "features": tmp_path / "states.csv"},
         ]
     )
-    rows = run_study(toy["signal"]["words", "a"], stimuli, listed, **QUICK).by_checkpoint
+    with pytest.warns(UserWarning, match="token count"):
+        rows = run_study(toy["signal"]["words", "a"], stimuli, listed, **QUICK).by_checkpoint
     assert rows["rsa"][0] == pytest.approx(rows["rsa"][2], abs=1e-4)
     assert abs(rows["rsa"][0] - rows["rsa"][1]) > 1e-3
     assert rows["layer"][:2].tolist() == [6, 0] and rows["params"][0] == 81_912_576
