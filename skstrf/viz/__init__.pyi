@@ -5,6 +5,8 @@ from ._kernels import plot_group_kernel as plot_group_kernel
 from ._kernels import plot_kernel as plot_kernel
 from ._kernels import plot_strf as plot_strf
 from ._rsa import plot_rdm as plot_rdm
+from ._rsa_results import plot_model_comparison as plot_model_comparison
+from ._rsa_results import plot_rsa_time_course as plot_rsa_time_course
 from ._scalp import plot_kernel_topomap as plot_kernel_topomap
 from ._scalp import plot_topomap as plot_topomap
 from ._scalp import to_evoked as to_evoked
