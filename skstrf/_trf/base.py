@@ -8,12 +8,13 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._engine import SCORINGS, agreement
+from .._engine import SCORINGS, LaggedSignal, agreement
 from .._inputs import (
     Trials,
     check_features,
     match_lengths,
     pack,
+    per_output,
     read_features,
     read_responses,
     remember_features,
@@ -21,6 +22,47 @@ from .._inputs import (
 )
 from .._utils import check_choice, mean_of_scored
 from ..exceptions import DataWarning
+
+#: Leaving out more than this share of the samples for NaN in X is reported.
+_MOST_SAMPLES = 0.5
+
+
+def usable_rows(
+    signal: LaggedSignal, support: np.ndarray, x: Trials, y: Trials
+) -> tuple[np.ndarray, np.ndarray]:
+    """Apply ``nan_policy="omit"`` to training data, and say so if that leaves little or nothing.
+
+    Returns ``support`` without the features that are NaN throughout, and the mask of the rows
+    whose windows touch no other NaN.
+    """
+    if not signal.has_nan:
+        return support, signal.all_rows()
+    counts = np.sum([np.isnan(trial).sum(axis=0) for trial in x.arrays], axis=0)
+    support = support & (counts < signal.n_rows)[:, None]
+    usable = ~signal.rows_touching_nan(support)
+    if not (usable.any() and support.any()):
+        raise ValueError(
+            "No sample is left to fit: the lag window of each one touches a NaN in X. Fill in "
+            "short gaps, or drop the features that have many."
+        )
+    measured = np.concatenate([~np.isnan(np.fmax.reduce(trial, axis=1)) for trial in y.arrays])
+    n_left, n_measured = np.count_nonzero(usable & measured), np.count_nonzero(measured)
+    if not n_left:
+        raise ValueError(
+            "No sample is left to fit: y is NaN wherever the lag window is free of NaN in X."
+        )
+    if n_left < (1 - _MOST_SAMPLES) * n_measured:
+        worst = int((counts * support.any(axis=1)).argmax())
+        warnings.warn(
+            f"Only {100 * n_left / n_measured:.2g} % of the samples are fitted ({n_left:,} of "
+            f"{n_measured:,}): the lag window of each other one touches a NaN in X, and feature "
+            f"{x.label(worst)} is NaN at {100 * counts[worst] / signal.n_rows:.2g} % of the "
+            "samples. Where NaN means absent, as for the pitch of unvoiced speech, fill in the "
+            "feature's mean and add a feature that marks those samples.",
+            DataWarning,
+            stacklevel=4,
+        )
+    return support, usable
 
 
 class TrialRegressor(RegressorMixin, BaseEstimator):
@@ -62,7 +104,7 @@ class TrialRegressor(RegressorMixin, BaseEstimator):
         lowest = np.fmin.reduce([np.fmin.reduce(trial) for trial in responses.arrays])
         if np.isnan(lowest).all():
             raise ValueError("Nothing was measured: every value of y is NaN.")
-        if not any((trial > lowest).any() for trial in responses.arrays):
+        if not any((np.fmax.reduce(trial) > lowest).any() for trial in responses.arrays):
             warnings.warn(
                 "Every channel of y is flat, so there is nothing to fit.", DataWarning, stacklevel=4
             )
@@ -75,6 +117,10 @@ class TrialRegressor(RegressorMixin, BaseEstimator):
         if responses.names is not None:
             self.output_names_ = responses.names
         return features, responses
+
+    def _per_output(self, parameter: str) -> Any:
+        """Return a parameter, in the order of the columns of ``y`` if it is a labelled Series."""
+        return per_output(getattr(self, parameter), parameter, getattr(self, "output_names_", None))
 
     def _read_new(self, X: Any) -> Trials:
         check_is_fitted(self)

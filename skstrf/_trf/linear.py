@@ -16,7 +16,7 @@ from .._engine import (
 )
 from .._inputs import TIME_FIRST, Seconds, Trials, lag_windows
 from .._utils import check_choice
-from .base import TrialRegressor
+from .base import TrialRegressor, usable_rows
 
 
 @dataclass(frozen=True)
@@ -91,15 +91,7 @@ class LinearTRF(TrialRegressor):
         x, responses = self._read_training(x, y, n_lags=len(windows.lags))
         _check_lengths(x, windows, self.sfreq)
         signal = LaggedSignal(x.arrays, windows.lags, column_means(x.arrays))
-        support = windows.support
-        if signal.has_nan:
-            support[np.all([np.isnan(trial).all(axis=0) for trial in x.arrays], axis=0)] = False
-        usable = ~signal.rows_touching_nan(support)
-        if not (usable.any() and support.any()):
-            raise ValueError(
-                "No sample is left to fit: the lag window of each one touches a NaN in X. Fill in "
-                "short gaps, or drop the features that have many."
-            )
+        support, usable = usable_rows(signal, windows.support, x, responses)
         return Training(x, responses, windows, signal, support, usable)
 
     def _set_model(self, training: Training, kernels: np.ndarray, intercepts: np.ndarray) -> None:
@@ -110,12 +102,12 @@ class LinearTRF(TrialRegressor):
         self.support_ = training.support
         self.pad_values_ = signal.centre * (self.padding == "mean")
         self.intercept_: np.ndarray = intercepts.astype(dtype)
-        self.coef_ = (kernels.reshape(-1, *self.support_.shape) * self.support_).astype(dtype)
+        kernels = np.ascontiguousarray(kernels.reshape(-1, *self.support_.shape), dtype)
+        self.coef_ = kernels if self.support_.all() else kernels * self.support_
 
     def _convolve(
         self, trials: list[np.ndarray], kernels: np.ndarray, intercepts: np.ndarray
     ) -> list[np.ndarray]:
-        kernels = kernels.astype(np.float64, copy=False)
         return convolve(trials, self.lags_, kernels, intercepts, self.pad_values_, self.support_)
 
     def _predict_trials(self, trials: list[np.ndarray]) -> list[np.ndarray]:
