@@ -23,7 +23,15 @@ FORMAT = "skstrf-trf"
 FORMAT_VERSION = 1
 
 # Loading builds objects of these kinds only, whatever a file says.
-_ESTIMATORS = ("BandedRidgeTRFCV", "BoostingTRF", "PopulationTRF", "RidgeTRF", "RidgeTRFCV")
+_ESTIMATORS = (
+    "BandedRidgeTRFCV",
+    "BayesianTRF",
+    "BoostingTRF",
+    "LaggedCCA",
+    "PopulationTRF",
+    "RidgeTRF",
+    "RidgeTRFCV",
+)
 _SPLITTER_MODULES = ("sklearn.model_selection", "skstrf.model_selection")
 
 
@@ -74,7 +82,7 @@ def save_trf(model: LinearTRF, path: str | os.PathLike[str]) -> None:
 
     Parameters
     ----------
-    model : RidgeTRF, RidgeTRFCV, BandedRidgeTRFCV, PopulationTRF or BoostingTRF
+    model : any linear TRF, or LaggedCCA
         The fitted model. A parameter that cannot be stored, such as a splitter of your own, is
         left out with a warning; the loaded model still predicts.
     path : str or Path
@@ -100,10 +108,12 @@ def save_trf(model: LinearTRF, path: str | os.PathLike[str]) -> None:
         )
     check_is_fitted(model)
     arrays: dict[str, Any] = {}
-    parameters = {}
+    parameters, labels = {}, {}
     for name, value in model.get_params(deep=False).items():
         try:
             parameters[name] = _encode_parameter(value, arrays)
+            if isinstance(value, pd.Series):
+                labels[name] = encode(list(value.index), arrays)
         except (TypeError, AttributeError):
             parameters[name] = {"not_saved": f"{name}={value!r}"[:200]}
             warnings.warn(
@@ -119,6 +129,7 @@ def save_trf(model: LinearTRF, path: str | os.PathLike[str]) -> None:
         "skstrf_version": skstrf.__version__,
         "estimator": kind,
         "parameters": parameters,
+        "labels": labels,
         "fitted": {name: encode(value, arrays) for name, value in fitted.items()},
     }
     write_file(Path(path).expanduser(), header, arrays)
@@ -128,6 +139,9 @@ def _rebuild(header: dict[str, Any], arrays: dict[str, Any]) -> Any:
     if header["estimator"] not in _ESTIMATORS:
         raise ValueError(f"unknown estimator {header['estimator']!r}")
     parameters = {k: _decode_parameter(v, arrays) for k, v in header["parameters"].items()}
+    # Files of release 0.1.0 have no labels.
+    for name, labels in header.get("labels", {}).items():
+        parameters[name] = pd.Series(parameters[name], decode(labels, arrays))
     model = getattr(skstrf, header["estimator"])(**parameters)
     vars(model).update({name: decode(value, arrays) for name, value in header["fitted"].items()})
     expected = (len(model.intercept_), len(model.pad_values_), len(model.lags_))
