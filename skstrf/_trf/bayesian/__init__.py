@@ -1,0 +1,1 @@
+"""TRFs under a prior that is learned from the data."""

@@ -1,0 +1,228 @@
+"""The regression on some rows, whitened and centred: from lagged statistics, or from a table."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.signal import lfilter
+
+from ..._engine import (
+    Array,
+    Backend,
+    FeatureMoments,
+    LaggedSignal,
+    ResponseMoments,
+    read_channels,
+)
+from .noise import Noise, run_positions
+from .prior import Prior
+from .search import Sample
+
+#: The dual search factorises at most this many rows at each step.
+_SEARCH_ROWS = 768
+#: Correlations between channels are measured on about this many rows.
+_CORRELATION_ROWS = 4096
+# Eigenvalues below this share of the largest are rounding error.
+_RESOLVED = 1e-12
+
+
+class Whitened:
+    """The rotated features and the responses, with the noise that is to be whitened."""
+
+    def __init__(
+        self, signal: LaggedSignal, y: list[np.ndarray], usable: np.ndarray, noise: Noise
+    ) -> None:
+        self.signal, self.y, self.usable, self.noise = signal, y, usable, noise
+
+    def settled(self, rows: np.ndarray) -> np.ndarray:
+        """Mask, among the rows of ``moments``, those of ``rows`` that get the whole filter."""
+        offsets, order = self.signal.offsets, self.noise.order
+        result = rows.copy()
+        result[rows] = run_positions(rows, offsets) >= order
+        return np.insert(result, np.repeat(offsets[1:], order), False)
+
+    @cached_property
+    def moments(self) -> FeatureMoments:
+        """The statistics of the filtered features, which ring on after each trial."""
+        signal, tail = self.signal, ((0, self.noise.order), (0, 0))
+        trials = [
+            lfilter(self.noise.taps, [1.0, 0], np.pad(x, tail), axis=0) for x in signal.trials
+        ]
+        filtered = LaggedSignal(trials, signal.lags, signal.centre)
+        return FeatureMoments.measure(filtered, self.settled(self.usable))
+
+
+@dataclass(frozen=True)
+class Responses:
+    """Some channels, each whitened, centred and divided by its norm."""
+
+    channels: np.ndarray
+    data: np.ndarray  #: y'Z or y', with a row for each channel
+    norms: np.ndarray
+    means: np.ndarray  #: before whitening
+    #: The whitened values at some rows, (n_some_rows, n_channels).
+    excerpt: np.ndarray
+
+
+@dataclass(frozen=True)
+class Eigen:
+    """The directions in which the weights are independent, before and after seeing the data."""
+
+    values: np.ndarray  #: (n_directions,), of R'Z'ZR
+    vectors: np.ndarray  #: (n_weights, n_directions)
+    projection: Array  #: from ``Responses.data`` to y'ZR in these directions
+
+
+class System:
+    """The regression on ``rows``.
+
+    Attributes
+    ----------
+    dof : float
+        The noise's degrees of freedom.
+    log_gain : float
+        What whitening and centring add to the log density of a channel.
+    means : ndarray of shape (n_columns,)
+        Of the lagged features, before whitening.
+    """
+
+    means: np.ndarray
+
+    def __init__(self, whitened: Whitened, rows: np.ndarray, backend: Backend) -> None:
+        self.whitened, self.rows, self.backend = whitened, rows, backend
+        self.signal, noise = whitened.signal, whitened.noise
+        self.positions = run_positions(rows, self.signal.offsets)
+        self.whitener = noise.whitener(self.positions)
+        constant = self.whitener.sum(axis=1)
+        self.constant = constant / np.linalg.norm(constant)
+        self.dof = (len(constant) - 1) * noise.bandwidth
+        self.log_gain = np.log(self.whitener.diagonal()).sum() - np.log(np.linalg.norm(constant))
+        self._latest: Responses | None = None
+
+    def _whiten(self, values: np.ndarray) -> np.ndarray:
+        """Whiten the columns of ``values``, and take out what an intercept can explain."""
+        constant = self.constant.astype(values.dtype)
+        values = self.whitener.astype(values.dtype, copy=False) @ values
+        values -= constant[:, None] * (constant @ values)
+        return values
+
+    def _summarize(self, values: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def read(self, channels: np.ndarray) -> Responses:
+        """Take some channels of ``y``."""
+        if self._latest is None or not np.array_equal(self._latest.channels, channels):
+            values = read_channels(self.whitened.y, self.rows, channels, self.backend.dtype.type)
+            means = values.mean(axis=0, dtype=np.float64)
+            values -= means.astype(values.dtype)
+            values = self._whiten(values)
+            norms = np.sqrt(np.einsum("tc,tc->c", values, values, dtype=np.float64))
+            values /= np.where(norms > 0, norms, 1).astype(values.dtype)
+            excerpt = values[:: -(-len(values) // _CORRELATION_ROWS)].copy()
+            self._latest = Responses(channels, self._summarize(values), norms, means, excerpt)
+        return self._latest
+
+    def sample(self, responses: Responses) -> Sample:
+        """Give the search what it needs."""
+        raise NotImplementedError
+
+    def eigen(self, prior: Prior) -> Eigen:
+        """Diagonalise the problem under ``prior``."""
+        raise NotImplementedError
+
+
+def independent_share(responses: Responses) -> float:
+    """Return the effective number of channels, over their number.
+
+    The 64 channels of an EEG cap hold the evidence of about six. Counted as 64, their common noise
+    would pass for a response.
+    """
+    n_rows, n_channels = responses.excerpt.shape
+    products = responses.excerpt.T @ responses.excerpt
+    overlap = (products**2).sum() / np.trace(products) ** 2 * n_channels
+    return float(1 / max(overlap - (n_channels - 1) / n_rows, 1))
+
+
+class LaggedSystem(System):
+    """Never builds the lag matrix, but for the first rows of each run."""
+
+    def __init__(self, whitened: Whitened, rows: np.ndarray, backend: Backend) -> None:
+        super().__init__(whitened, rows, backend)
+        plain = np.full(len(self.constant), 1 / len(self.constant))
+        self.means, self._level = self._cross(np.c_[plain, self.whitener.T @ self.constant])
+
+    def _cross(self, values: np.ndarray) -> np.ndarray:
+        """Return values'Z for the lag matrix before whitening."""
+        if not self.rows.all():
+            values, given = np.zeros((len(self.rows), values.shape[1])), values
+            values[self.rows] = given
+        trials, centre = self.signal.split(values), np.zeros(values.shape[1])
+        moments = ResponseMoments.measure(self.signal, self.rows, trials, centre)
+        return moments.cross(self.signal.centre)
+
+    def _summarize(self, values: np.ndarray) -> np.ndarray:
+        return self._cross(self.whitener.T @ values)
+
+    @cached_property
+    def gram(self) -> np.ndarray:
+        """Z'Z."""
+        noise, zeros = self.whitened.noise, self.signal.centre
+        gram = self.whitened.moments.within(self.whitened.settled(self.rows)).gram(zeros)
+        early = self.positions < noise.order
+        indices, positions = np.flatnonzero(self.rows)[early], self.positions[early]
+        runs_at_once = max(1, 2**22 // (len(gram) * max(noise.order, 1)))
+        cuts = np.flatnonzero(positions == 0)[runs_at_once::runs_at_once]
+        for some, places in zip(np.split(indices, cuts), np.split(positions, cuts), strict=True):
+            table = self.signal.lag_rows(some, zeros).reshape(len(some), len(gram))
+            table = noise.whitener(places) @ table
+            gram += table.T @ table
+        gram -= np.outer(self._level, self._level)
+        return gram
+
+    def sample(self, responses: Responses) -> Sample:
+        """Give the search what it needs."""
+        return Sample(self.gram, responses.data, self.dof, independent_share(responses), False)
+
+    def eigen(self, prior: Prior) -> Eigen:
+        """Diagonalise the problem under ``prior``."""
+        backend = self.backend
+        values, vectors = map(backend.get, backend.eigh(backend.put(prior.reduce_gram(self.gram))))
+        return Eigen(values, vectors, backend.put(prior.expand(vectors.T).T))
+
+
+class TableSystem(System):
+    """Builds the lag matrix: for more weights than rows, or for very many channels."""
+
+    def __init__(self, whitened: Whitened, rows: np.ndarray, backend: Backend) -> None:
+        super().__init__(whitened, rows, backend)
+        table = self.signal.lag_rows(np.flatnonzero(rows), self.signal.centre)
+        table = table.reshape(len(table), -1)
+        self.means, self.table = table.mean(axis=0), self._whiten(table)
+
+    def _summarize(self, values: np.ndarray) -> np.ndarray:
+        return values.T
+
+    def sample(self, responses: Responses) -> Sample:
+        """Give the search what it needs."""
+        table, data = self.table, responses.data.astype(np.float64)
+        share, step = independent_share(responses), -(-len(table) // _SEARCH_ROWS)
+        if table.shape[1] <= min(len(table), 2 * _SEARCH_ROWS):
+            return Sample(table.T @ table, data @ table, self.dof, share, False)
+        data = data[:, ::step]
+        norms = np.linalg.norm(data, axis=1, keepdims=True)
+        data, dof = data / np.where(norms > 0, norms, 1), self.dof * data.shape[1] / len(table)
+        return Sample(table[::step].copy(), data, dof, share, True)
+
+    def eigen(self, prior: Prior) -> Eigen:
+        """Diagonalise the problem under ``prior``."""
+        backend = self.backend
+        table = backend.put(prior.reduce(self.table), np.float64)
+        if table.shape[0] >= table.shape[1]:
+            values, vectors = backend.eigh(table.T @ table)
+            projection = backend.put(table) @ backend.put(vectors)
+            return Eigen(backend.get(values), backend.get(backend.put(vectors)), projection)
+        values, left = backend.eigh(table @ table.T)
+        kept = values > _RESOLVED * values[-1]
+        values, left = values[kept], left[:, kept]
+        vectors = backend.put(table.T @ (left / values**0.5))
+        return Eigen(backend.get(values), backend.get(vectors), backend.put(left * values**0.5))
