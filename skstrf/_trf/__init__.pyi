@@ -1,4 +1,5 @@
 from .base import TrialRegressor as TrialRegressor
+from .base import usable_rows as usable_rows
 from .boosting.estimator import BoostingTRF as BoostingTRF
 from .kernels import Kernels as Kernels
 from .kernels import find_outliers as find_outliers
