@@ -1,5 +1,6 @@
 from .base import TrialRegressor as TrialRegressor
 from .base import usable_rows as usable_rows
+from .bayesian.estimator import BayesianTRF as BayesianTRF
 from .boosting.estimator import BoostingTRF as BoostingTRF
 from .kernels import Kernels as Kernels
 from .kernels import find_outliers as find_outliers
