@@ -12,6 +12,7 @@ from . import studies as studies
 from . import viz as viz
 from ._inputs import as_trials as as_trials
 from ._trf import BandedRidgeTRFCV as BandedRidgeTRFCV
+from ._trf import BayesianTRF as BayesianTRF
 from ._trf import BoostingTRF as BoostingTRF
 from ._trf import PopulationTRF as PopulationTRF
 from ._trf import RidgeTRF as RidgeTRF
