@@ -106,22 +106,27 @@ class _Recordings(Reader):
         events.loc[events["duration"] < 1.5 / raw.info["sfreq"], "duration"] = 0.0
         return events[[not is_mark(label) for label in labels]] if labels else events
 
-    def _sound(self, name: str, origin: Any) -> Path:
-        parts = PureWindowsPath(name).parts
-        for path in (self.stimuli.joinpath(*parts), self.stimuli.parent.joinpath(*parts)):
-            if path.is_file():
-                return path
-        raise FileNotFoundError(
-            f"{origin} names the sound {name!r}, but there is no {self.stimuli.joinpath(*parts)}. "
-            "Put it there, correct stim_file, or give the folder of sounds as stimuli."
-        )
+    def _sounds(self, names: pd.Series, origin: Any) -> dict[str, Path]:
+        """Find each sound, whether or not its name starts with that of the folder."""
+        found = {}
+        for name in names:
+            parts = PureWindowsPath(name).parts
+            places = [folder.joinpath(*parts) for folder in (self.stimuli, self.stimuli.parent)]
+            found[name] = next(filter(Path.is_file, places), places[0])
+        if missing := [name for name, path in found.items() if not path.is_file()]:
+            raise FileNotFoundError(
+                f"{origin} names the sound(s) {brief(missing)}, which are not in {self.stimuli}. "
+                "Put them there, correct stim_file, or give the folder of sounds as stimuli."
+            )
+        return found
 
     def _sound_trials(
         self, raw: Any, played: pd.DataFrame, others: pd.DataFrame, origin: Any
     ) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
         sfreq, cuts, records, end = raw.info["sfreq"], find_cuts(raw), [], -np.inf
+        sounds = self._sounds(played["stim_file"], origin)
         for _, row in played.iterrows():
-            sound, onset = self._sound(row["stim_file"], origin), row["onset"]
+            sound, onset = sounds[row["stim_file"]], row["onset"]
             seconds, logged = audio_duration(sound), row.get("duration", 0)
             where = f"{origin} starts {sound.name} ({seconds:.2f} s) at {onset:g} s"
             if logged > 0 and abs(logged - seconds) > _DURATION_TOLERANCE:
@@ -155,10 +160,10 @@ class _Recordings(Reader):
             options: dict[str, Any] = {"text": ["stim_file", "trial_type"], "allow_empty": True}
             events = read_table(events, required=times[:1], numeric=times, **options)
             _add_marks(raw, events.dropna(subset="onset"))
-        files = events.get("stim_file", pd.Series("", events.index)).fillna("").astype(str)
+        texts = events.reindex(columns=["stim_file", "trial_type"]).astype(object).fillna("")
+        files, kinds = (texts[column].astype(str) for column in texts)
         is_sound = np.array([file.lower().endswith(SOUND_SUFFIXES) for file in files], dtype=bool)
-        played = events[is_sound].sort_values("onset", kind="stable")
-        kinds = events.get("trial_type", pd.Series("", events.index)).fillna("").astype(str)
+        played = events.assign(stim_file=files)[is_sound].sort_values("onset", kind="stable")
         others = events[~is_sound & ~kinds.map(is_mark).to_numpy(bool)]
         if played["onset"].isna().any():
             raise ValueError(f"{origin} has a sound with no onset. Fill it in, or remove the row.")

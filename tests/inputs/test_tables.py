@@ -140,3 +140,35 @@ def test_what_is_written_is_read_back(tmp_path, rows, suffix):
     frame = pd.DataFrame(rows, columns=["word", "onset"])
     path = write_table(frame, tmp_path / f"table.{suffix}")
     assert_frame_equal(read_table(path, **OPTIONS), frame, check_exact=True)
+
+
+@given(
+    words=st.lists(st.sampled_from(['"Oh', 'me"', "a", '"', 'it"s', '""b']), min_size=2),
+    separator=st.sampled_from(",\t;"),
+    ends=st.lists(st.booleans(), min_size=1),
+    word_first=st.booleans(),
+    title=st.sampled_from(["", '"Chapter one\n']),
+)
+def test_no_row_is_lost_to_a_quotation_mark(read, words, separator, ends, word_first, title):
+    rows = [["word", "onset"], *([word, str(i)] for i, word in enumerate(words))]
+    lines = [
+        separator.join(row[:: 1 if word_first else -1]) + separator * ends[i % len(ends)]
+        for i, row in enumerate(rows)
+    ]
+    table = read(title + "\n".join(lines), required=["word", "onset"])
+    assert table["onset"].tolist() == list(range(len(words)))
+
+
+def test_a_line_break_in_a_cell_is_told_from_joined_rows(read):
+    assert read('word,onset\n"a\nb",1\nc,2\n', **OPTIONS)["word"].tolist() == ["a\nb", "c"]
+    assert read('onset,word\n1,"a\nb"\n2,c\n', **OPTIONS)["word"].tolist() == ["a\nb", "c"]
+    with pytest.raises(ValueError, match="line 2: a quotation mark joins the lines up to 4"):
+        read('word,onset\n"a,1\nnote\nb",2\n', **OPTIONS)
+
+
+def test_messages_stay_short_and_name_a_column_once():
+    with pytest.raises(ValueError, match=r"column\(s\) \['onset'\]\. "):
+        read_table(pd.DataFrame({"a": [1]}), required=["onset", "onset"])
+    with pytest.raises(ValueError, match="is not a number") as caught:
+        read_table(pd.DataFrame({"a": [np.arange(768.0)]}), numeric=["a"])
+    assert len(str(caught.value)) < 200

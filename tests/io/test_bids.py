@@ -1,0 +1,128 @@
+import shutil
+
+import mne
+import numpy as np
+import pytest
+import soundfile
+from mne_bids import BIDSPath, write_raw_bids
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skstrf.io import read_bids
+
+SFREQ = 500
+EVENTS = """onset	duration	trial_type	stim_file
+20.002	3	story	b.flac
+10	n/a	story	a.wav
+11.5	0.2	word	n/a
+21	0.5	BAD_blink	n/a
+"""
+
+
+def wave(times):
+    return 1e-5 * np.sin(2 * np.pi * 3 * times)
+
+
+def write_subject(root, subject, kind="eeg", sfreq=SFREQ, run=None):
+    """Each channel is a 3 Hz wave on an offset. The last is bad."""
+    info = mne.create_info(["A", "B", "C"], sfreq, kind)
+    info["bads"], info["line_freq"] = ["C"], 50
+    signal = wave(np.arange(40 * sfreq) / sfreq) + np.array([[0], [1e-4], [0]])
+    raw = mne.io.RawArray(signal, info, first_samp=70 * (kind == "mag"), verbose="error")
+    datatype = {"eeg": "eeg", "mag": "meg", "seeg": "ieeg"}[kind]
+    path = BIDSPath(subject=subject, task="listen", run=run, datatype=datatype, root=root)
+    form = "FIF" if kind == "mag" else "BrainVision"
+    path = write_raw_bids(raw, path, format=form, allow_preload=True, verbose="error")
+    path.copy().update(suffix="events", extension=".tsv").fpath.write_text(EVENTS)
+    (root / "stimuli").mkdir(exist_ok=True)
+    soundfile.write(root / "stimuli/a.wav", np.zeros(32000), 8000)
+    soundfile.write(root / "stimuli/b.flac", np.zeros(48000), 16000)
+    (root / "stimuli/b.TextGrid").touch()
+    return root
+
+
+@pytest.fixture(scope="module")
+def pristine(tmp_path_factory):
+    return write_subject(write_subject(tmp_path_factory.mktemp("bids"), "01"), "02")
+
+
+@pytest.fixture
+def root(pristine, tmp_path):
+    return shutil.copytree(pristine, tmp_path / "study")
+
+
+@pytest.mark.parametrize("kind", ["eeg", "mag", "seeg"])
+def test_each_trial_is_matched_to_its_sound(tmp_path, kind):
+    data = read_bids(write_subject(tmp_path, "01", kind), task="listen")
+    (a, b), (first, second) = data.X["sub-01"], data.y["sub-01"]
+    assert (a["audio"].name, a["duration"], b["events"].name) == ("a.wav", 4, "b.TextGrid")
+    assert a["events"][["onset", "trial_type"]].to_numpy().tolist() == [[1.5, "word"]]
+    assert data.groups["sub-01"].tolist() == ["a.wav", "b.flac"]
+    assert_allclose(first["A"], wave(10 + np.arange(2000) / SFREQ), atol=1e-10)
+    assert_allclose(second["A"][:400], wave(20.002 + np.arange(400) / SFREQ), atol=1e-10)
+    assert_array_equal(np.flatnonzero(second["B"].isna()), np.arange(499, 749))
+    assert first["C"].isna().all() and list(data.participants.index) == ["sub-01"]
+
+
+def test_resampling_and_filtering_shift_nothing(root):
+    write_subject(root, "03", sfreq=512, run="1"), write_subject(root, "03", sfreq=256, run="2")
+    with pytest.raises(ValueError, match=r"sub-03.* at 512 Hz.*Give sfreq"):
+        read_bids(root, task="listen").y["sub-03"]
+    data = read_bids(root, task="listen", sfreq=64, band=(1, 20))
+    assert data.sfreq == data.info["sfreq"] == 64 and len(data.y["sub-03"]) == 4
+    for subject in data.y:
+        first, second = data.y[subject][-2:]
+        assert_allclose(first["B"], wave(10 + np.arange(256) / 64), atol=1e-7)
+        assert second["B"][65:95].isna().all() and second["B"].isna().sum() <= 34
+
+
+def test_a_break_in_the_file_survives_the_table_of_events(root):
+    with (root / "sub-02/eeg/sub-02_task-listen_eeg.vmrk").open("a") as file:
+        file.write("Mk1=New Segment,,1,1,0\nMk2=New Segment,,6001,1,0\n")
+    with pytest.raises(ValueError, match=r"starts a\.wav .* at 12 s, where 'New Segment/' marks"):
+        read_bids(root, task="listen").X["sub-02"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("a.wav", "c.wav", r"events\.tsv names the sound\(s\) \['c\.wav'\].*Put them there"),
+        ("20.002\t3", "20.002\t2.5", r"starts b\.flac \(3\.00 s\).*gives the trial 2\.5 s"),
+        ("20.002", "39", r"starts b\.flac .* runs past the end of its recording at 40 s"),
+        ("20.002", "12", "before the previous sound has ended"),
+        ("20.002", "-1", "begins before its recording"),
+    ],
+)
+def test_a_fault_in_the_events_is_raised_for_that_subject(root, old, new, message):
+    (root / "sub-01/eeg/sub-01_task-listen_events.tsv").write_text(EVENTS.replace(old, new))
+    data = read_bids(root, task="listen")
+    assert len(data.y["sub-02"]) == 2
+    with pytest.raises((ValueError, FileNotFoundError), match=message):
+        data.y["sub-01"]
+
+
+def test_a_truncated_recording_is_named(root):
+    path = root / "sub-02/eeg/sub-02_task-listen_eeg.eeg"
+    path.write_bytes(path.read_bytes()[:120_000])
+    with pytest.raises(ValueError, match=r"sub-02.*the recording is complete"):
+        read_bids(root, task="listen").y["sub-02"]
+
+
+def test_what_is_absent_is_named_beside_what_is_there(root):
+    with pytest.raises(ValueError, match=r"no task 'rest'. Choose from \['listen'\]"):
+        read_bids(root, task="rest")
+    with pytest.raises(ValueError, match=r"subject\(s\) \['07'\].*\['sub-01', 'sub-02'\]"):
+        read_bids(root, task="listen", subjects=["02", "07"])
+    with pytest.raises(FileNotFoundError, match="holds the sub-"):
+        read_bids(root / "stimuli", task="listen")
+    with pytest.raises(ValueError, match="band reaches 40 Hz"):
+        read_bids(root, task="listen", sfreq=64, band=(1, 40))
+
+
+def test_the_real_folder_has_no_sounds_and_is_one_trial(test_data):
+    root = test_data / "formats/bids_tiny"
+    data = read_bids(root, task="rest")
+    raw = mne.io.read_raw(next(root.rglob("*.vhdr")), verbose="error")
+    (record,), (trial,) = data.X["sub-01"], data.y["sub-01"]
+    assert_array_equal(trial["Cz"], raw.get_data("Cz")[0])
+    assert record["events"].trial_type.tolist() == ["start_experiment", "show_stimulus"]
+    assert data.participants.loc["sub-01", "age"] == 29 and data.groups["sub-01"] is None
