@@ -1,0 +1,1 @@
+"""Canonical correlation between a lagged recording and a lagged stimulus."""
