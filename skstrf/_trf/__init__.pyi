@@ -2,6 +2,7 @@ from .base import TrialRegressor as TrialRegressor
 from .base import usable_rows as usable_rows
 from .bayesian.estimator import BayesianTRF as BayesianTRF
 from .boosting.estimator import BoostingTRF as BoostingTRF
+from .cca.estimator import LaggedCCA as LaggedCCA
 from .kernels import Kernels as Kernels
 from .kernels import find_outliers as find_outliers
 from .kernels import global_field_power as global_field_power
