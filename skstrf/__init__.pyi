@@ -14,6 +14,7 @@ from ._inputs import as_trials as as_trials
 from ._trf import BandedRidgeTRFCV as BandedRidgeTRFCV
 from ._trf import BayesianTRF as BayesianTRF
 from ._trf import BoostingTRF as BoostingTRF
+from ._trf import LaggedCCA as LaggedCCA
 from ._trf import PopulationTRF as PopulationTRF
 from ._trf import RidgeTRF as RidgeTRF
 from ._trf import RidgeTRFCV as RidgeTRFCV
