@@ -13,12 +13,11 @@ from .._utils import (
     RandomState,
     as_generator,
     check_count,
-    check_positive,
     mean_of_scored,
-    permutation_pvalue,
     run_tasks,
 )
 from ..exceptions import AlphaEdgeWarning, InferenceWarning
+from ._decisions import accuracy_table, column_weights, from_x, from_y, read_windows
 from ._held_out import Splits, SubjectData, fit_on, make_splits
 from ._pairings import distinct_draws
 from ._stimuli import same_stimulus
@@ -26,12 +25,12 @@ from ._windows import read_sfreq, read_stimulus_side
 
 
 def window_correlations(
-    decoded: np.ndarray, streams: np.ndarray, size: int, step: int
+    decoded: np.ndarray, streams: np.ndarray, size: int, step: int, weights: Any = None
 ) -> np.ndarray:
     """Correlate (n_times, n_bands) with each of (n_streams, n_times, n_bands) in windows.
 
-    Returns (n_windows, n_streams), averaged over bands. Windows that hold a NaN are left out,
-    and a silent stream has r = 0.
+    Returns (n_windows, n_streams), averaged over bands or multiplied by their ``weights``. Windows
+    that hold a NaN are left out, and a silent stream has r = 0.
     """
     signals = np.concatenate([decoded[None], streams], dtype=float)
     lost = np.isnan(signals).any(axis=(0, 2))
@@ -49,7 +48,8 @@ def window_correlations(
     # Differences of running sums carry the rounding error of the whole trial.
     spreads[spreads <= 1e-11 * squares.sum(axis=1, keepdims=True)] = np.inf
     products = sums(signals[0] * signals[1:]) - totals[0] * totals[1:] / size
-    return (products / np.sqrt(spreads[0] * spreads[1:])).mean(axis=2).T
+    r = (products / np.sqrt(spreads[0] * spreads[1:])).swapaxes(0, 1)
+    return r.mean(axis=2) if weights is None else r @ weights
 
 
 @dataclass(frozen=True)
@@ -62,36 +62,31 @@ class _Task:
     splits: Splits | None
     windows: list[tuple[int, int]]
 
-    def decode(self, labels: np.ndarray) -> list[tuple[int, np.ndarray]]:
-        """Return the number and the reconstruction of each test trial."""
-        data = self.data.with_y([s[k] for s, k in zip(self.streams, labels, strict=True)])
+    def fits(self, labels: np.ndarray) -> list[tuple[Any, np.ndarray]]:
+        """Return each fold's decoder and its test trials."""
         if self.splits is None:
-            fitted = [(self.decoder, np.arange(len(labels)))]
-        else:
-            groups, pairs = self.splits.groups, self.splits.pairs
-            fitted = [(fit_on(self.decoder, data, train, groups), test) for train, test in pairs]
-        return [
-            (int(trial), np.reshape(decoded, (len(decoded), -1)))
-            for model, test in fitted
-            for trial, decoded in zip(test, model.predict(data.take(test)[0]), strict=True)
-        ]
+            return [(self.decoder, np.arange(len(labels)))]
+        data = self.data.with_y([s[k] for s, k in zip(self.streams, labels, strict=True)])
+        groups, pairs = self.splits.groups, self.splits.pairs
+        return [(fit_on(self.decoder, data, train, groups), test) for train, test in pairs]
 
     def wins(self, labels: np.ndarray) -> np.ndarray:
         """Count the windows that each stream wins: (n_trials, n_lengths, n_streams)."""
         wins = np.zeros((len(labels), len(self.windows), len(self.streams[0])))
-        for trial, decoded in self.decode(labels):
-            streams = self.streams[trial]
-            pair = (replace(self.data.y, arrays=[array]) for array in (decoded, streams))
-            (decoded,), (streams,) = (t.arrays for t in match_lengths(*pair))
-            if decoded.shape[1] != streams.shape[2]:
-                raise ValueError(
-                    f"The decoder predicts {decoded.shape[1]} columns, but the streams have "
-                    f"{streams.shape[2]}. It must map the recording in X to the stimulus."
-                )
-            for row, (size, step) in zip(wins[trial], self.windows, strict=True):
-                r = window_correlations(decoded, streams, size, step)
-                best = r >= r.max(axis=1, keepdims=True) - 1e-12
-                row += (best / best.sum(axis=1, keepdims=True)).sum(axis=0)
+        for model, test in self.fits(labels):
+            for trial, decoded in zip(test, from_x(model, self.data.take(test)[0]), strict=True):
+                streams = np.stack(from_y(model, self.streams[trial]))
+                pair = (replace(self.data.y, arrays=[array]) for array in (decoded, streams))
+                (decoded,), (streams,) = (t.arrays for t in match_lengths(*pair))
+                if decoded.shape[1] != streams.shape[2]:
+                    raise ValueError(
+                        f"The decoder predicts {decoded.shape[1]} columns, but the streams have "
+                        f"{streams.shape[2]}. It must map the recording in X to the stimulus."
+                    )
+                for row, (size, step) in zip(wins[trial], self.windows, strict=True):
+                    r = window_correlations(decoded, streams, size, step, column_weights(model))
+                    best = r >= r.max(axis=1, keepdims=True) - 1e-12
+                    row += (best / best.sum(axis=1, keepdims=True)).sum(axis=0)
         return wins
 
 
@@ -158,7 +153,8 @@ def decode_attention(
     Parameters
     ----------
     decoder : estimator or pipeline
-        A backward model, such as ``RidgeTRF(-0.25, 0, sfreq)``.
+        A backward model, such as ``RidgeTRF(-0.25, 0, sfreq)``, or a :class:`~skstrf.LaggedCCA`.
+        Its components are weighted by their squared correlations in training.
     X : trials of shape (n_times, n_channels)
         The recording.
     attended : trials of shape (n_times,) or (n_times, n_bands)
@@ -208,16 +204,11 @@ def decode_attention(
     count = check_count(n_permutations, "n_permutations", minimum=0)
     sfreq = read_sfreq(decoder, sfreq)
     read_stimulus_side(decoder, "y")
-    if check_positive(overlap, "overlap", allow_zero=True) >= 1:
-        raise ValueError(f"overlap is a fraction of the window, below 1; got {overlap}.")
-    data = SubjectData.read(X, attended)
-    streams = _read_streams(data, ignored)
-    sizes = [round(check_positive(w, "windows") * sfreq) for w in np.ravel(windows).tolist()]
-    longest = max(trial.shape[1] for trial in streams)
-    if not sizes or min(sizes) < 3 or max(sizes) > longest:
+    steps, data = read_windows(windows, overlap, sfreq), SubjectData.read(X, attended)
+    streams, seconds = _read_streams(data, ignored), np.array(steps)[:, 0] / sfreq
+    if seconds.max() > (longest := max(trial.shape[1] for trial in streams) / sfreq):
         raise ValueError(
-            f"windows must be in seconds, from 3 samples ({3 / sfreq:.3g} s) to the longest trial "
-            f"({longest / sfreq:g} s); got {windows!r}."
+            f"windows must be in seconds, up to the longest trial ({longest:g} s); got {windows!r}."
         )
     stimuli = same_stimulus(data.y.arrays)
     units = stimuli if groups is None else encode_groups(groups)[:, -1]
@@ -225,13 +216,13 @@ def decode_attention(
         raise ValueError(f"groups has {len(units)} labels, but X has {len(streams)} trials.")
     prefit = isinstance(cv, str) and cv == "prefit"
     splits = None if prefit else make_splits(data, cv, groups, stimuli)
-    steps = [(size, max(1, round(size * (1 - overlap)))) for size in sizes]
-    task, true = _Task(decoder, data, streams, splits, steps), np.zeros(len(streams), dtype=int)
+    task = _Task(decoder, data, streams, splits, steps)
+    true = np.zeros(len(streams), dtype=int)
     wins = task.wins(true)
     n_windows, n_streams = wins.sum(axis=(0, 2)).round().astype(int), len(streams[0])
     if not n_windows.all():
         raise ValueError(
-            f"No window of {sizes[n_windows.argmin()] / sfreq:g} s fits in a test trial without "
+            f"No window of {seconds[n_windows.argmin()]:g} s fits in a test trial without "
             "holding a NaN. Use shorter windows."
         )
     others = _relabellings(n_streams, units, count, as_generator(random_state))
@@ -243,11 +234,6 @@ def decode_attention(
         each[np.arange(len(true)), :, labels].sum(axis=0) / each.sum(axis=(0, 2))
         for each, labels in zip([wins, *null_wins], [true, *others], strict=True)
     )
-    threshold = pvalue = np.full(len(sizes), np.nan)
-    if null:
-        pvalue = permutation_pvalue([accuracy, *null])
-        rank = (len(null) + 1) // 20
-        threshold = np.sort(null, axis=0)[-rank] if rank else np.ones(len(sizes))
     if len(others) < min(count, 19):
         warnings.warn(
             f"{units.max() + 1} independent trial(s) allow only {len(others)} relabelling(s), so "
@@ -255,13 +241,4 @@ def decode_attention(
             InferenceWarning,
             stacklevel=2,
         )
-    return pd.DataFrame(
-        {
-            "window": np.array(sizes) / sfreq,
-            "n_windows": n_windows,
-            "accuracy": accuracy,
-            "chance": 1 / n_streams,
-            "threshold": threshold,
-            "pvalue": pvalue,
-        }
-    )
+    return accuracy_table(seconds, n_windows, accuracy, 1 / n_streams, null)

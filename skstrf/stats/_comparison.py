@@ -53,8 +53,7 @@ def warn_once(caught: list[Warning | str]) -> None:
         low, high = (sum(end in edge.ends for edge in edges) for end in ("smallest", "largest"))
         warnings.warn(
             f"The best alpha is on the edge of the grid: the smallest in {low} fit(s), and the "
-            f"largest in {high}. If that is many of them, extend alphas that way. The largest also "
-            "wins where there is little or nothing to predict.",
+            f"largest in {high}. Extend alphas that way.",
             AlphaEdgeWarning,
             stacklevel=4,
         )

@@ -72,6 +72,10 @@ class SubjectData:
         """Replace the responses."""
         return replace(self, y=replace(self.y, arrays=arrays))
 
+    def shifted(self, shifts: np.ndarray) -> Self:
+        """Delay each trial of the response by some samples, in a circle."""
+        return self.with_y([np.roll(y, k, -2) for y, k in zip(self.y.arrays, shifts, strict=True)])
+
     def take(self, samples: np.ndarray) -> tuple[Any, Any]:
         """Return ``X`` and ``y`` for these trials, or time points of a single recording."""
         y = [array[:, 0] if self.y.one_dimensional else array for array in self.y.arrays]

@@ -92,7 +92,8 @@ def draw_shifts(
             raise ValueError(
                 f"No shift of trial {members[0]} ({lengths[members].min()} samples) stays {margin} "
                 "samples away from the true alignment and from repetitions of the stimulus. Use "
-                'method="mismatch", or a smaller min_shift if that still exceeds the lag window.'
+                "a smaller min_shift if that still exceeds the lag window, or permutation_test's "
+                'method="mismatch".'
             )
         choices.append(allowed)
         spreads.append(_spread(allowed, trials[members[0]], margin))

@@ -64,7 +64,7 @@ class PermutationResult:
         return self.corrected_pvalue <= 0.05
 
 
-def _features(estimator: Any, data: SubjectData) -> list[Any]:
+def features_of(estimator: Any, data: SubjectData) -> list[Any]:
     """Return ``X`` at the rate of ``y``, running a pipeline's transformers if it is not."""
     trials, pipeline = data.x, getattr(estimator, "estimator", estimator)
     if not data.at_rate_of_y(trials) and len(getattr(pipeline, "steps", ())) > 1:
@@ -115,8 +115,10 @@ def _mismatches(stimuli: np.ndarray, count: int, rng: Any) -> tuple[np.ndarray, 
     return wrong, _donors(draw_orders(n_stimuli, len(wrong), rng), stimuli)
 
 
-def _margin(min_shift: Any, lags: tuple[float, float] | None, estimator: Any, sfreq: Any) -> int:
+def shift_margin(min_shift: Any, estimator: Any, sfreq: Any) -> int:
+    """Return the least distance in samples between a shift and a true alignment."""
     if min_shift is None:
+        lags = lag_range(estimator)
         if lags is None or lags[0] == lags[1]:
             raise ValueError(
                 "The estimator has no lag window to go by. Pass min_shift=, in seconds: longer "
@@ -126,7 +128,7 @@ def _margin(min_shift: Any, lags: tuple[float, float] | None, estimator: Any, sf
     return max(1, round(check_positive(min_shift, "min_shift") * read_sfreq(estimator, sfreq)))
 
 
-def _shifts(
+def shift_pairings(
     signals: list[Any], lengths: np.ndarray, stimuli: np.ndarray, margin: int, count: int, rng: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return wrong shifts of trials, and unrestricted ones if those are needed too."""
@@ -138,11 +140,22 @@ def _shifts(
     return wrong, rng.integers(shortest, size=(len(wrong), len(shortest)))[:, stimuli]
 
 
+def warn_if_few(n_pairings: int, wanted: int) -> None:
+    """Warn if the data allow too few pairings for a p-value of 0.05."""
+    if n_pairings < min(wanted, 19):
+        warnings.warn(
+            f"The data allow only {n_pairings} distinct wrong pairing(s), so no p-value can be "
+            f"below {1 / (n_pairings + 1):.2g}. It takes more stimuli, or longer ones.",
+            InferenceWarning,
+            stacklevel=3,
+        )
+
+
 def _score_pairing(
     estimator: Any, data: SubjectData, splits: Splits, metric: Metric, move: str, row: np.ndarray
 ) -> np.ndarray:
     if move == "shift":
-        data = data.with_y([np.roll(y, k, -2) for y, k in zip(data.y.arrays, row, strict=True)])
+        data = data.shifted(row)
     elif move == "y":
         data = data.with_y([data.y.arrays[i] for i in row])
     else:
@@ -250,7 +263,7 @@ def permutation_test(
     data = SubjectData.read(X, y, keep_repeats=callable(scoring))
     rng, lags = as_generator(random_state), lag_range(estimator)
     side = read_stimulus_side(estimator, stimulus_in)
-    features = _features(estimator, data)
+    features = features_of(estimator, data)
     signals = data.y.arrays if side == "y" else features
     if stimuli is not None:
         labels = encode_groups(stimuli)[:, -1]
@@ -263,20 +276,14 @@ def permutation_test(
     if len(labels) != len(signals):
         raise ValueError(f"stimuli has {len(labels)} labels, but X has {len(signals)} trials.")
     if method == "shift":
-        margin = _margin(min_shift, lags, estimator, sfreq)
-        pairings, free = _shifts(signals, data.y.lengths, labels, margin, count, rng)
+        margin = shift_margin(min_shift, estimator, sfreq)
+        pairings, free = shift_pairings(signals, data.y.lengths, labels, margin, count, rng)
         move, unchanged = "shift", np.zeros(len(labels), dtype=int)
     else:
         pairings, free = _mismatches(labels, count, rng)
         data = remove_drift(_crop(data), features, labels)
         move, unchanged = side, np.arange(len(labels))
-    if len(pairings) < min(count, 19):
-        warnings.warn(
-            f"The data allow only {len(pairings)} distinct wrong pairing(s), so no p-value can be "
-            f"below {1 / (len(pairings) + 1):.2g}. It takes more stimuli, or longer ones.",
-            InferenceWarning,
-            stacklevel=2,
-        )
+    warn_if_few(len(pairings), count)
     splits = make_splits(data, cv, groups, labels, told=stimuli is not None)
     setting = (estimator, data, splits, metric, move)
     tasks = [(*setting, row) for row in [unchanged, *pairings, *free]]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._trf import final_step
+from .._trf import LaggedCCA, final_step
 from .._utils import check_choice, check_positive
 from ..exceptions import DataWarning
 
@@ -16,6 +16,11 @@ def _steps(estimator: Any) -> list[Any]:
     return [final_step(estimator), *(step for _, step in getattr(estimator, "steps", ())[::-1])]
 
 
+def is_cca(model: Any) -> bool:
+    """Tell whether a model, pipeline or search ends in CCA."""
+    return isinstance(final_step(model), LaggedCCA)
+
+
 def lag_range(estimator: Any) -> tuple[float, float] | None:
     """Return the first and last lag in seconds of whichever step has a lag window."""
     for step in _steps(estimator):
@@ -23,7 +28,9 @@ def lag_range(estimator: Any) -> tuple[float, float] | None:
         if all(end is not None for end in ends):
             tmin, tmax = (list(e.values()) if isinstance(e, Mapping) else e for e in ends)
             spill = (getattr(step, "basis", None) or 0) / 2
-            return float(np.min(tmin)) - spill, float(np.max(tmax)) + spill
+            # CCA lags its stimulus too, which widens the range of lags between the two.
+            first = np.min(tmin) - spill - getattr(step, "stimulus_tmax", 0)
+            return float(first), float(np.max(tmax) + spill - getattr(step, "stimulus_tmin", 0))
     return None
 
 
@@ -41,6 +48,9 @@ def read_sfreq(estimator: Any, sfreq: Any) -> float:
 def read_stimulus_side(estimator: Any, stimulus_in: str | None) -> str:
     """Return "X" for a forward model and "y" for a decoder, and check a decoder's window."""
     check_choice(stimulus_in, "stimulus_in", ("X", "y", None))
+    if is_cca(estimator):
+        # It checks its own windows.
+        return stimulus_in or "y"
     lags = lag_range(estimator)
     if stimulus_in == "y" and lags is not None and lags[1] > 2 * max(-lags[0], 0):
         warnings.warn(
