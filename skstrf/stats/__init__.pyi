@@ -11,6 +11,7 @@ from ._group import GroupResult as GroupResult
 from ._group import group_test as group_test
 from ._latency import PeakResult as PeakResult
 from ._latency import peak_latency as peak_latency
+from ._match import match_mismatch as match_mismatch
 from ._peaks import measure_peaks as measure_peaks
 from ._permutation import PermutationResult as PermutationResult
 from ._permutation import permutation_test as permutation_test
