@@ -3,10 +3,11 @@
 from functools import partial
 
 import numpy as np
+from scipy import stats
 from scipy.signal import lfilter
 
-from skstrf import RidgeTRFCV
-from skstrf.stats import compare_models, group_test, permutation_test
+from skstrf import LaggedCCA, RidgeTRFCV
+from skstrf.stats import compare_models, group_test, match_mismatch, permutation_test
 
 from .simulations import SFREQ, PlainTRF, chain, coloured, eeg_noise, respond
 
@@ -67,6 +68,30 @@ def drifting(rng, *, n_blocks=60, order=1, n_channels=10):
     }
 
 
+def no_match(rng, *, cca=False, effect=0.0):
+    """A recording in autocorrelated noise, and a stimulus that has this ``effect`` on it."""
+    speech = coloured(rng, 4, 300, 1)
+    eeg = effect * respond(speech) + eeg_noise(rng, 4, 300, 3)
+    model = LaggedCCA(-0.1, 0, SFREQ, stimulus_tmin=-0.04, stimulus_tmax=0.04)
+    (row,) = match_mismatch(
+        model if cca else PlainTRF(-0.1, 0),
+        eeg,
+        speech,
+        windows=[1],
+        overlap=0.8,
+        cv=2,
+        n_permutations=19,
+        random_state=rng,
+    ).itertuples()
+    if effect:
+        return {"power": row.pvalue <= 0.05}
+    correct = round(row.accuracy * row.n_windows)
+    return {
+        "shifts": row.pvalue <= 0.05,
+        "(binomial)": stats.binom.sf(correct - 1, row.n_windows, 0.5) <= 0.05,
+    }
+
+
 # Name: (experiment, repetitions in the benchmark).
 EXPERIMENTS = {
     "exact copy": (partial(added_predictor, noise=0), 60),
@@ -79,4 +104,7 @@ EXPERIMENTS = {
     "mismatch, drift": (drifting, 60),
     "mismatch, drift, few blocks": (partial(drifting, n_blocks=10), 60),
     "mismatch, smooth drift": (partial(drifting, order=2), 60),
+    "match-mismatch": (no_match, 200),
+    "match-mismatch, CCA": (partial(no_match, cca=True), 60),
+    "match-mismatch, real match": (partial(no_match, effect=0.12), 60),
 }
