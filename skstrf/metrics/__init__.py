@@ -2,4 +2,6 @@
 
 from .._utils import attach
 
-__getattr__, __dir__, __all__ = attach(__name__, __file__)
+_INTERNAL = ["read_pair"]
+
+__getattr__, __dir__, __all__ = attach(__name__, __file__, _INTERNAL)
