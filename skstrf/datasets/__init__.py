@@ -5,8 +5,8 @@ from .._utils import attach
 _INTERNAL = [
     "AGE_BINS",
     "AliceFiles",
-    "NeuroprobeFiles",
     "AliceRecording",
+    "NeuroprobeFiles",
     "Subjects",
     "check_preprocessing",
     "check_segments",

@@ -5,6 +5,7 @@ from ._alice import read_stimuli as read_stimuli
 from ._alice_files import AliceFiles as AliceFiles
 from ._alice_files import Subjects as Subjects
 from ._alice_files import fetch_alice_files as fetch_alice_files
+from ._alice_fmri import load_alice_fmri as load_alice_fmri
 from ._alice_recording import AliceRecording as AliceRecording
 from ._ds002236._fetch import fetch_ds002236 as fetch_ds002236
 from ._ds002236._metadata import AGE_BINS as AGE_BINS
