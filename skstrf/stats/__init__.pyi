@@ -15,3 +15,5 @@ from ._match import match_mismatch as match_mismatch
 from ._peaks import measure_peaks as measure_peaks
 from ._permutation import PermutationResult as PermutationResult
 from ._permutation import permutation_test as permutation_test
+from ._predictions import PredictionResult as PredictionResult
+from ._predictions import prediction_test as prediction_test
