@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._engine import LaggedSignal, agreement
 from .._inputs import lag_windows, read_output_labels
-from .._trf import TrialRegressor
+from .._trf import TrialRegressor, usable_rows
 from .._utils import (
     as_random_state,
     check_choice,
@@ -208,7 +208,9 @@ class StateNetRegressor(TrialRegressor):
             )
         self._architecture, subjects = self._design(x.n_columns, len(lags))
         self._x_scaling, self._y_scaling = map(Scaling.measure, (x.arrays, responses.arrays))
-        self._seen = ~np.all([np.isnan(trial).all(axis=0) for trial in x.arrays], axis=0)
+        signal = LaggedSignal(x.arrays, lags, self._x_scaling.mean)
+        support, _ = usable_rows(signal, np.ones((x.n_columns, len(lags)), bool), x, responses)
+        self._seen = support.any(axis=1)
         self._dtype, self._n_warmup = x.dtype, schedule.n_warmup
         self.lags_, self.times_ = lags, lags / self.sfreq
 
@@ -289,8 +291,10 @@ class StateNetRegressor(TrialRegressor):
         """Describe the network, and name its subjects if it has embeddings."""
         check_choice(self.core, "core", ("gru", "linear"))
         check_flag(self.adaptrans, "adaptrans")
-        _, sensors = read_output_labels(self.sensors, "sensors", self.n_outputs_)
-        names, subjects = read_output_labels(self.subjects, "subjects", self.n_outputs_)
+        _, sensors = read_output_labels(self._per_output("sensors"), "sensors", self.n_outputs_)
+        names, subjects = read_output_labels(
+            self._per_output("subjects"), "subjects", self.n_outputs_
+        )
         if len(set(zip(subjects, sensors, strict=True))) < self.n_outputs_:
             raise ValueError(
                 "Two outputs have the same subject and the same sensor. Check that subjects and "
@@ -327,10 +331,10 @@ class StateNetRegressor(TrialRegressor):
         for view, response, omitted in zip(views, y, self._touching_nan(x), strict=True):
             view[-len(response) :][~omitted] = self._y_scaling.standardize(response)[~omitted]
         usable = [np.isfinite(view).sum(axis=1) > 0 for view in views]
-        if self._y_scaling.deviation.any() and not (self._seen.any() and any(map(np.any, usable))):
+        if self._y_scaling.deviation.any() and not any(map(np.any, usable)):
             raise ValueError(
-                "No sample is left to fit: the lag window of each one touches a NaN in X. Fill in "
-                "short gaps, or drop the features that have many."
+                "No sample is left to fit: every channel that varies is NaN wherever the lag "
+                "window is free of NaN in X."
             )
         return np.concatenate(inputs), targets, usable
 
