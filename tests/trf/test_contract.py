@@ -27,6 +27,7 @@ OPTIONS = {
     "BandedRidgeTRFCV": {"cv": 3, "bands": {"all": slice(None)}},
     "PopulationTRF": {"cv": 3, "sensors": "Cz", "shrinkages": [0]},
     "BoostingTRF": {"partitions": 3, "delta": 0.02},
+    "BayesianTRF": {},
 }
 
 
@@ -43,6 +44,10 @@ def data():
     return list(data.X), list(data.y)
 
 
+def with_basis(model, basis):
+    return model.set_params(basis=basis) if "basis" in model.get_params() else model
+
+
 def test_a_delay_of_three_samples_peaks_at_30_ms_and_the_last_lag_is_7(make):
     x = np.random.default_rng(0).standard_normal((900, 1))
     model = make().fit(x, np.r_[np.zeros(3), x[:-3, 0]])
@@ -55,7 +60,7 @@ def test_a_delay_of_three_samples_peaks_at_30_ms_and_the_last_lag_is_7(make):
 @pytest.mark.parametrize("basis", [None, 0.04])
 def test_predictions_follow_the_model_and_stop_at_trial_borders(make, data, padding, basis):
     X, y = [x + 0.5 for x in data[0]], data[1]
-    model = make(padding=padding, basis=basis).fit(X, y)
+    model = with_basis(make(padding=padding), basis).fit(X, y)
     lagged = plain.stacked_lags(X, np.round(model.times_ * 100).astype(int), padding)
     expected = lagged @ model.coef_.reshape(3, -1).T + model.intercept_
     assert_allclose(np.concatenate(model.predict(X)), expected, atol=1e-10)
@@ -215,7 +220,6 @@ def test_bad_data_gets_an_error_that_names_the_cause(make, data, message):
         ({"tmin": 0.2}, r"tmin \(0.2 s\) is above tmax"),
         ({"tmin": -100, "tmax": 400}, "milliseconds, pass 0.4"),
         ({"tmax": 5}, "Trial 1 is too short.*not milliseconds"),
-        ({"basis": 50}, "milliseconds, pass 0.05"),
         ({"tmax": [0.1] * 3}, "3 values but X has 2 features"),
         ({"tmax": {"word": 0.1}}, "no column names"),
         ({"tmax": np.nan}, "finite"),
@@ -229,6 +233,12 @@ def test_bad_data_gets_an_error_that_names_the_cause(make, data, message):
 def test_bad_parameters_get_an_error_that_names_the_cause(make, data, options, message):
     with pytest.raises(ValueError, match=message):
         make(**options).fit(*data)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in OPTIONS if kind != "BayesianTRF"])
+def test_a_basis_in_milliseconds_is_refused(kind, data):
+    with pytest.raises(ValueError, match=r"milliseconds, pass 0\.05"):
+        getattr(skstrf, kind)(0, 0.07, 100, basis=50, **OPTIONS[kind]).fit(*data)
 
 
 def test_a_problem_too_large_is_refused_with_its_size(make, monkeypatch):
@@ -249,7 +259,7 @@ def test_a_failed_refit_leaves_no_stale_model(make, data):
 
 def test_a_saved_model_comes_back_whole(make, data, tmp_path):
     X, y = [pd.DataFrame(x, columns=["a", "b"]) for x in data[0]], data[1]
-    model = make(tmin={"a": -0.02, "b": 0}, basis=0.03).fit(X, y)
+    model = with_basis(make(tmin={"a": -0.02, "b": 0}), 0.03).fit(X, y)
     skstrf.save_trf(model, tmp_path / "model")
     loaded = skstrf.load_trf(tmp_path / "model")
     assert type(loaded) is type(model)
