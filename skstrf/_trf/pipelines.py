@@ -168,6 +168,15 @@ def kernel_of(source: Any) -> tuple[Bunch, bool]:
             f"This {type(model).__name__} has no coef_ and times_. Fit it first, or pass kernels "
             "as an array with times=."
         )
+    if hasattr(model, "responses_"):
+        # The filters of a CCA are no response, and its X is the recording.
+        responses = Bunch(
+            coef_=model.responses_,
+            times_=model.response_times_,
+            feature_names_in_=getattr(model, "output_names_", None),
+            output_names_=np.array([f"Component {k}" for k in range(len(model.coef_))], object),
+        )
+        return kernel_of(responses)[0], _scales(x_steps)
     n_features = np.shape(model.coef_)[1]
     units = _trace(x_steps, n_features, getattr(model, "feature_names_in_", None))
     gains = [_gain(step) for step in _flatten(y_steps)]
@@ -210,7 +219,8 @@ def get_kernel(model: Any) -> Bunch:
     Parameters
     ----------
     model : fitted TRF, or a Pipeline or search that ends in one
-        The model, which is not changed.
+        The model, which is not changed. A :class:`~skstrf.LaggedCCA` gives its components'
+        temporal responses.
 
     Returns
     -------
@@ -238,9 +248,9 @@ def get_kernel(model: Any) -> Bunch:
     kernel, scaled = kernel_of(model)
     if scaled:
         warnings.warn(
-            "The kernel is still in scaled units: a scaler works per trial or lies before a step "
-            "that cannot be undone, or y was transformed. For the data's own units, put one "
-            "TrialScaler() just before the TRF.",
+            "The kernel is still in scaled units. A scaler cannot be undone if it works per trial, "
+            "or lies before a CCA or a step that is not linear. For the data's own units, put one "
+            "TrialScaler() just before a TRF.",
             DataWarning,
             stacklevel=2,
         )

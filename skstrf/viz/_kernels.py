@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._inputs import find_features, split_subjects
-from .._trf import Kernels, global_field_power, holds_models, read_kernels
+from .._trf import Kernels, final_step, global_field_power, holds_models, read_kernels
 from .._utils import mean_of_scored
 from ._common import colour_limits, get_axes, plain, read_mask
 from ._curves import (
@@ -80,7 +80,8 @@ def plot_kernel(
     ch_names : list of str or mne.Info, optional
         Labels of the lines; by default the model's. Up to 10 get colours and a legend.
     gfp : bool, default=True
-        Add the standard deviation over the channels drawn, if there are two or more.
+        Add the standard deviation over the channels drawn, if there are two or more. The
+        components of a CCA get none.
     significant : GroupResult or boolean array of shape (n_channels, n_lags), optional
         Shade the lags at which any channel that is drawn is significant.
     time_unit : {"s", "ms"}, default="s"
@@ -112,7 +113,7 @@ def plot_kernel(
         label = plain(kernels.ch_names[pick]) if kernels.ch_names else None
         lines.append(draw_band(ax, lags, curve, margin, label=label, **style))
     listed: list[Any] = list(lines) if few and kernels.ch_names else []
-    if gfp and len(values) > 1:
+    if gfp and len(values) > 1 and not hasattr(final_step(kernel), "responses_"):
         lines += ax.plot(lags, global_field_power(values), color="k", lw=2, label="GFP")
         listed.append(lines[-1])
     if listed := listed + mark_stretches(ax, lags, shaded)[:1]:

@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import cross_val_predict
 
 from skstrf import RidgeTRF, RidgeTRFCV
-from skstrf.exceptions import AlphaEdgeWarning
+from skstrf.exceptions import AlphaEdgeWarning, InferenceWarning
 from skstrf.stats import (
     compare_models,
     decode_attention,
@@ -226,6 +226,8 @@ def design_study(rng, *, sizes, spreads, effect="group", confounded=False, noise
     strong effect. For power, a quarter of the points of the smallest group are raised by 1.5 times
     the largest spread, or rise by 0.8 of it for each standard deviation of age.
     """
+    # With the planted effect, a subject of the noisy group now and then counts as an outlier.
+    warnings.simplefilter("ignore", InferenceWarning)
     group = np.repeat(range(len(sizes)), sizes)
     age = rng.standard_normal(len(group)) + confounded * (group == 0)
     values = eeg_noise(rng, len(group), 10, 3).transpose(0, 2, 1)

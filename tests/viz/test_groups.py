@@ -7,10 +7,13 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn.pipeline import make_pipeline
 from sklearn.utils import Bunch
 
-from skstrf import viz
+from skstrf import BayesianTRF, LaggedCCA, viz
+from skstrf.datasets import make_trf
 from skstrf.exceptions import DataWarning
+from skstrf.features import TrialScaler
 from skstrf.stats import group_test, peak_latency
 
 pytestmark = pytest.mark.filterwarnings("error::skstrf.exceptions.SkstrfWarning")
@@ -91,6 +94,18 @@ def test_a_posterior_deviation_is_drawn_as_a_band():
     (line,) = viz.plot_group_kernel(model, channels=1, band="ci")
     assert_allclose(band(line.axes), expected, rtol=1e-6)
     assert not viz.plot_kernel([model, model])[0].axes.collections
+
+
+def test_a_scaled_bayesian_model_and_a_cca_are_drawn():
+    data = make_trf(n_trials=2, n_times=400, n_features=1, n_outputs=3, random_state=0)
+    model = make_pipeline(TrialScaler(), BayesianTRF(0, 0.4, data.sfreq))
+    scaler, trf = model.fit([10 * trial for trial in data.X], data.y)
+    (line,) = viz.plot_group_kernel(model, channels=2)
+    assert_allclose(np.ptp(band(line.axes), axis=0), 2 * trf.coef_std_[2, 0] / scaler.scale_)
+    cca = LaggedCCA(-0.1, 0, data.sfreq, n_components=2).fit(data.y, data.X)
+    line = viz.plot_kernel(cca)[1]
+    assert line.get_label() == "Component 1" and len(line.axes.get_legend().get_texts()) == 2
+    assert_allclose(line.get_data(), [cca.response_times_, cca.responses_[1, 0]])
 
 
 def test_milliseconds_in_images_and_maps():
