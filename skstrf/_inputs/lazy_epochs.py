@@ -1,6 +1,6 @@
 """An array of epochs that stays on disk until its values are needed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Batches = Iterator[tuple[np.ndarray, np.ndarray]]
+Spans = Iterable[tuple[int, int]]
 
 # Small enough for a batch and its intermediate results to stay in the processor's cache.
 BATCH_BYTES = 2**20
@@ -26,6 +27,59 @@ class EpochSource(Protocol):
 
     def read(self, starts: np.ndarray) -> Batches:
         """Yield positions in ``starts`` and their float32 epochs, in any order."""
+
+
+class ContinuousSource:
+    """A source whose epochs are windows of ``n_samples`` on a signal that can be read anywhere."""
+
+    n_samples: int
+    # One read costs about as much as this many more samples in the previous one.
+    largest_skip = 8192
+    longest_span = 98304
+
+    @property
+    def n_times(self) -> int:
+        """The length of the whole signal."""
+        raise NotImplementedError
+
+    @property
+    def present(self) -> np.ndarray:
+        """A mask of the epochs' channels that this source has. The others are NaN."""
+        raise NotImplementedError
+
+    def spans(self, spans: Spans, channels: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield some present channels from each start to each stop, as float32.
+
+        An array may be overwritten by the next, and the caller may overwrite it.
+        """
+        raise NotImplementedError
+
+    def read(self, starts: np.ndarray) -> Batches:
+        """Yield positions in ``starts`` and their windows, reading the signal once, in order."""
+        present, length = self.present, self.n_samples
+        channels, size = np.flatnonzero(present), epochs_per_batch(4 * len(present) * length)
+        groups = list(self._neighbours(starts))
+        spans = [(int(starts[group[0]]), int(starts[group[-1]]) + length) for group in groups]
+        for group, signal in zip(groups, self.spans(spans, channels), strict=True):
+            for rows in np.split(group, range(size, len(group), size)):
+                batch = np.empty((len(rows), len(present), length), np.float32)
+                batch[:, ~present] = np.nan
+                for epoch, start in zip(batch, starts[rows] - starts[group[0]], strict=True):
+                    epoch[channels] = signal[:, start : start + length]
+                yield rows, batch
+
+    def _neighbours(self, starts: np.ndarray) -> Iterator[np.ndarray]:
+        """Group the positions of windows that lie close enough to be read together."""
+        order = np.argsort(starts, kind="stable")
+        times, begin = starts[order].tolist(), 0
+        for index in range(1, len(times) + 1):
+            if (
+                index == len(times)
+                or times[index] - times[index - 1] > self.n_samples + self.largest_skip
+                or times[index] + self.n_samples - times[begin] > self.longest_span
+            ):
+                yield order[begin:index]
+                begin = index
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,8 +131,9 @@ class LazyEpochs(NDArrayOperatorsMixin):
                     yield rows[positions], batch
 
     def map(self, step: Callable[[np.ndarray], np.ndarray]) -> "LazyEpochs":
-        """Defer a picklable function of batches that keeps their shape and dtype."""
-        return replace(self, steps=(*self.steps, step))
+        """Defer a picklable function of batches that changes at most the number of channels."""
+        shape = step(np.zeros((1, *self.epoch_shape), self.dtype)).shape
+        return replace(self, steps=(*self.steps, step), epoch_shape=(shape[1], shape[2]))
 
     def __len__(self) -> int:
         return len(self.starts)

@@ -1,15 +1,20 @@
 """What the Neuroprobe benchmark defines: tasks, tiers, regimes, and who trains for whom."""
 
+import math
 from collections.abc import Collection, Mapping
 from types import MappingProxyType
+from typing import Any
 
 from .._utils import check_choice
 
 Session = tuple[int, int]
 
 PROTOCOL = "neuroprobe-0.1.8"
+WINDOW = (0.0, 1.0)
 WINDOW_SAMPLES = 2048
 NOMINAL_SFREQ = 2048.0
+# Seconds. A longer window was probably given in milliseconds or samples.
+_LONGEST_WINDOW = 30
 CROSS_SUBJECT_TRAIN: Session = (2, 4)
 
 TASKS = (
@@ -73,6 +78,21 @@ def check_session(subject: int, session: int, tier: str) -> Session:
             f"Its (subject, session) pairs are: {format_sessions(valid)}."
         )
     return int(subject), int(session)
+
+
+def check_window(window: Any) -> tuple[int, int]:
+    """Turn (start, stop) in the benchmark's seconds into a shift and a length in samples."""
+    try:
+        start, stop = (float(time) * NOMINAL_SFREQ for time in window)
+    except (TypeError, ValueError):
+        start = stop = math.nan
+    if isinstance(window, str) or not 1 <= stop - start <= _LONGEST_WINDOW * NOMINAL_SFREQ:
+        raise ValueError(
+            f"window must be (start, stop) in seconds from a word's onset, such as (-0.5, 1.5), "
+            f"and last from one sample to {_LONGEST_WINDOW} s; got {window!r}."
+        )
+    # Windows of equal duration get equal lengths, wherever they start.
+    return round(start), round(stop - start)
 
 
 def format_sessions(sessions: Collection[Session]) -> str:

@@ -58,16 +58,20 @@ class EpochTransformer(TransformerMixin, BaseEstimator):
         features : array-like of shape (n_epochs, ...)
             The class describes the other axes. float32 stays float32.
         """
+        X = self._check_channels(X)
+        kernel = self._kernel(X.shape[1:])
+        if not isinstance(X, LazyEpochs):
+            return map_batches(_array_batches(X), kernel, len(X))
+        return X.map(kernel) if self._deferred else map_batches(X.batches(), kernel, len(X))
+
+    def _check_channels(self, X: Any) -> Any:
         X = self._check_epochs(X)
         expected = getattr(self, "n_features_in_", X.shape[1])
         if X.shape[1] != expected:
             raise ValueError(
                 f"X has {X.shape[1]} channels, but {type(self).__name__} was fitted on {expected}."
             )
-        kernel = self._kernel(X.shape[1:])
-        if not isinstance(X, LazyEpochs):
-            return map_batches(_array_batches(X), kernel, len(X))
-        return X.map(kernel) if self._deferred else map_batches(X.batches(), kernel, len(X))
+        return X
 
     def _check_epochs(self, X: Any) -> Any:
         if not isinstance(X, LazyEpochs):
