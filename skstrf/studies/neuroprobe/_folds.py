@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
 
 
 def score_fold(
@@ -20,9 +22,14 @@ def score_fold(
     train, val, test = parts
     best, best_params, best_score = None, {}, np.nan
     for params in candidates:
-        model = clone(estimator).set_params(**clone(params, safe=False))
-        model.fit(X[train], y[train])
-        score = _scores(model, X[val], y[val])[0] if len(candidates) > 1 else np.nan
+        model = configured(estimator, params)
+        if asks_for_val(model):
+            last, X_val = _fit_with_val(model, X[train], y[train], X[val], y[val])
+            score = _scores(last, X_val, y[val])[0]
+            params = params | ({"alpha_": last.alpha_} if hasattr(last, "alpha_") else {})
+        else:
+            model.fit(X[train], y[train])
+            score = _scores(model, X[val], y[val])[0] if len(candidates) > 1 else np.nan
         if best is None or score > best_score:
             best, best_params, best_score = model, params, score
     roc_auc, accuracy = _scores(best, X[test], y[test])
@@ -34,6 +41,41 @@ def score_fold(
         "val_roc_auc": best_score,
         "params": json.dumps(best_params, default=_plain),
     }
+
+
+def configured(estimator: Any, params: dict[str, Any]) -> Any:
+    """Return an unfitted copy with one candidate's settings."""
+    return clone(estimator).set_params(**clone(params, safe=False))
+
+
+def asks_for_val(estimator: Any) -> bool:
+    """Tell whether an estimator, or a pipeline's last step, wants ``X_val`` and ``y_val``."""
+    while isinstance(estimator, Pipeline):
+        estimator = estimator[-1]
+    if not all(has_fit_parameter(estimator, name) for name in ("X_val", "y_val")):
+        return False
+    # scikit-learn's boosting has these arguments whether or not it stops early.
+    if estimator.fit.__module__.startswith("sklearn."):
+        return bool(estimator.get_metadata_routing().consumes("fit", ["X_val"]))
+    return True
+
+
+def _fit_with_val(model: Any, X: Any, y: Any, X_val: Any, y_val: Any) -> tuple[Any, Any]:
+    """Fit a model, and return its last step with ``X_val`` as that step takes it."""
+    while isinstance(model, Pipeline):
+        if len(model) > 1:
+            head = model[:-1]
+            X, X_val = head.fit_transform(X, y), head.transform(X_val)
+            # With memory=, a pipeline fits copies of its steps.
+            model.steps = [*head.steps, model.steps[-1]]
+        model = model[-1]
+    model.fit(X, y, X_val=X_val, y_val=y_val)
+    return model, X_val
+
+
+def mean_auroc(truth: np.ndarray, evidence: np.ndarray) -> float:
+    """Return the mean over classes, which are the columns, of each one's AUROC against the rest."""
+    return float(roc_auc_score(truth, evidence, average="macro"))
 
 
 def _plain(value: Any) -> Any:
@@ -54,5 +96,5 @@ def _scores(model: Any, X: Any, y: np.ndarray) -> tuple[float, float]:
             f"The estimator must score each of the {len(classes)} classes in each of the "
             f"{len(y)} windows, but gave an array of shape {evidence.shape}."
         )
-    roc_auc = roc_auc_score(y[:, None] == classes, evidence, average="macro")
-    return float(roc_auc), float(np.mean(classes[evidence.argmax(axis=1)] == y))
+    roc_auc = mean_auroc(y[:, None] == classes, evidence)
+    return roc_auc, float(np.mean(classes[evidence.argmax(axis=1)] == y))
