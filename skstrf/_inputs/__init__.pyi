@@ -14,7 +14,9 @@ from .labels import read_output_labels as read_output_labels
 from .lags import Seconds as Seconds
 from .lags import lag_windows as lag_windows
 from .lazy_epochs import Batches as Batches
+from .lazy_epochs import ContinuousSource as ContinuousSource
 from .lazy_epochs import LazyEpochs as LazyEpochs
+from .lazy_epochs import Spans as Spans
 from .lazy_epochs import epochs_per_batch as epochs_per_batch
 from .lazy_epochs import map_batches as map_batches
 from .marks import find_cuts as find_cuts
