@@ -12,7 +12,9 @@ from .audio._gammatone import GammatoneSpectrogram as GammatoneSpectrogram
 from .audio._onsets import OnsetDetector as OnsetDetector
 from .audio._pitch import Pitch as Pitch
 from .epochs._base import EpochTransformer as EpochTransformer
-from .epochs._laplacian import LaplacianReference as LaplacianReference
+from .epochs._references import BipolarReference as BipolarReference
+from .epochs._references import LaplacianReference as LaplacianReference
+from .epochs._references import ShaftMeanReference as ShaftMeanReference
 from .epochs._regions import RegionPooler as RegionPooler
 from .epochs._spectra import BandPower as BandPower
 from .epochs._spectra import STFTSpectrogram as STFTSpectrogram
