@@ -2,6 +2,11 @@
 
 from .._utils import attach
 
-_INTERNAL = ["DEFAULT_ADAPTATION", "EpochTransformer", "default_time_constants"]
+_INTERNAL = [
+    "DEFAULT_ADAPTATION",
+    "EpochTransformer",
+    "RecordingTransformer",
+    "default_time_constants",
+]
 
 __getattr__, __dir__, __all__ = attach(__name__, __file__, _INTERNAL)

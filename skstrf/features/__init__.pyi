@@ -12,6 +12,7 @@ from .audio._gammatone import GammatoneSpectrogram as GammatoneSpectrogram
 from .audio._onsets import OnsetDetector as OnsetDetector
 from .audio._pitch import Pitch as Pitch
 from .epochs._base import EpochTransformer as EpochTransformer
+from .epochs._continuous import RecordingTransformer as RecordingTransformer
 from .epochs._continuous import cut_windows as cut_windows
 from .epochs._references import BipolarReference as BipolarReference
 from .epochs._references import LaplacianReference as LaplacianReference
