@@ -15,6 +15,7 @@ from .epochs._base import EpochTransformer as EpochTransformer
 from .epochs._continuous import RecordingTransformer as RecordingTransformer
 from .epochs._continuous import cut_windows as cut_windows
 from .epochs._line_noise import LineNoiseFilter as LineNoiseFilter
+from .epochs._multiband import MultibandSpectrogram as MultibandSpectrogram
 from .epochs._recording_scaler import RecordingScaler as RecordingScaler
 from .epochs._references import BipolarReference as BipolarReference
 from .epochs._references import LaplacianReference as LaplacianReference
