@@ -7,6 +7,7 @@ _INTERNAL = [
     "EpochTransformer",
     "RecordingTransformer",
     "default_time_constants",
+    "multiband_pieces",
 ]
 
 __getattr__, __dir__, __all__ = attach(__name__, __file__, _INTERNAL)

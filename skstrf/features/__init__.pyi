@@ -16,6 +16,7 @@ from .epochs._continuous import RecordingTransformer as RecordingTransformer
 from .epochs._continuous import cut_windows as cut_windows
 from .epochs._line_noise import LineNoiseFilter as LineNoiseFilter
 from .epochs._multiband import MultibandSpectrogram as MultibandSpectrogram
+from .epochs._multiband import multiband_pieces as multiband_pieces
 from .epochs._recording_scaler import RecordingScaler as RecordingScaler
 from .epochs._references import BipolarReference as BipolarReference
 from .epochs._references import LaplacianReference as LaplacianReference
