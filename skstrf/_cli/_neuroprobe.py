@@ -25,9 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--model",
         default="laplacian-spectrogram",
-        help="laplacian-spectrogram (default), spectrogram, voltage, band-power, or your own as "
-        "FILE.py:NAME or MODULE:NAME, where NAME is a classifier or a function that builds one "
-        "from the fetched data",
+        help="laplacian-spectrogram (default), spectrogram, voltage, band-power, multiband, or "
+        "your own as FILE.py:NAME or MODULE:NAME, where NAME is a classifier or a function that "
+        "builds one from the fetched data",
     )
     add(
         "--regime",
@@ -45,6 +45,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--tier", choices=list(protocol.SESSIONS), default="lite", help="(default: lite)")
     add("--label-mode", choices=protocol.LABEL_MODES, default="binary", help="(default: binary)")
+    add(
+        "--window",
+        nargs=2,
+        type=float,
+        default=protocol.WINDOW,
+        metavar=("START", "STOP"),
+        help="seconds from a word's onset; the leaderboard takes no other (default: 0 1)",
+    )
     add("--strict", action="store_true", help="cut within-session folds in time, with a gap")
     add("--gap", type=float, metavar="SECONDS", help="the gap of --strict (default: 10)")
     add(
@@ -106,6 +114,7 @@ def run(args: argparse.Namespace) -> None:
         sessions=args.sessions,
         tier=args.tier,
         label_mode=args.label_mode,
+        window=tuple(args.window),
         strict=args.strict,
         gap=10.0 if args.gap is None else args.gap,
         param_grid=args.param_grid,
@@ -161,10 +170,12 @@ def _check_submission(args: argparse.Namespace) -> dict[str, Any] | None:
         set(args.sessions) >= set(protocol.scored_sessions(protocol.check_regime(regime), "lite"))
         for regime in (args.regime if args.sessions else ())
     )
-    if args.tier != "lite" or args.label_mode != "binary" or args.strict or not complete:
+    setting = args.tier, args.label_mode, tuple(args.window), args.strict
+    if setting != ("lite", "binary", protocol.WINDOW, False) or not complete:
         raise ValueError(
             "The leaderboard takes only complete runs of the Lite tier with binary labels and the "
-            "official splits. Leave out --tier, --label-mode, --strict, --tasks and --sessions."
+            "official splits and window. Leave out --tier, --label-mode, --window, --strict, "
+            "--tasks and --sessions."
         )
     if missing := [_flag(name) for name, value in details.items() if not value]:
         raise ValueError(f"--leaderboard also needs {', '.join(missing)}.")

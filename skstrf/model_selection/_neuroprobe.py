@@ -140,7 +140,9 @@ class NeuroprobeSplit(BaseCrossValidator):
             folds = [(order[role == "train"], order[role == "val"], order[role == "test"])]
         elif self.strict:
             gap = self.gap * protocol.true_sfreq(table["subject"].iloc[0])
-            folds = _strict_folds(table["start"].to_numpy(), protocol.WINDOW_SAMPLES + gap)
+            starts = table["start"].to_numpy()
+            length = max(table["stop"] - starts) if "stop" in table else protocol.WINDOW_SAMPLES
+            folds = _strict_folds(starts, length + gap)
         else:
             if not np.array_equal(np.sort(table["position"]), np.arange(len(table))):
                 raise ValueError(

@@ -84,6 +84,7 @@ def fetch_neuroprobe(
     regime: str = "cross-session",
     tier: str = "lite",
     label_mode: str = "binary",
+    window: tuple[float, float] = protocol.WINDOW,
     data_home: DataHome = None,
     download: bool = True,
     progress: bool = True,
@@ -105,6 +106,9 @@ def fetch_neuroprobe(
         The benchmark's selection of sessions, electrodes and windows. The leaderboard uses Lite.
     label_mode : {"binary", "multiclass"}, default="binary"
         The leaderboard uses binary labels.
+    window : (float, float), default=(0.0, 1.0)
+        Where each window starts and stops, in the benchmark's seconds of 2,048 samples from the
+        word's onset. The labels and folds stay the same. The leaderboard takes only the default.
     data_home : path, default=None
         The data folder, which may be an existing BrainTreebank root or the output of
         ``brainsets prepare``. By default ``$SKSTRF_DATA/neuroprobe``, else
@@ -119,7 +123,7 @@ def fetch_neuroprobe(
     data : Bunch
         With these fields:
 
-        X : lazy array of shape (n_epochs, n_channels, 2048)
+        X : lazy array of shape (n_epochs, n_channels, n_times)
             Microvolts as float32, the training recording's windows first. Selecting epochs reads
             nothing; ``np.asarray(X)`` loads them. Across subjects, the channels are the training
             subject's and then the test subject's, NaN in the other's windows.
@@ -128,6 +132,7 @@ def fetch_neuroprobe(
         groups : DataFrame
             Each window's ``subject``, ``session``, ``role`` ("train", "val" or "test"; "both"
             within a session), ``start`` (a sample) and ``position`` in the benchmark's order.
+            With another ``window``, also ``stop``, the sample after its last.
         cv : NeuroprobeSplit
             The regime's splitter.
         recording : ndarray of shape (n_epochs,)
@@ -160,6 +165,7 @@ def fetch_neuroprobe(
     """
     test = _check_request(task, subject, session, tier, label_mode)
     regime = protocol.check_regime(regime)
+    shift, n_samples = protocol.check_window(window)
     recordings = list(dict.fromkeys([protocol.training_session(test, regime, tier), test]))
     sfreq = protocol.true_sfreq(test[0])
     if sfreq != protocol.NOMINAL_SFREQ:
@@ -179,13 +185,22 @@ def fetch_neuroprobe(
         if table is None:
             table = windows_from_tables(files, recording, task, tier, label_mode)
         tables.append(table)
-    all_channels, channels, sources = _channel_axis(files, recordings, paths, tier)
+    all_channels, channels, sources = _channel_axis(files, recordings, paths, tier, n_samples)
     for source, table in zip(sources, tables, strict=True):
-        source.check_windows(table["start"].to_numpy())
+        n_times = source.check_windows(table["start"].to_numpy(), protocol.WINDOW_SAMPLES)
+        before, after = table["start"].min(), n_times - table["start"].max()
+        if shift < -before or shift + n_samples > after:
+            raise ValueError(
+                f"window={window!r} reaches outside {source.path}. For the {task!r} task it must "
+                f"lie between {-before / protocol.NOMINAL_SFREQ:.4f} and "
+                f"{after / protocol.NOMINAL_SFREQ:.4f} s."
+            )
 
     groups = _groups(recordings, tables)
+    if (shift, n_samples) != protocol.check_window(protocol.WINDOW):
+        groups = groups.assign(start=groups["start"] + shift, stop=lambda g: g["start"] + n_samples)
     source_index = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
-    shape = (len(channels), protocol.WINDOW_SAMPLES)
+    shape = (len(channels), n_samples)
     regions = [set(rows["region"].dropna()) for _, rows in channels.groupby("subject")]
     return Bunch(
         X=LazyEpochs(
@@ -294,7 +309,11 @@ def _check_request(
 
 
 def _channel_axis(
-    files: NeuroprobeFiles, recordings: list[protocol.Session], paths: list[Path], tier: str
+    files: NeuroprobeFiles,
+    recordings: list[protocol.Session],
+    paths: list[Path],
+    tier: str,
+    n_samples: int,
 ) -> tuple[pd.DataFrame, pd.DataFrame, tuple[RecordingWindows, ...]]:
     """Return all channels, those of ``X``, and where each recording's lie among the latter."""
     across = recordings[0][0] != recordings[-1][0]
@@ -316,7 +335,9 @@ def _channel_axis(
             table["name"] = "sub_" + table["subject"].astype(str) + "/" + table["electrode"]
     offsets = [0, len(first) if across else 0]
     sources = tuple(
-        RecordingWindows(path, tuple(own["column"]), tuple(own["name"]), offset, len(channels))
+        RecordingWindows(
+            path, tuple(own["column"]), tuple(own["name"]), offset, len(channels), n_samples
+        )
         for path, (_, own), offset in zip(paths, tables, offsets, strict=False)
     )
     return every, channels, sources

@@ -8,12 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._inputs import Batches, epochs_per_batch
-from ..._inputs import neuroprobe_protocol as protocol
-
-# One read costs about as much as this many more samples in the previous one.
-_LARGEST_SKIP = 4 * protocol.WINDOW_SAMPLES
-_LONGEST_SPAN = 48 * protocol.WINDOW_SAMPLES
+from ..._inputs import ContinuousSource, Spans
 
 
 @contextmanager
@@ -81,14 +76,14 @@ class ChannelReader:
         shortest = f" of electrode {names[int(np.argmin(lengths))]}"
         self._where = f"{file.filename}{shortest if max(lengths) > self.n_times else ''}"
 
-    def check_windows(self, starts: np.ndarray) -> None:
+    def check_windows(self, starts: np.ndarray, n_samples: int) -> None:
         """Raise an error if a window reaches outside the recording."""
-        outside = starts[(starts < 0) | (starts + protocol.WINDOW_SAMPLES > self.n_times)]
+        outside = starts[(starts < 0) | (starts + n_samples > self.n_times)]
         if len(outside):
             raise ValueError(
                 f"{len(outside)} of {len(starts)} windows lie past the end of the recording "
                 f"{self._where}, which has {self.n_times} samples: the first covers samples "
-                f"{outside[0]} to {outside[0] + protocol.WINDOW_SAMPLES}. The file is "
+                f"{outside[0]} to {outside[0] + n_samples}. The file is "
                 "incomplete or from another session. Delete it to have it downloaded again."
             )
 
@@ -105,7 +100,7 @@ class ChannelReader:
 
 
 @dataclass(frozen=True)
-class RecordingWindows:
+class RecordingWindows(ContinuousSource):
     """A source of lazy epochs.
 
     Its channels take the places from ``offset`` on among ``n_channels``; the others are NaN.
@@ -116,45 +111,37 @@ class RecordingWindows:
     names: tuple[str, ...]
     offset: int
     n_channels: int
+    n_samples: int
 
-    def check_windows(self, starts: np.ndarray) -> None:
-        """Raise an error unless every electrode has all of these windows."""
+    @property
+    def n_times(self) -> int:
+        """The number of samples that every electrode has."""
         with open_recording(self.path) as file:
-            ChannelReader(file, self.columns, self.names).check_windows(starts)
+            return ChannelReader(file, self.columns, self.names).n_times
 
-    def read(self, starts: np.ndarray) -> Batches:
-        """Yield positions in ``starts`` and their windows, reading the file once, in order."""
-        own = slice(self.offset, self.offset + len(self.columns))
-        size = epochs_per_batch(4 * self.n_channels * protocol.WINDOW_SAMPLES)
-        span = np.empty((len(self.columns), _LONGEST_SPAN), np.float32)
+    @property
+    def present(self) -> np.ndarray:
+        """A mask of this recording's channels."""
+        return np.isin(np.arange(self.n_channels) - self.offset, range(len(self.columns)))
+
+    def check_windows(self, starts: np.ndarray, n_samples: int) -> int:
+        """Raise an error unless every electrode has all of these windows; return ``n_times``."""
         with open_recording(self.path) as file:
             reader = ChannelReader(file, self.columns, self.names)
-            reader.check_windows(starts)
-            for positions in _spans(starts):
-                first, stop = (
-                    int(starts[positions[0]]),
-                    int(starts[positions[-1]]) + protocol.WINDOW_SAMPLES,
-                )
-                reader.read(first, stop, span[:, : stop - first])
-                for rows in np.split(positions, range(size, len(positions), size)):
-                    batch = np.empty(
-                        (len(rows), self.n_channels, protocol.WINDOW_SAMPLES), np.float32
-                    )
-                    batch[:, : own.start] = batch[:, own.stop :] = np.nan
-                    for epoch, start in zip(batch, starts[rows] - first, strict=True):
-                        epoch[own] = span[:, start : start + protocol.WINDOW_SAMPLES]
-                    yield rows, batch
+            reader.check_windows(starts, n_samples)
+            return reader.n_times
 
-
-def _spans(starts: np.ndarray) -> Iterator[np.ndarray]:
-    """Group the positions of windows that lie close enough to be read together."""
-    order = np.argsort(starts, kind="stable")
-    times, begin = starts[order].tolist(), 0
-    for index in range(1, len(times) + 1):
-        if (
-            index == len(times)
-            or times[index] - times[index - 1] > protocol.WINDOW_SAMPLES + _LARGEST_SKIP
-            or times[index] + protocol.WINDOW_SAMPLES - times[begin] > _LONGEST_SPAN
-        ):
-            yield order[begin:index]
-            begin = index
+    def spans(self, spans: Spans, channels: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield microvolts, keeping the file open."""
+        own = (channels - self.offset).tolist()
+        buffer = np.empty(0, np.float32)
+        with open_recording(self.path) as file:
+            reader = ChannelReader(
+                file, [self.columns[i] for i in own], [self.names[i] for i in own]
+            )
+            for start, stop in spans:
+                reader.check_windows(np.array([start]), stop - start)
+                if len(buffer) < (size := len(own) * (stop - start)):
+                    buffer = np.empty(size, np.float32)
+                reader.read(start, stop, signal := buffer[:size].reshape(len(own), -1))
+                yield signal

@@ -11,12 +11,18 @@ from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from ..._inputs import LazyEpochs
 from ..._storage import fingerprint
-from ..._utils import progress_bar, run_tasks
-from ...features import EpochTransformer
+from ..._utils import progress_bar, run_tasks, writing
+from ...features import (
+    EpochTransformer,
+    MultibandSpectrogram,
+    RecordingTransformer,
+    multiband_pieces,
+)
 
 _WINDOWS_PER_JOB = 256
 
@@ -115,34 +121,74 @@ class FeatureCache:
         return [StoredFeatures(files, X.source_index, X.starts) for X in tasks]
 
     def _compute(self, steps: list[Any], X: LazyEpochs) -> FeatureFile:
-        sample = _transform(steps, X[:2])
+        # A step that reads the whole recording does so once, and not for each job's windows.
+        n_whole = max(
+            (i + 1 for i, step in enumerate(steps) if isinstance(step, RecordingTransformer)),
+            default=0,
+        )
+        for index, step in enumerate(steps[:n_whole], 1):
+            if isinstance(step, RecordingTransformer) and "n_jobs" in step.get_params():
+                n_jobs = step.get_params()["n_jobs"] or self.n_jobs
+                step = clone(step).set_params(n_jobs=n_jobs, progress=self.progress)
+            if type(step).transform is MultibandSpectrogram.transform and index == n_whole:
+                stored = self._by_channels(step, X)
+                if not steps[index:]:
+                    return stored
+                spectra = StoredFeatures([stored], X.source_index, X.starts)
+                result = self._by_windows(steps[index:], spectra)
+                stored.path.unlink()
+                return result
+            X = step.transform(X)
+            if not isinstance(X, LazyEpochs):
+                raise ValueError(
+                    f"{type(step).__name__} loads the windows, but the pipeline needs the whole "
+                    "recording up to its last filter, scaler or multiband spectrogram. Reorder it."
+                )
+        return self._by_windows(steps[n_whole:], X)
+
+    def _by_channels(self, step: MultibandSpectrogram, X: LazyEpochs) -> FeatureFile:
+        shape, pieces = multiband_pieces(step, X)
+        stored = self._allocate(X.starts, shape, X.dtype)
+        for rows, channel, values in pieces:
+            offset = channel * stored.row_bytes // shape[0]
+            with writing(stored.path), stored.path.open("r+b") as file:
+                for row, window in zip(rows.tolist(), values, strict=True):
+                    file.seek(row * stored.row_bytes + offset)
+                    file.write(np.ascontiguousarray(window).data)
+        return stored
+
+    def _by_windows(self, steps: list[Any], X: LazyEpochs | StoredFeatures) -> FeatureFile:
+        rows = np.arange(len(X.starts))
+        sample = _transform(steps, X[rows[:2]])
         # A step that looks across windows would carry test windows into the training features.
-        alone = _transform(steps, X[:1])[0]
+        alone = _transform(steps, X[rows[:1]])[0]
         tolerance = 1e-2 * np.abs(np.nan_to_num(sample)).max()
         if not np.allclose(alone, sample[0], rtol=0, atol=tolerance, equal_nan=True):
             raise ValueError(
                 "A window's features changed when it was transformed along with another, so the "
                 "steps within n_stateless do not treat each window by itself. Lower n_stateless."
             )
-        path = self.folder / f"{uuid.uuid4().hex}.bin"
-        stored = FeatureFile(path, X.starts, sample.shape[1:], sample.dtype)
-        size, free = len(X) * stored.row_bytes, shutil.disk_usage(self.folder).free
+        stored = self._allocate(X.starts, sample.shape[1:], sample.dtype)
+        size = min(_WINDOWS_PER_JOB, -(-len(rows) // effective_n_jobs(self.n_jobs)))
+        tasks = ((steps, X, part, stored) for part in np.split(rows, range(size, len(rows), size)))
+        with progress_bar(
+            desc="Features", enabled=self.progress, total=len(rows), unit="win"
+        ) as bar:
+            for count in run_tasks(_write, tasks, n_jobs=self.n_jobs):
+                bar.update(count)
+        return stored
+
+    def _allocate(self, starts: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> FeatureFile:
+        stored = FeatureFile(self.folder / f"{uuid.uuid4().hex}.bin", starts, shape, dtype)
+        size, free = len(starts) * stored.row_bytes, shutil.disk_usage(self.folder).free
         if size > free:
             raise OSError(
                 f"The features of one recording take {size / 1e9:.1f} GB, but {self.folder.parent} "
                 f"has {free / 1e9:.1f} GB free. Choose another temp_folder, run fewer tasks at a "
                 "time, or pass n_stateless=0 to compute them anew in each fold."
             )
-        with path.open("wb") as file:
+        with writing(stored.path), stored.path.open("wb") as file:
             file.truncate(size)
-        step = min(_WINDOWS_PER_JOB, -(-len(X) // effective_n_jobs(self.n_jobs)))
-        tasks = (
-            (steps, X[first : first + step], path, first * stored.row_bytes)
-            for first in range(0, len(X), step)
-        )
-        with progress_bar(desc="Features", enabled=self.progress, total=len(X), unit="win") as bar:
-            for count in run_tasks(_write, tasks, n_jobs=self.n_jobs):
-                bar.update(count)
         return stored
 
 
@@ -156,9 +202,9 @@ def _transform(steps: list[Any], X: Any) -> np.ndarray:
     return features
 
 
-def _write(steps: list[Any], X: LazyEpochs, path: Path, offset: int) -> int:
-    features = _transform(steps, X)
-    with path.open("r+b") as file:
-        file.seek(offset)
+def _write(steps: list[Any], X: Any, rows: np.ndarray, stored: FeatureFile) -> int:
+    features = _transform(steps, X[rows])
+    with writing(stored.path), stored.path.open("r+b") as file:
+        file.seek(int(rows[0]) * stored.row_bytes)
         file.write(features.data)
-    return len(X)
+    return len(rows)

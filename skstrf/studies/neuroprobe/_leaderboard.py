@@ -39,9 +39,9 @@ def write_leaderboard(
 ) -> Path:
     """Write a folder to submit to the Neuroprobe leaderboard by pull request.
 
-    Scores that are not of the Lite tier, binary labels and the official splits are refused, as
-    is a regime that lacks any task, session or fold. The leaderboard's validator checks none of
-    that. ``ATTESTATION.txt`` is left for you to read and sign.
+    Scores that are not of the Lite tier, binary labels and the official splits and window are
+    refused, as is a regime that lacks any task, session or fold. The leaderboard's validator
+    checks none of that. ``ATTESTATION.txt`` is left for you to read and sign.
 
     Parameters
     ----------
@@ -76,7 +76,7 @@ def write_leaderboard(
     if obstacle := leaderboard_obstacle(table):
         raise ValueError(
             f"These scores cannot go on the leaderboard: {obstacle}. It takes complete runs of "
-            "the Lite tier with binary labels and the official splits."
+            "the Lite tier with binary labels and the official splits and window."
         )
     metadata: dict[str, Any] = {
         "model_name": model_name,

@@ -1,4 +1,4 @@
-"""Means of the scores, and a figure beside the published baselines."""
+"""Means of the scores, and a figure beside the published ones."""
 
 import json
 import os
@@ -68,11 +68,16 @@ def leaderboard_obstacle(table: pd.DataFrame) -> str | None:
     return None
 
 
-def published_scores() -> pd.DataFrame:
+def published_scores(*, leading: bool = False) -> pd.DataFrame:
     """Return the leaderboard's scores of the three official linear baselines.
 
     These are the entries of May 2026: Lite tier, binary labels, ``test`` part. Those of
     September 2025 also scored ``val``, and are not comparable.
+
+    Parameters
+    ----------
+    leading : bool, default=False
+        Return instead the overall scores of the leading entries, as of September 2026.
 
     Returns
     -------
@@ -94,6 +99,13 @@ def published_scores() -> pd.DataFrame:
         for i, regime in enumerate(content["regimes"])
         for task, values in content["test_roc_auc"].items()
     ]
+    if leading:
+        rows = [
+            (name, regime, "overall", value)
+            for name, values in content["leading"].items()
+            for regime, value in zip(content["regimes"], values, strict=True)
+            if value is not None
+        ]
     return pd.DataFrame(rows, columns=["baseline", "regime", "task", "roc_auc"])
 
 
@@ -133,10 +145,10 @@ def summarize(scores: Scores) -> pd.DataFrame:
 def plot_scores(
     scores: Scores, *, regime: str | None = None, label: str = "this run", ax: Any = None
 ) -> Any:
-    """Draw each task's mean AUROC beside the published linear baselines.
+    """Draw each task's mean AUROC beside the published linear baselines, above the leading entries.
 
     The title says so if the run's settings or sessions differ from the leaderboard's. The
-    published overall means are drawn only if all 15 tasks were run.
+    baselines' overall means are drawn only if all 15 tasks were run.
 
     Parameters
     ----------
@@ -162,7 +174,7 @@ def plot_scores(
         raise ValueError(f"Pass as regime one of those that were scored: {present}.")
     table = table[table["regime"] == regime]
     summary = summarize(table)
-    ax = get_axes(ax, figsize=(6, 2.2 + 0.28 * len(summary)))
+    ax = get_axes(ax, figsize=(7.5, 3.9 + 0.28 * len(summary)))
     rows = np.arange(len(summary))
     ax.barh(rows, summary["roc_auc"] - 0.5, left=0.5, xerr=summary["sem"], color="#9ecae1")
     ax.containers[-1].set_label(f"{plain(label)} (± s.e. over sessions)")
@@ -175,18 +187,25 @@ def plot_scores(
     for (name, entries), (marker, color) in zip(baselines, styles, strict=True):
         values = entries.set_index("task")["roc_auc"].reindex(summary["task"])
         ax.plot(values, rows, marker, color=color, markersize=5, label=f"published {name}")
+    leading = published_scores(leading=True)
+    leading = leading[leading["regime"] == regime].sort_values("roc_auc", ascending=False)
+    below, best = len(rows) + 0.5 + np.arange(len(leading)), leading["roc_auc"]
+    ax.axhline(len(rows) - 0.25, color="gray", linewidth=0.8)
+    ax.hlines(below, 0.5, best, color="#7b3294", linewidth=1)
+    ax.plot(best, below, "*", color="#7b3294", label="leading entries, mean of all 15 tasks")
     ax.axvline(0.5, color="black", linewidth=0.8)
     ax.use_sticky_edges = False
-    ax.set_yticks(rows, summary["task"])
-    ax.get_yticklabels()[-1].set_fontweight("bold")
-    ax.set_ylim(len(rows) - 0.4, -0.6)
+    names = [f"{name}: {value:.3f}" for name, value in zip(leading["baseline"], best, strict=True)]
+    ax.set_yticks([*rows, *below], [*summary["task"], *names])
+    ax.get_yticklabels()[rows[-1]].set_fontweight("bold")
+    ax.set_ylim(below[-1] + 0.6, -0.6)
     ax.set_xlabel("Test AUROC")
     tier, label_mode = table[["tier", "label_mode"]].iloc[0]
-    strict = "strict " if "strict" in table["protocol"].iloc[0] else ""
+    changes = table["protocol"].iloc[0].split("+")[1:]
     caveat = "\nnot the leaderboard's full setting" if leaderboard_obstacle(table) else ""
     n_sessions = summary["n_sessions"].iloc[-1]
-    title = f"{strict}{regime}: {tier}, {label_mode}, {n_sessions} session(s){caveat}"
-    ax.set_title(title, fontsize="medium")
+    title = f"{regime}: {tier}, {label_mode}, {n_sessions} session(s)"
+    ax.set_title("\n".join([title, *changes]) + caveat, fontsize="medium")
     ax.legend(
         loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4.5, ncols=2, fontsize="small"
     )
@@ -200,7 +219,7 @@ def write_report(scores: pd.DataFrame, folder: Path) -> None:
     write_table(scores, folder / "scores.csv")
     write_table(summarize(scores), folder / "summary.csv")
     regimes = scores["regime"].unique()
-    size = (6.5 * len(regimes), 2.5 + 0.28 * scores["task"].nunique())
+    size = (7.5 * len(regimes), 4.2 + 0.28 * scores["task"].nunique())
     figure = Figure(figsize=size, layout="constrained")
     for regime, ax in zip(regimes, figure.subplots(1, len(regimes), squeeze=False)[0], strict=True):
         plot_scores(scores, regime=regime, ax=ax)

@@ -19,7 +19,7 @@ from ...model_selection import NeuroprobeSplit
 from .._work import Piece, Work
 from ._baselines import BASELINES, PARAM_GRIDS, make_baseline
 from ._features import FeatureCache, split_stateless
-from ._folds import score_fold
+from ._folds import asks_for_val, configured, score_fold
 from ._report import KEYS, write_report
 
 Folder = str | os.PathLike[str] | None
@@ -33,6 +33,7 @@ def run_study(
     sessions: Sequence[protocol.Session] | None = None,
     tier: str = "lite",
     label_mode: str = "binary",
+    window: tuple[float, float] = protocol.WINDOW,
     strict: bool = False,
     gap: float = 10.0,
     param_grid: Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Any]] | None = None,
@@ -48,6 +49,9 @@ def run_study(
 
     The leading steps of a pipeline that learn nothing run once per window, for all tasks.
     Everything after them is cloned and fitted anew in each fold, on its training part alone.
+    A classifier whose ``fit`` has the arguments ``X_val`` and ``y_val`` gets the ``val`` part in
+    them, for early stopping, transformed by the steps before it. scikit-learn's own do so only
+    after ``set_fit_request(X_val=True, y_val=True)``.
 
     Parameters
     ----------
@@ -65,6 +69,9 @@ def run_study(
         The leaderboard uses Lite.
     label_mode : {"binary", "multiclass"}, default="binary"
         The leaderboard uses binary labels.
+    window : (float, float), default=(0.0, 1.0)
+        Where each window starts and stops, in seconds from the word's onset, for decoding over
+        time. The leaderboard takes only the default.
     strict : bool, default=False
         Whether to cut within-session folds in time, as in
         :class:`~skstrf.model_selection.NeuroprobeSplit`. The leaderboard does not.
@@ -96,10 +103,11 @@ def run_study(
     Returns
     -------
     scores : DataFrame
-        One row per fold: ``protocol`` (the version of the benchmark's rules, and the gap of
-        strict folds), ``tier``, ``label_mode``, ``regime``, ``task``, ``subject``, ``session``,
-        ``fold``, ``n_train``, ``n_test``, ``test_roc_auc``, ``test_accuracy`` (of the most
-        probable class), and after tuning ``val_roc_auc`` and the chosen ``params`` as JSON.
+        One row per fold: ``protocol`` (the version of the benchmark's rules, and any other
+        ``window`` or strict gap), ``tier``, ``label_mode``, ``regime``, ``task``, ``subject``,
+        ``session``, ``fold``, ``n_train``, ``n_test``, ``test_roc_auc``, ``test_accuracy`` (of the
+        most probable class), and where ``val`` was used, ``val_roc_auc`` and the chosen ``params``
+        as JSON.
 
     Examples
     --------
@@ -123,9 +131,12 @@ def run_study(
     candidates = list(ParameterGrid(param_grid or {}))
     store = None if output_dir is None else ResultStore(Path(output_dir) / "folds", "neuroprobe")
     version = protocol.PROTOCOL + (f"+strict-gap-{gap:g}s" if strict else "")
+    if (span := protocol.check_window(window)) != protocol.check_window(protocol.WINDOW):
+        start, stop = span[0] / protocol.NOMINAL_SFREQ, sum(span) / protocol.NOMINAL_SFREQ
+        version += f"+window={start:.7g}..{stop:.7g}s"
     labels = {"protocol": version, "tier": tier, "label_mode": label_mode}
     options: dict[str, Any] = {"tier": tier, "label_mode": label_mode, "data_home": data_home}
-    options |= {"download": download, "progress": progress}
+    options |= {"window": window, "download": download, "progress": progress}
 
     if not download:
         # A missing recording should not come to light hours into the run.
@@ -238,7 +249,9 @@ def _list_folds(
     # Hashing gigabytes of signal would take longer than most fits.
     files = [(source.path.stat(), source.columns) for source in data.X.sources]
     signal = [(status.st_size, status.st_mtime_ns, columns) for status, columns in files]
-    model, folds = version and fingerprint([estimator, candidates]), []
+    # Results that were stored before estimators could ask for val are without it.
+    with_val = ["val"] if any(asks_for_val(configured(estimator, c)) for c in candidates) else []
+    model, folds = version and fingerprint([estimator, candidates, *with_val]), []
     for number, parts in enumerate(cv.split_with_val(data.X, data.y, data.groups)):
         windows = version and fingerprint([signal, data.X.starts, data.y, parts])
         settings = {"protocol": version, "model": model, "data": windows}

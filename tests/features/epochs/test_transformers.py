@@ -13,10 +13,10 @@ from sklearn.utils import estimator_checks
 
 from skstrf.features import BandPower, LaplacianReference, RegionPooler, STFTSpectrogram
 from skstrf.studies.neuroprobe._scaler import FlatScaler
-from tests.estimator_cases.epochs import CASES
+from tests.estimator_cases.epochs import ON_ARRAYS
 
 each_transformer = pytest.mark.parametrize(
-    "transformer", [case.estimator for case in CASES], ids=lambda t: type(t).__name__
+    "transformer", [case.estimator for case in ON_ARRAYS], ids=lambda t: type(t).__name__
 )
 
 

@@ -20,7 +20,7 @@ from skstrf._cli import main
 from skstrf.datasets import fetch_neuroprobe, neuroprobe_windows
 from skstrf.features import BandPower, STFTSpectrogram
 from skstrf.model_selection import NeuroprobeSplit
-from skstrf.studies.neuroprobe import BASELINES, _run, make_baseline, run_study
+from skstrf.studies.neuroprobe import _run, make_baseline, run_study
 from tests.datasets.neuroprobe import standin
 from tests.datasets.neuroprobe.conftest import PLANTED, shrunken
 
@@ -61,7 +61,7 @@ def test_cross_val_score_decodes_a_planted_response_and_the_runner_agrees(plante
     assert table["n_test"].tolist() == ([40] * 4 if regime == "within-session" else [80] * 2)
 
 
-@pytest.mark.parametrize("name", BASELINES[1:])
+@pytest.mark.parametrize("name", ["spectrogram", "voltage", "band-power"])
 def test_the_other_baselines_decode_it_too(planted, name):
     scores = run(name, planted, regime=REGIMES)
     assert len(scores) == 4

@@ -140,7 +140,11 @@ def test_the_figure_shows_the_means_beside_the_published_ones(scores):
     (line,) = [line for line in ax.lines if "laplacian" in line.get_label()]
     assert line.get_xdata()[[0, -1]].tolist() == [0.913, 0.651]
     assert "not the leaderboard" not in ax.get_title()
+    (line,) = [line for line in ax.lines if "leading" in line.get_label()]
+    assert line.get_xdata().tolist() == [0.691, 0.67, 0.663, 0.655]
+    assert ax.get_yticklabels()[16].get_text() == "MAPA (pretrained): 0.691"
     ax = plot_scores(scores[:2])
+    assert "DIVER-1 tiny (pretrained): 0.678" in [tick.get_text() for tick in ax.get_yticklabels()]
     assert "not the leaderboard" in ax.get_title()
     (line,) = [line for line in ax.lines if "laplacian" in line.get_label()]
     assert np.isnan(line.get_xdata()[-1])
