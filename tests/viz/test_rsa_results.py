@@ -42,7 +42,8 @@ def test_the_comparison_shows_scores_ceiling_and_tests(study):
     intervals = np.array(ax.collections[0].get_segments())[..., 1]
     assert_allclose(intervals.T, result.confidence_interval)
     marks = {m: [x for a in ax.lines if a.get_marker() == m for x in a.get_xdata()] for m in "*o"}
-    assert sorted(marks["*"]) == sorted(marks["o"]) == [0, 1]
+    assert sorted(marks["*"]) == [0, 1]
+    assert marks["o"] == [0] and result.pairwise_pvalue[0, 1] > 0.05
     assert sorted(tick[0, 0] for tick in ax.collections[-1].get_segments()) == [1, 2]
     strict = viz.plot_model_comparison(result, alpha=1e-12, correction="bonferroni")
     assert not [line for line in strict.lines if line.get_marker() in ("*", "o")]

@@ -12,7 +12,7 @@ from ... import rsa
 from ..._utils import brief, progress_bar
 from ._inputs import read_features
 
-# On ds002236's word pairs, distilgpt2's blocks lie above this with the original recipe, and below
+# On ds002236's word pairs, all of distilgpt2's layers lie above this with the original recipe, and below
 # it with a start token and standardising.
 HIGH_TOKEN_COUNT_RHO = 0.5
 # Of an RDM's range. One set of weights gives RDMs that differ by float32's rounding, about 1e-6.
@@ -121,8 +121,9 @@ def model_warnings(checkpoints: pd.DataFrame) -> list[str]:
     """Say which families' RDMs measure something other than the model that they are meant to."""
     notes = []
     for family, rows in checkpoints.groupby("family", sort=False):
-        if (rho := rows["token_count_rho"].max()) > HIGH_TOKEN_COUNT_RHO:
-            worst = rows.loc[rows["token_count_rho"].idxmax()]
+        if rows["token_count_rho"].abs().max() > HIGH_TOKEN_COUNT_RHO:
+            worst = rows.loc[rows["token_count_rho"].abs().idxmax()]
+            rho = worst["token_count_rho"]
             corrected = worst["recipe"].startswith("start token, standardised")
             advice = (
                 "Use texts with equally many tokens, or another pooling."

@@ -134,7 +134,7 @@ def _make_report(result: Bunch) -> Report:
             "What the models' RDMs measure",
             "The recipe says how a text's hidden states became one vector. The original one, the "
             "BrainAlign study's, is their plain mean, which the first token's very large state can "
-            "rule. token_count_rho is the highest correlation of any of a family's RDMs with the "
+            "rule. token_count_rho is the strongest correlation of a family's RDMs with the "
             "mere difference in the number of tokens.",
         )
         report.add_table(result.by_family, "family recipe n_checkpoints n_layers token_count_rho")

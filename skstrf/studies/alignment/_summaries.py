@@ -106,7 +106,7 @@ def by_family(
             | {
                 "n_checkpoints": group["step"].nunique(dropna=False),
                 "n_layers": group.groupby([*CELL, "step"], dropna=False).size().max(),
-                "token_count_rho": group["token_count_rho"].max(),
+                "token_count_rho": max(group["token_count_rho"], key=abs),
                 "frac_of_ceiling_subject_mean": group["frac_of_ceiling_subject_mean"].mean(),
                 "frac_of_upper_ceiling": group["frac_of_upper_ceiling"].mean(),
                 "n_rows": len(group),
