@@ -18,6 +18,7 @@ from .._inputs import (
     split_trials,
 )
 from ._base import TrialTransformer
+from ._records import is_path
 from ._scaler import TrialScaler
 
 
@@ -144,9 +145,12 @@ class TrialUnion(TrialTransformer):
             lengths = dict(zip(self.named_transformers_, map(len, parts), strict=True))
             n_times = min(lengths.values())
             if max(lengths.values()) - n_times > LENGTH_TOLERANCE:
+                trial = split_trials(X)[0][index]
+                sound = trial.get("audio") if isinstance(trial, Mapping) else None
+                also = f", and the trial the duration of {sound}" if is_path(sound) else ""
                 raise ValueError(
                     f"For trial {index} the branches give different numbers of samples: {lengths}. "
-                    "Give every branch the same output rate (sfreq_out)."
+                    f"Give every branch the same output rate (sfreq_out){also}."
                 )
             joined.append(np.hstack([part[:n_times] for part in parts]))
         return self._pack(joined, layout, X)

@@ -23,8 +23,6 @@ from ._word_scorer import BITS, WordScorer
 
 _MEASURES = ("surprisal", "entropy")  # in the order of the scorer's columns
 _WORD_COLUMNS = ("word", "label", "text")
-#: Closing punctuation, and the English clitics that transcripts give rows of their own.
-_ATTACHED = r"(?i)[.,;:!?)\]]+|['’](s|d|m|ll|re|ve)|n['’]t"
 _FEW_WORDS = 3  # "I", "OK" or "I SEE" may well be in capitals in ordinary text
 
 
@@ -67,9 +65,9 @@ class LanguageModelAnnotator(RecordTransformer):
     lowercase : bool, optional
         Whether to put the words in lower case. Some aligners write only capitals, which a model
         finds very surprising; by default the words are kept, with a warning if they all are.
-    attach : str or None, default=closing punctuation and English clitics such as "'s"
-        A regular expression for the words that get no space before them. Pass ``".*"`` for a
-        script without spaces, or None for a space before every word.
+    attach : str, optional
+        A regular expression for the words that get no space before them: ``"'s|'ll|[.,]"`` if
+        such endings have rows of their own, or ``".*"`` for a script without spaces.
     prefix : str, default="lm"
         The start of the new columns' names, so that two models can annotate one table.
     revision, tokenizer, trust_remote_code, device, dtype, download
@@ -113,7 +111,7 @@ class LanguageModelAnnotator(RecordTransformer):
         word_column: str | None = None,
         onset_column: str = "onset",
         lowercase: bool | None = None,
-        attach: str | None = _ATTACHED,
+        attach: str | None = None,
         prefix: str = "lm",
         revision: str | None = None,
         tokenizer: str | os.PathLike[str] | None = None,

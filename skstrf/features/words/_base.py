@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..._engine import n_frames
-from ..._utils import check_choice, check_positive
+from ..._utils import check_choice, check_positive, require_memory
 from .._base import TrialTransformer
 from .._records import naming_trial, read_excerpt, sound_duration
 from . import _placing
@@ -133,6 +133,11 @@ class EventTransformer(RecordTransformer):
                 begins, ends = begins + _POSITIONS[self.position] * (ends - begins), None
 
         rate, n_out = self.sfreq_out, n_frames(duration, 1, self.sfreq_out)
+        require_memory(
+            n_out * heights.shape[1] * heights.itemsize,
+            what=f"A trial of {n_out:,} frames x {heights.shape[1]:,} features",
+            remedy="Is its duration in seconds? If so, lower sfreq_out or take fewer features.",
+        )
         if self.interpolation == "lanczos":
             zero = start * rate + self.sample_at
             stops = None if ends is None else ends * rate - zero
@@ -144,7 +149,7 @@ class EventTransformer(RecordTransformer):
             if ends is not None:
                 stop = np.maximum(_placing.nearest_frames(ends, start, rate, self.sample_at), stop)
             weights = _placing.nearest_weights(first, stop, n_out)
-        return (weights @ heights).astype(heights.dtype, copy=False)
+        return weights.astype(heights.dtype) @ heights
 
     def transform(self, X: Any) -> np.ndarray:
         """Turn each trial's events into frames.

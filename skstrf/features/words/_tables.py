@@ -65,10 +65,10 @@ def read_events(
     Of several tiers, the one of the kind ``usual_tier`` is taken unless ``tier`` names others.
     """
     source, segment = record["events"], record.get("segment")
-    if ALL_TIERS in record and _TIER in source and _wants_another(source, tier, usual_tier):
+    if ALL_TIERS in record and _wants_another(source, tier or usual_tier):
         source = record[ALL_TIERS]
-    if is_path(source) and Path(source).suffix.lower() == ".textgrid":
-        source, tier = _from_textgrid(source, tier, usual_tier)
+    if is_textgrid := is_path(source) and Path(source).suffix.lower() == ".textgrid":
+        source = _from_textgrid(source, tier, usual_tier)
     elif is_raw(source) or hasattr(source, "orig_time"):
         source = _from_annotations(source)
     elif not (is_path(source) or isinstance(source, pd.DataFrame)):
@@ -85,7 +85,8 @@ def read_events(
         complete=[onset, *keys],
         allow_empty=True,
     )
-    table = _select_tier(table, tier, usual_tier, origin(record))
+    if not is_textgrid:
+        table = _select_tier(table, tier, usual_tier, origin(record))
     return _select_segment(table, onset, segment)
 
 
@@ -127,10 +128,10 @@ def _from_annotations(source: Any) -> pd.DataFrame:
     )
 
 
-def _from_textgrid(path: Any, tier: Tier, usual: str | None) -> tuple[pd.DataFrame, list[str]]:
+def _from_textgrid(path: Any, tier: Tier, usual: str | None) -> pd.DataFrame:
     chosen = _choose_tiers(textgrid_tiers(path), tier, usual, str(path))
     tiers = [read_textgrid(path, name).assign(**{_TIER: name}) for name in chosen]
-    return pd.concat(tiers, ignore_index=True), chosen
+    return pd.concat(tiers, ignore_index=True).astype({_TIER: pd.CategoricalDtype(chosen)})
 
 
 def _kind(name: str) -> str:
@@ -151,9 +152,11 @@ def _listed(tier: Tier) -> list[str]:
     return wanted
 
 
-def _wants_another(table: pd.DataFrame, tier: Tier, usual: str | None) -> bool:
-    names = table[_TIER].unique().tolist()
-    return not all(_matching(names, wanted) for wanted in _listed(tier or usual))
+def _wants_another(table: Any, tier: Tier) -> bool:
+    if _TIER not in getattr(table, "columns", ()):
+        return False
+    names = list(table[_TIER].astype("category").cat.categories)  # an empty tier keeps its name
+    return not all(_matching(names, wanted) for wanted in _listed(tier))
 
 
 def _choose_tiers(names: list[str], tier: Tier, usual: str | None, where: str) -> list[str]:

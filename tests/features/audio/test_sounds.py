@@ -109,6 +109,15 @@ def test_an_excerpt_cuts_the_sound_and_the_events_alike(field):
         union.transform([record | {"excerpt": (0.5, 1.5)}])
 
 
+def test_a_sound_that_disagrees_with_its_trial_is_named(tmp_path):
+    soundfile.write(path := tmp_path / "short.wav", sound(8000), 8000)
+    union = TrialUnion([("sound", Envelope(8000)), ("words", EventImpulses())])
+    with pytest.raises(ValueError, match=r"duration of .*short\.wav"):
+        union.fit_transform(
+            [{"audio": path, "events": pd.DataFrame({"onset": [0]}), "duration": 1}]
+        )
+
+
 def test_errors_name_the_trial_and_the_file(tmp_path):
     (tmp_path / "notes.wav").write_text("not a sound")
     with pytest.raises(ValueError, match=r"Trial 1 of X.*notes\.wav"):

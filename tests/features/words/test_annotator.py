@@ -54,7 +54,7 @@ def one_word(model, before, word, layer):
 def test_distilgpt2_equals_one_word_at_a_time(passes):
     text = "Alice peeped at Dinah's waistcoat, thinking of naïve marmalade"
     words = text.replace("'", " '").replace(",", " ,").split()
-    table = annotate(NAME, words, layer=[4, -1], context=512)
+    table = annotate(NAME, words, layer=[4, -1], context=512, attach="'s|,")
     assert len(passes) == 1
     tokenizer = transformers.AutoTokenizer.from_pretrained(NAME)
     assert passes[0][0] == tokenizer.encode(f"<|endoftext|> {text}")
@@ -101,7 +101,7 @@ def test_no_value_depends_on_a_later_word(tiny):
 
 
 def test_words_are_read_by_onset_and_without_pauses(tiny):
-    table = pd.DataFrame({"Onset": np.arange(16.0), "Label": [*STORY[:3], "sp", *STORY[3:]]})
+    table = pd.DataFrame({"Onset": np.arange(16.0), "Label": ["a ", *STORY[1:3], "sp", *STORY[3:]]})
     shuffled = table.sample(frac=1, random_state=0)
     original = shuffled.copy()
     result = annotate(tiny, shuffled)
@@ -138,6 +138,20 @@ def test_later_steps_read_the_new_columns_and_the_other_tiers(tiny, tmp_path):
     bits = annotate(tiny, ["a", "b"]).lm_surprisal
     assert_allclose(result.iloc[[2, 6], :2], np.column_stack([bits, bits]))
     assert result.iloc[:, 2:].sum().tolist() == [4, 2]
+
+
+def test_a_trial_without_words_gives_zeros(tiny, tmp_path):
+    tiers = [[(0.2, 0.5, "a")], [(0, 1, "")]]
+    X = [
+        {"events": write_textgrid(tmp_path / f"{n}.TextGrid", words=words), "duration": 1}
+        for n, words in enumerate(tiers)
+    ]
+    spoken, silent = make_pipeline(
+        LanguageModelAnnotator(tiny, outputs=ALL, context=8),
+        EventImpulses(10, predictors=["surprisal", "lm_embedding"], tier="words"),
+    ).fit_transform(X)
+    assert spoken[2].all()
+    assert_array_equal(silent, np.zeros((10, 17)))
 
 
 def test_blocks_of_a_story_share_one_reading(tiny, passes):
