@@ -53,7 +53,11 @@ def load_alice_fmri(*, n_blocks: int = 5) -> Bunch:
     folder = files(__package__) / "data"
     with (folder / "alice_fmri.npz").open("rb") as file, np.load(file) as archive:
         stored = dict(archive)
-    tr, subjects, regions = float(stored["tr"]), stored["subjects"].tolist(), stored["rois"].tolist()
+    tr, subjects, regions = (
+        float(stored["tr"]),
+        stored["subjects"].tolist(),
+        stored["rois"].tolist(),
+    )
     words = pd.DataFrame(
         {"word": stored["words"], "onset": stored["word_onset"], "offset": stored["word_offset"]}
     )

@@ -1,6 +1,5 @@
 """RDMs and model scores of many patches of the same data: neighbourhoods, at each time."""
 
-import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -164,20 +163,30 @@ class PatchAnalysis:
         except FlatNoiseError:
             yield np.full((len(times), len(self.design.measured)), np.nan)
             return
-        if len(channels) < means.shape[-1]:
-            means = means[..., channels]
-        means = np.ascontiguousarray(means)
-        n_items = means.shape[2]
+        means = np.ascontiguousarray(
+            means[..., channels] if len(channels) < means.shape[-1] else means
+        )
+        size = max(means.shape[2] ** 2, (2 * self.reach + 1) * means[0].size)
+        for patterns in self._patterns(means, times, max(_BLOCK_VALUES // size, 1)):
+            yield self.design.distances(patterns, precision)
+
+    def _patterns(self, means: np.ndarray, times: range, step: int) -> Iterator[np.ndarray]:
+        """Yield the patterns of up to ``step`` times whose windows are equally long."""
+        if not self.reach:
+            yield from (means[start : start + step] for start in times[::step])
+            return
         windows = [
             range(max(t - self.reach, 0), min(t + self.reach + 1, len(means))) for t in times
         ]
-        for length, alike in groupby(windows, len):
-            size = max(n_items**2, length * math.prod(means.shape[1:]))
-            while block := list(islice(alike, max(_BLOCK_VALUES // size, 1))):
-                samples = np.moveaxis(means[np.array(block)], 1, -2)
-                if self.average:
-                    samples = samples.mean(axis=-2, keepdims=True)
-                yield self.design.distances(samples.reshape(*samples.shape[:3], -1), precision)
+        for _, group in groupby(windows, len):
+            alike = np.array(list(group))
+            for start in range(0, len(alike), step):
+                samples = np.moveaxis(means[alike[start : start + step]], 1, -2)
+                yield (
+                    samples.mean(axis=-2)
+                    if self.average
+                    else samples.reshape(*samples.shape[:3], -1)
+                )
 
 
 def _joined(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:

@@ -1,5 +1,6 @@
 """RSA in a sphere around each voxel of a volume."""
 
+import math
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +14,7 @@ from ..exceptions import DataWarning
 from ._distances import ConditionDesign, check_metric
 from ._patches import Noise, PatchAnalysis, prepare_scores
 
-# Whole spheres always miss a mask's rim: about a fifth of a whole brain in 2 mm voxels at radius 2.
+# Whole spheres always miss a mask's rim: a fifth of the MNI brain in 3 mm voxels at radius 2.
 _ORDINARY_RIM = 0.25
 
 
@@ -235,9 +236,8 @@ class _Spheres:
 
     def __iter__(self) -> Iterator[np.ndarray]:
         """Yield each sphere's columns."""
-        for center in self.centers:
-            columns = self.members(center[None])
-            yield columns[columns >= 0]
+        for centers in np.array_split(self.centers, math.isqrt(len(self))):
+            yield from (columns[columns >= 0] for columns in self.members(centers))
 
     def members(self, centers: np.ndarray) -> np.ndarray:
         """List each sphere's columns, one sphere a row. Negative entries stand for no voxel."""

@@ -12,8 +12,8 @@ from ... import rsa
 from ..._utils import brief, progress_bar
 from ._inputs import read_features
 
-# On ds002236's word pairs, all of distilgpt2's layers lie above this with the original recipe, and below
-# it with a start token and standardising.
+# On ds002236's word pairs, all of distilgpt2's layers lie above this with the original recipe, and
+# below it with a start token and standardising.
 HIGH_TOKEN_COUNT_RHO = 0.5
 # Of an RDM's range. One set of weights gives RDMs that differ by float32's rounding, about 1e-6.
 _SAME_RDM = 1e-5
