@@ -18,7 +18,7 @@ _MANY_CHANNELS = 100
 # A tall lag matrix of more values than this (1 GB) is not built unless a device is asked for.
 _LARGEST_TABLE = 2**27
 # The curves that stand for all alphas, on the voxelwise workload.
-_N_CURVES = {"float32": 5, "float64": 10}
+_N_CURVES = {"float32": 4, "float64": 9}
 
 
 def _batches_pay(

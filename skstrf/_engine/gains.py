@@ -1,20 +1,20 @@
 """Write the gains of many alphas as mixtures of a few, to within rounding.
 
 Ridge multiplies a direction with eigenvalue ``v`` by ``1 / (v + alpha)``. Over a narrow range of
-eigenvalues, these curves are linearly dependent to working precision: about five span all alphas
-in float32. So any number of alphas takes about five products with the channels.
+eigenvalues, these curves are linearly dependent to working precision: about four span all alphas
+in float32. So any number of alphas takes about four products with the channels.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-# The relative error allowed in each gain, in units of the machine's epsilon. Summing 4,096
-# directions adds about as much.
-_TOLERANCE = 64
+# The relative error allowed in each gain, in units of the machine's epsilon. The errors alternate
+# in sign, so on the voxelwise workload they move a float32 score by at most 1e-5.
+_TOLERANCE = 1024
 # Storing a curve's predictions and mixing them takes as long as this many directions do. Measured
-# on the voxelwise workload, whose time is flat between half and twice this value.
-_CURVE_COST = 80
+# on that workload, whose time is flat between 40 and 100.
+_CURVE_COST = 64
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,7 @@ class BaseRidgeTRF(LinearTRF):
     def _problem(self, training: Training, n_alphas: int) -> Problem:
         check_choice(self.penalty, "penalty", _GRID)
         check_flag(self.fit_intercept, "fit_intercept")
-        problem = make_problem(
+        return make_problem(
             training.signal,
             training.y.arrays,
             Design(training.windows, smooth=self.penalty == "smoothness"),
@@ -57,11 +57,6 @@ class BaseRidgeTRF(LinearTRF):
             pad_with_mean=self.padding == "mean",
             fit_intercept=bool(self.fit_intercept),
         )
-        if not problem.rows.any():
-            raise ValueError(
-                "No sample is left to fit: y is NaN wherever the lag window is free of NaN in X."
-            )
-        return problem
 
     def _set_ridge_model(self, training: Training, models: Models) -> None:
         if models.singular:

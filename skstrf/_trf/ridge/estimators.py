@@ -121,8 +121,8 @@ class RidgeTRF(BaseRidgeTRF):
         self : object
             The fitted model.
         """
-        alphas = read_alphas(self.alpha, "alpha")
         training = self._prepare(X, y)
+        alphas = read_alphas(self._per_output("alpha"), "alpha")
         if len(alphas) not in (1, self.n_outputs_):
             raise ValueError(
                 f"alpha has {len(alphas)} values but y has {self.n_outputs_} channels. Give one "

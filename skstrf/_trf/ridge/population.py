@@ -122,7 +122,8 @@ class PopulationTRF(BaseRidgeSearch):
         if (shrinkages := read_alphas(given, "shrinkages")).max() > 1:
             raise ValueError(f"shrinkages must lie between 0 and 1; got {self.shrinkages!r}.")
         training = self._prepare(X, y)
-        self.sensors_, sensors = read_output_labels(self.sensors, "sensors", self.n_outputs_)
+        labels = self._per_output("sensors")
+        self.sensors_, sensors = read_output_labels(labels, "sensors", self.n_outputs_)
         if len(self.sensors_) == self.n_outputs_ > 1:
             warnings.warn(
                 "No label in sensors occurs twice, so there is no group to shrink toward. Give "

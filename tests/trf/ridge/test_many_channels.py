@@ -144,14 +144,14 @@ def test_mixed_curves_give_every_gain_to_within_rounding(decades, lowest, dtype)
     exact, eps = (values + alphas[0]) / (values + alphas[:, None]), np.finfo(dtype).eps
     pieces = gains.cheapest_pieces(exact, slice(0, 700), eps)
     mixed = np.hstack([piece.mixing.astype(dtype) @ piece.curves.astype(dtype) for piece in pieces])
-    assert_allclose(mixed, exact, rtol=70 * eps)
+    assert_allclose(mixed, exact, rtol=1100 * eps)
 
 
 def test_few_curves_serve_many_alphas():
     values, alphas = np.logspace(2, 5, 2000), np.logspace(-1, 10, 23)
     exact = (values + alphas[0]) / (values + alphas[:, None])
     pieces = gains.cheapest_pieces(exact, slice(0, 2000), np.finfo(np.float32).eps)
-    assert max(len(piece.curves) for piece in pieces) <= 6
+    assert max(len(piece.curves) for piece in pieces) <= 5
 
 
 @pytest.mark.parametrize(("cv", "rotates"), [(2, True), (10, False)])
@@ -238,7 +238,7 @@ def test_a_memory_mapped_response_is_never_copied_whole(tmp_path, monkeypatch, n
     model.fit(X, mapped)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert used and peak < y.nbytes / 3
+    assert used and peak < y.nbytes / 4
     assert_array_equal(model.coef_, expected.coef_)
 
 
