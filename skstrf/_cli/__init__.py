@@ -10,6 +10,8 @@ from .. import __version__
 
 _COMMANDS = {
     "demo": "cross-validate a TRF on the flicker EEG that ships with skstrf",
+    "init": "look at a folder of recordings, and write a study file for it",
+    "run": "take a study file from the recordings to a report",
     "fetch": "download a data set ahead of time, for offline use",
     "alice": "run the analyses of the Alice EEG paper",
     "neuroprobe": "run the Neuroprobe iEEG benchmark",
@@ -43,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             f"skstrf {args.command}: warning: {message}\n"
         )
     try:
-        args.run(args)
+        return args.run(args) or 0
     except (ValueError, OSError, ImportError, MemoryError) as error:
         if args.traceback:
             raise
@@ -56,4 +58,3 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     finally:
         warnings.formatwarning = standard
-    return 0

@@ -1,6 +1,8 @@
 """The loop of every study: take each piece from the store, or compute it and add it."""
 
+import traceback
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from .._storage import ResultStore
@@ -30,13 +32,21 @@ class Work:
     """Gathers a study's ``results`` by key, and counts them on a progress bar.
 
     Pieces are drawn one by one, so a generator of them can load one subject at a time. Only this
-    process writes to the store: workers need not share its disk.
+    process writes to the store: workers need not share its disk. ``keep`` gets each key and result,
+    stored or new, and returns what is to stay in memory.
     """
 
-    def __init__(self, store: ResultStore | None, bar: Any, n_jobs: int | None) -> None:
-        self.store, self.bar, self.n_jobs = store, bar, n_jobs
+    def __init__(
+        self,
+        store: ResultStore | None,
+        bar: Any,
+        n_jobs: int | None,
+        keep: Callable[[Key, Result], Result] = lambda key, result: result,
+    ) -> None:
+        self.store, self.bar, self.n_jobs, self.keep = store, bar, n_jobs, keep
         self.results: dict[Key, Result] = {}
-        self.n_computed = 0
+        self.computed: list[Key] = []
+        self.failed: dict[Any, Exception] = {}
 
     def missing(
         self, pieces: Iterable[Piece], usable: Callable[[Result], bool] = bool
@@ -45,7 +55,7 @@ class Work:
         for piece in pieces:
             result = self.store and self.store.load(piece.name, piece.settings)
             if result and usable(result):
-                self.results[piece.key] = result
+                self.results[piece.key] = self.keep(piece.key, result)
                 self.bar.update()
             else:
                 yield piece
@@ -62,11 +72,35 @@ class Work:
         finished = run_tasks(_compute, tasks(), n_jobs=self.n_jobs, ordered=False, batch_size=1)
         for key, result in finished:
             piece = running.pop(key)
+            if isinstance(result, Exception):
+                self.failed.setdefault(key[0], result)
+                continue
             if self.store is not None:
                 self.store.save(piece.name, piece.settings, result)
-            self.results[key] = result
-            self.n_computed += 1
+            self.results[key] = self.keep(key, result)
+            self.computed.append(key)
             self.bar.update()
+
+    def run_subjects(
+        self,
+        subjects: Iterable[Any],
+        pieces_of: Callable[[Any], Iterable[Piece]],
+        function: Callable[..., Result],
+    ) -> None:
+        """Load one subject after another, and compute those of its pieces that are missing.
+
+        A piece's key starts with its subject. One who cannot be read or fitted is put in
+        ``failed`` with the error, and costs the others nothing.
+        """
+
+        def pieces() -> Iterator[Piece]:
+            for subject in subjects:
+                try:
+                    yield from pieces_of(subject)
+                except Exception as error:  # Readers raise many kinds for a damaged file.
+                    self.failed[subject] = _without_frames(error)
+
+        self.compute(partial(_attempt, function), self.missing(pieces()))
 
 
 def _compute(function: Callable[..., Result], piece: Piece) -> tuple[Key, Result]:
@@ -75,3 +109,16 @@ def _compute(function: Callable[..., Result], piece: Piece) -> tuple[Key, Result
     except ValueError as error:
         error.add_note(f"This happened for {piece.name}.")
         raise
+
+
+def _attempt(function: Callable[..., Result], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except (ValueError, MemoryError) as error:
+        return _without_frames(error)
+
+
+def _without_frames(error: Exception) -> Exception:
+    """Let go of the subject's data, which the frames of a traceback hold."""
+    traceback.clear_frames(error.__traceback__)
+    return error

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -147,11 +148,15 @@ def run_study(
     infos: list[Any] = []
     with progress_bar(desc="Subjects x models", total=total, enabled=progress) as bar:
         work = Work(store, bar, n_jobs)
-        work.compute(_fit_one, work.missing(_pieces(files, models, predictors, shared, infos)))
+        pieces_of = partial(_pieces, files.folder, models, predictors, shared, infos)
+        work.run_subjects(files.eeg, pieces_of, _fit_one)
+    for subject, error in work.failed.items():
+        error.add_note(f"This happened for {subject}. The other subjects' fits are stored.")
+        raise error
     fits = {model: [work.results[subject, model] for subject in files.eeg] for model in models}
     options = {"n_permutations": n_permutations, "n_jobs": n_jobs, "progress": progress}
     results, curves = analyze(fits, list(files.eeg), infos[-1], random_state, options)
-    results.update(n_fitted=work.n_computed, n_reused=total - work.n_computed)
+    results.update(n_fitted=len(work.computed), n_reused=total - len(work.computed))
     settings = {
         "format_version": 1,
         "skstrf_version": __version__,
@@ -195,33 +200,33 @@ def _stored_predictors(
 
 
 def _pieces(
-    files: AliceFiles,
+    folder: Path,
     models: list[str],
     predictors: dict[int, pd.DataFrame],
     shared: Bunch,
     infos: list[Any],
+    subject: str,
 ) -> Iterator[Piece]:
-    """Yield each subject's models, reading one subject at a time and adding to ``infos``."""
-    for subject in files.eeg:
-        data = fetch_alice(
-            subject,
-            sfreq=shared.sfreq,
-            segments=list(predictors),
-            l_freq=PASS_BAND[0],
-            h_freq=PASS_BAND[1],
-            bad_channels="interpolate",
-            data_home=files.folder,
-            download=False,
-            progress=False,
-        )
-        infos.append(data.info)
-        y, tables = data.y, [predictors[number] for number in data.segments["segment"]]
-        del data
-        settings = shared | {"eeg": fingerprint(y)}
-        for model in models:
-            X = [table[features_of(model)].to_numpy() for table in tables]
-            own = settings | {"predictors": fingerprint(X)}
-            yield Piece((subject, model), own, (shared, model, X, y))
+    """Read one subject, add its ``mne.Info`` to ``infos``, and yield its models."""
+    data = fetch_alice(
+        subject,
+        sfreq=shared.sfreq,
+        segments=list(predictors),
+        l_freq=PASS_BAND[0],
+        h_freq=PASS_BAND[1],
+        bad_channels="interpolate",
+        data_home=folder,
+        download=False,
+        progress=False,
+    )
+    infos.append(data.info)
+    y, tables = data.y, [predictors[number] for number in data.segments["segment"]]
+    del data
+    settings = shared | {"eeg": fingerprint(y)}
+    for model in models:
+        X = [table[features_of(model)].to_numpy() for table in tables]
+        own = settings | {"predictors": fingerprint(X)}
+        yield Piece((subject, model), own, (shared, model, X, y))
 
 
 def _fit_one(shared: Bunch, model: str, X: list[np.ndarray], y: list[np.ndarray]) -> dict[str, Any]:
