@@ -1,3 +1,5 @@
+from importlib.util import find_spec
+
 import skstrf
 
 project = "skstrf"
@@ -22,6 +24,8 @@ numpydoc_show_class_members = False
 sphinx_gallery_conf = {
     "examples_dirs": "../examples",
     "gallery_dirs": "auto_examples",
+    # Without the lm extra, the example that needs it is shown but not run.
+    "filename_pattern": "plot_" if find_spec("transformers") else "plot_(?!alice_fmri)",
     "abort_on_example_error": True,
     "download_all_examples": False,
     "write_computation_times": False,

@@ -342,7 +342,8 @@ def read_responses(
     elif not in_trials and layout != "single":
         raise ValueError(
             f"{name} holds {len(items)} trials but X is one 2-D array. Pass X as trials too: a "
-            f"list with one array for each. For repeats of a single trial, pass [X] and [{name}]."
+            f"list with one array for each. For repeats of a single trial, pass [X] and [{name}]. "
+            f"If each row of X has an epoch, as each word may, pass {name}.reshape(len(X), -1)."
         )
     trials = _collect(items, layout, name, max_ndim=3)
     _check_values(trials, name, "channel", None)
