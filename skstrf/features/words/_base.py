@@ -78,8 +78,10 @@ class EventTransformer(RecordTransformer):
         self, record: Mapping[str, Any], *, numeric: Sequence[str] = (), **columns: Any
     ) -> pd.DataFrame:
         ends = [self.duration_column, self.offset_column] * self._needs_ends
-        options = {"usual_tier": self._usual_tier, "numeric": [*numeric, *ends]} | columns
-        return read_events(record, self.onset_column, self.tier, **options)
+        onset, usual = self.onset_column, self._usual_tier
+        return read_events(
+            record, onset, self.tier, usual_tier=usual, numeric=[*numeric, *ends], **columns
+        )
 
     def _span(self, record: Mapping[str, Any]) -> tuple[float, float]:
         """Return the trial's start on the clock of its events, and its length, in seconds."""

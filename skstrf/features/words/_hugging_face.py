@@ -168,7 +168,7 @@ def special_tokens(source: Source) -> tuple[int, list[int]]:
     return start, ids[len(ids) - added[::-1].index(0) :]
 
 
-def token_limit(tokenizer: Any, config: Any) -> int:
+def token_limit(tokenizer: Any, config: Any) -> float:
     """Return the most tokens that a model takes in one pass."""
     positions = getattr(config, "max_position_embeddings", None) or 0
     return min(tokenizer.model_max_length, positions if positions > 0 else np.inf)

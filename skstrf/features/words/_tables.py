@@ -135,7 +135,8 @@ def _from_textgrid(path: Any, tier: Tier, usual: str | None) -> pd.DataFrame:
 
 
 def _kind(name: str) -> str:
-    return next((kind for kind, form in _TIER_NAMES.items() if form.fullmatch(name)), name.lower())
+    name = name.strip(" .").lower()
+    return next((kind for kind, form in _TIER_NAMES.items() if form.fullmatch(name)), name)
 
 
 def _matching(names: list[str], wanted: str) -> list[str]:
@@ -182,14 +183,14 @@ def _choose_tiers(names: list[str], tier: Tier, usual: str | None, where: str) -
     return list(dict.fromkeys(chosen))
 
 
-def _tier_column(table: pd.DataFrame, is_asked: bool) -> Any:
+def _tier_column(table: pd.DataFrame, is_asked: bool, usual: str | None) -> Any:
     """Find the column that says which tier a row is from; a mere kind of event is no tier."""
     spellings = {str(name).casefold(): name for name in table}
     for name in [_TIER, *_TYPE_COLUMNS]:
         column = spellings.get(name.casefold())
         if column is not None and table[column].dtype.kind == "O":
             kinds = {_kind(str(value)) for value in table[column].dropna().unique()}
-            if name == _TIER or is_asked or len(kinds & _TIER_NAMES.keys()) > 1:
+            if name == _TIER or is_asked or usual in kinds or len(kinds & _TIER_NAMES.keys()) > 1:
                 return column
     return None
 
@@ -198,14 +199,19 @@ def _select_tier(table: pd.DataFrame, tier: Tier, usual: str | None, where: str)
     """Keep one tier's rows, and never lay words and their phones over one another."""
     if not len(table):
         return table
-    if (column := _tier_column(table, bool(_listed(tier)))) is None:
+    if (column := _tier_column(table, bool(_listed(tier)), usual)) is None:
         if _listed(tier):
             raise ValueError(
                 f"{where} has no column of tiers, such as 'tier' or 'Type', in which to find "
                 f"{tier!r}. Leave tier= out if all its rows are meant."
             )
         return table
-    tiers = table[column].astype(object).map(str)
+    if table[column].isna().any():
+        raise ValueError(f"{where} has rows with no tier in {column!r}. Fill them in or drop them.")
+    # A row typed as "Phones" or "phones." must not fall out of its tier.
+    spellings = table[column].astype(object).map(str)
+    keys = spellings.str.strip(" .").str.casefold()
+    tiers = spellings.groupby(keys.to_numpy()).transform("first")
     chosen = _choose_tiers(tiers.unique().tolist(), tier, usual, where)
     return table.assign(**{_TIER: tiers})[tiers.isin(chosen)]
 

@@ -1,7 +1,7 @@
 """Run a causal language model along a text of any length, and give each word its values."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,12 +86,12 @@ class WordScorer:
         return results
 
     def _compute(
-        self, words: Sequence[str], wanted: dict[str | int, int], device: str, progress: bool
+        self, words: list[str], wanted: dict[str | int, int], device: str, progress: bool
     ) -> dict[str | int, np.ndarray]:
         network, _ = hf.load_network(self.model, self.dtype, device, causal=True)
         start, _ = hf.special_tokens(self.tokenizer)
         # Word by word, so that no token spans two words or depends on the next one.
-        pieces = hf.tokenize_pieces(hf.load_tokenizer(self.tokenizer), list(words))
+        pieces = hf.tokenize_pieces(hf.load_tokenizer(self.tokenizer), words)
         counts = np.array([len(piece) for piece in pieces])
         if not counts.all():
             raise ValueError(f"The word {words[counts.argmin()]!r} has no tokens. Remove its row.")
@@ -123,7 +123,8 @@ class WordScorer:
 
 def _bits(logits: Any, tokens: list[int]) -> np.ndarray:
     """Return each token's surprisal, and the entropy of the prediction that it met, in bits."""
-    nats, step = [], max(_LOGITS_AT_ONCE // logits.shape[1], 1)
+    nats: list[tuple[float, float]] = []
+    step = max(_LOGITS_AT_ONCE // logits.shape[1], 1)
     for row in range(0, len(tokens), step):
         log_p, seen = logits[row : row + step].float().log_softmax(dim=1), tokens[row : row + step]
         # A token that the model rules out has log_p = -inf, and adds nothing to the entropy.

@@ -74,6 +74,13 @@ def test_a_kind_of_event_is_no_tier_and_a_tier_is_never_assumed():
         frames({"onset": [0.1]}, tier="phones")
 
 
+def test_no_row_falls_out_of_its_tier():
+    table = {"onset": [0.1, 0.2, 0.3, 0.1], "Type": ["phones.", "PHONES", "phones", "words"]}
+    assert where(frames(table, tier="phones")) == {"onset": [1, 2, 3]}
+    with pytest.raises(ValueError, match="rows with no tier"):
+        frames(table | {"Type": ["phones", None, "phones", "words"]}, tier="phones")
+
+
 def test_another_tier_may_lack_the_values():
     table = {"onset": [0.1, 0.1], "tier": ["words", "phones"], "size": [2, np.nan]}
     assert frames(table, tier="words", predictors="size").sum().item() == 2
