@@ -11,7 +11,7 @@ import pytest
 from skstrf.exceptions import SkstrfWarning
 
 MANUAL = Path(__file__).parents[1] / "doc"
-PARTS = ("tutorials", "topics", "reference")
+PARTS = ("tutorials", "topics", "datasets", "reference")
 PAGES = sorted(page for part in PARTS for page in (MANUAL / part).glob("*.rst"))
 
 
