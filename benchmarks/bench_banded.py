@@ -13,6 +13,7 @@ from himalaya.scoring import correlation_score
 from sklearn.model_selection import KFold
 
 from skstrf import BandedRidgeTRFCV, RidgeTRFCV
+from skstrf.exceptions import AlphaEdgeWarning
 from skstrf.features import TimeLagger, TrialScaler
 from skstrf.metrics import corrcoef
 
@@ -58,7 +59,7 @@ def ours(X, y, kind=BandedRidgeTRFCV, **options):
 
 if __name__ == "__main__":
     args = start(__doc__, lambda p: p.add_argument("--n-iter", type=int, default=20))
-    warnings.filterwarnings("ignore", "The best alpha")
+    warnings.simplefilter("ignore", AlphaEdgeWarning)
     X, y = workload([400] * 12, 3) if args.quick else workload([1000] * N_TRAIN + [6000] * 4, 61)
     n_iter, held_out = 2 if args.quick else args.n_iter, np.vstack(y[N_TRAIN:])
     seconds, predicted = timed(lambda: ours(X, y, bands=BANDS), repeats=3)

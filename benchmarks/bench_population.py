@@ -11,10 +11,11 @@ import numpy as np
 from sklearn.model_selection import cross_val_predict
 
 from skstrf import PopulationTRF, RidgeTRFCV, as_trials
+from skstrf.exceptions import AlphaEdgeWarning
 from skstrf.features import TrialScaler
 from skstrf.metrics import corrcoef
 
-warnings.filterwarnings("ignore", "The best alpha")
+warnings.simplefilter("ignore", AlphaEdgeWarning)
 stored = np.load(Path(os.environ["SKSTRF_TEST_DATA"]) / "trf/dtu_speech_group_means.npz")
 eeg = TrialScaler().fit_transform(np.hstack(stored["eeg"]))
 X, y = as_trials(stored["envelope"], eeg, n_blocks=5)

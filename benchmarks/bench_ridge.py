@@ -1,7 +1,9 @@
-"""Ridge TRFs beside MNE and mTRFpy, on the reference workload."""
+"""Ridge TRFs beside ffTRF, MNE and mTRFpy, on the reference workload."""
 
 import warnings
+from functools import partial
 
+import fftrf
 import mne
 import numpy as np
 from _common import (
@@ -17,9 +19,10 @@ from _common import (
 )
 from mne.decoding import ReceptiveField
 from mtrf.model import TRF
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import GridSearchCV, KFold, LeaveOneOut
 
 from skstrf import RidgeTRF, RidgeTRFCV
+from skstrf.exceptions import AlphaEdgeWarning
 
 WINDOW, ALPHAS, N_FOLDS = (TMIN, TMAX, SFREQ), np.logspace(2, 8, 13), 4
 
@@ -36,6 +39,56 @@ def as_epochs(trials):
 
 def time_first(epochs):
     return np.ascontiguousarray(epochs.swapaxes(0, 1))
+
+
+def fastest_fftrf(stimulus, response, tmin, tmax, direction):
+    """Time ffTRF's search with the segments it suggests and with plain ones; keep the fastest."""
+    window = {"fs": SFREQ, "tmin": tmin, "tmax": tmax}
+    suggested = fftrf.suggest_segment_settings(**window, trial_duration=len(stimulus[0]) / SFREQ)
+    suggested.pop("segment_duration")
+    results = []
+    for options in suggested, {"segment_length": 2 * SFREQ}, {"segment_length": 4 * SFREQ}:
+        # Its spectra are means over segments, where skstrf's statistics are sums.
+        lambdas = list(
+            ALPHAS * (options["segment_length"] or len(stimulus[0])) / sum(map(len, stimulus))
+        )
+        arguments = stimulus, response, SFREQ, tmin, tmax + 1 / SFREQ, lambdas
+        train = partial(fftrf.TRF(direction).train, *arguments, k=N_FOLDS, **options)
+        seconds, scores = timed(train)
+        print(f"  ffTRF with {options}: {seconds:.3g} s, best held-out r {scores.max():.4f}")
+        results.append(seconds)
+    return min(results)
+
+
+def against_fftrf(X, y):
+    ours, model = timed(lambda: search(X, y), repeats=3)
+    report(
+        "13 alphas x 4 folds", ours, "ffTRF", fastest_fftrf(X, y, TMIN, TMAX, 1), floor=1, aim=10
+    )
+    print(f"  skstrf's best held-out r: {model.best_score_:.4f}")
+    envelope, eeg = reference_workload(list(map(len, X)), 1, y[0].shape[1] + 3)
+    model = RidgeTRFCV(-0.26, 0, SFREQ, alphas=ALPHAS, cv=N_FOLDS, progress=False)
+    ours, theirs = (
+        timed(lambda: model.fit(eeg, envelope), 3)[0],
+        fastest_fftrf(envelope, eeg, 0, 0.26, -1),
+    )
+    report(
+        f"Decoder's search, {eeg[0].shape[1]} channels x 27 lags",
+        ours,
+        "ffTRF",
+        theirs,
+        floor=1,
+        aim=3,
+    )
+    print(f"  skstrf's best held-out r: {model.best_score_:.4f}")
+
+
+def leave_one_out(X, y):
+    """Trials of 2 s, with 4 features x 21 lags and 8 channels."""
+    model = RidgeTRFCV(0, 0.2, SFREQ, alphas=ALPHAS, cv=LeaveOneOut(), progress=False)
+    for n_trials in (100, 1000, 3000) if len(X[0]) == TRIAL_LENGTHS[0] else (10, 40):
+        seconds, _ = timed(partial(model.fit, *reference_workload([2 * SFREQ] * n_trials, 4, 8)))
+        print(f"Leave one of {n_trials:,} trials out: {seconds:.3g} s")
 
 
 def against_mtrf(X, y):
@@ -96,10 +149,11 @@ def scaling(X, y):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (against_mtrf, against_mne, backward, scaling)}
+    parts = against_fftrf, against_mtrf, against_mne, backward, scaling, leave_one_out
+    parts = {part.__name__: part for part in parts}
     args = start(__doc__, lambda p: p.add_argument("--only", nargs="+", choices=parts))
     mne.set_log_level("error")
-    warnings.filterwarnings("ignore", "The best alpha")
+    warnings.simplefilter("ignore", AlphaEdgeWarning)
     sizes = ([n // 10 for n in TRIAL_LENGTHS], 2, 3) if args.quick else ()
     workload = reference_workload(*sizes)
     for name in args.only or parts:

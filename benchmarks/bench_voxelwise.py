@@ -32,7 +32,7 @@ def measured(function, y_test):
     seconds, predicted = timed(function)
     megabytes = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
-    return seconds, megabytes, corrcoef(np.concatenate(y_test), predicted).mean()
+    return seconds, megabytes, corrcoef([np.concatenate(y_test)], [predicted]).mean()
 
 
 def ours(model, data):
@@ -105,6 +105,15 @@ def bands(args, sizes):
     compare(job, own, peer, theirs, r_floor=0.99, floor=1.5)
 
 
+def prediction(args, sizes):
+    """Prediction against one product with a lag matrix that is already built."""
+    X, y, X_test, _ = voxelwise_workload(args.voxels, *sizes)
+    model = skstrf.RidgeTRF(*WINDOW, alpha=1e4).fit(X[:1], y[:1])
+    Z = np.concatenate(TimeLagger(*WINDOW).fit_transform(X_test))
+    product, _ = timed(lambda: Z @ model.coef_.reshape(args.voxels, -1).T, repeats=3)
+    report("Prediction", timed(lambda: model.predict(X_test), repeats=3)[0], "the product", product)
+
+
 def scaling(args, sizes):
     """From half to five times the voxels, with y memory-mapped."""
     model, points = skstrf.RidgeTRFCV(*WINDOW, progress=False, device=args.device, **SEARCH), []
@@ -126,7 +135,7 @@ def scaling(args, sizes):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (ridge, bayesian, bands, scaling)}
+    parts = {part.__name__: part for part in (ridge, bayesian, bands, prediction, scaling)}
 
     def add_arguments(parser):
         parser.add_argument("--only", nargs="+", choices=parts)
@@ -138,5 +147,5 @@ if __name__ == "__main__":
     args = start(__doc__, add_arguments)
     if args.quick:
         args.voxels, args.candidates = 400, 3
-    for name in args.only or ["bayesian", "bands", "scaling"]:
+    for name in args.only or ["bayesian", "bands", "prediction", "scaling"]:
         parts[name](args, (48, 20) if args.quick else ())
