@@ -132,12 +132,13 @@ def read_neighbourhoods(
                 "pass an mne.Info or a matrix; for source estimates, their source space."
             )
         if not isinstance(neighbours, bool | np.bool_):
-            if max_distance is not None or check_positive(neighbours, "neighbours") > _HEAD_SIZE:
+            radius = check_positive(neighbours, "neighbours")
+            if max_distance is not None or radius > _HEAD_SIZE:
                 raise ValueError(
                     f"neighbours={neighbours!r} is read as a radius in metres, such as 0.04, in "
                     "place of max_distance."
                 )
-            max_distance = neighbours
+            max_distance = radius
         neighbours = data.info
     try:
         matrix = read_adjacency(neighbours, n_channels, names, max_distance)[0].tocsr()

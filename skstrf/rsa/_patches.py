@@ -51,8 +51,9 @@ class Noise:
             return replace(self, residuals=self.residuals[:, channels])
         if self.covariance is not None:
             return Noise(covariance=self.covariance[np.ix_(channels, channels)])
-        diagonal = isinstance(self.known, np.ndarray) and self.known.ndim == 1
-        return Noise(known=np.take(self.known, channels)) if diagonal else self
+        if isinstance(self.known, np.ndarray) and self.known.ndim == 1:
+            return Noise(known=self.known[channels])
+        return self
 
     def precision(self) -> Precision:
         """Estimate or look up the precision of all channels."""

@@ -170,7 +170,8 @@ def model_scorer(
     """Do the models' share of ``similarity`` once, for comparing many stacks with them."""
     if method in KENDALL:
         return partial(similarity, b=models, covariates=covariates, method=method, valid=valid)
-    return partial(_score_embedded, *embed((models,), covariates, method, valid), method, valid)
+    vectors, basis = embed((models,), covariates, method, valid)
+    return partial(_score_embedded, vectors, basis, method, valid)
 
 
 def _score_embedded(

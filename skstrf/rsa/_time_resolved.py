@@ -126,7 +126,7 @@ def time_resolved(
     by_event = labels is None and data.codes is not None
     labels = data.codes if by_event else data.column(labels, "labels")
     design = _design(data, metric, labels, data.column(folds, "folds"))
-    analysis, shape = PatchAnalysis(design, reach=reach, average=average_window), ()
+    analysis = PatchAnalysis(design, reach=reach, average=average_window)
     if models is not None:
         given = read_rdms(
             {"models": models, "covariates": covariates},
@@ -134,7 +134,7 @@ def time_resolved(
             data=epochs,
             aliases=data.event_id if by_event else None,
         )
-        (predicted, nuisance), shape = given.stacks, given.shapes["models"]
+        predicted, nuisance = given.stacks
         score = prepare_scores(design, predicted, nuisance, method, nan_policy)
         analysis = PatchAnalysis(design, score, len(predicted), reach, average_window)
     elif covariates is not None:
@@ -170,7 +170,7 @@ def time_resolved(
     output = output if local else output[0]
     if models is None:
         return output
-    return np.moveaxis(output, -1, 0).reshape(*shape, *output.shape[:-1])
+    return np.moveaxis(output, -1, 0).reshape(*given.shapes["models"], *output.shape[:-1])
 
 
 def _reach(window: float | None, sfreq: float | None, data: ItemEpochs) -> int:
