@@ -69,11 +69,17 @@ def read_item_epochs(data: Any, name: str = "epochs") -> ItemEpochs:
     if info is not None:
         import mne
 
-        by_type = mne.channel_indices_by_type(info, picks="data", exclude=())
-        rows = np.sort(np.concatenate(list(by_type.values()))).astype(int)
+        try:
+            by_type = mne.channel_indices_by_type(info, picks="data", exclude=())
+            rows = np.sort(np.concatenate(list(by_type.values()))).astype(int)
+            info = mne.pick_info(info, rows, verbose="error")
+        except ValueError as error:
+            raise ValueError(
+                f"{name} has no data channels, such as EEG or MEG. Set the channels' types, or "
+                "pass the array from get_data()."
+            ) from error
         # An evoked response is bad where any of the others is.
         bads = {bad for one in data for bad in one.info["bads"]} if _are_evoked(data) else ()
-        info = mne.pick_info(info, rows, verbose="error")
         good, sfreq = ~np.isin(info.ch_names, [*info["bads"], *bads]), info["sfreq"]
         if not good.any():
             raise ValueError(f"All channels of {name} are marked as bad.")

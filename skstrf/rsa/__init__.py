@@ -3,7 +3,7 @@
 An RDM (representational dissimilarity matrix) is held as its upper triangle, in the order of
 :func:`scipy.spatial.distance.pdist`. A 2-D array is a stack of RDMs, one a row, unless it is
 symmetric with a zero diagonal: then it is one square RDM. A 3-D array is a stack of square RDMs.
-NaN marks a pair that was not measured.
+NaN marks a pair that was not measured. Square DataFrames are matched by their labels.
 """
 
 from .._utils import attach

@@ -219,6 +219,7 @@ def test_bad_input(epochs, models):
         (data, {"neighbours": True}, "sensor positions"),
         (data, {"neighbours": np.eye(3)}, "each of the 19 channels"),
         (data, {"metric": "mahalanobis", "residuals": data[0]}, "residuals has 9 channels"),
+        (mne.EpochsArray(data, mne.create_info(19, 100)), {}, "no data channels"),
         (epochs, {"window": 5}, "in seconds"),
         (epochs, {"sfreq": 64}, "100 Hz"),
         (epochs, {"neighbours": 40}, "in metres"),
