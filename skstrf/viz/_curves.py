@@ -37,11 +37,14 @@ def posterior_margin(std: np.ndarray, band: str | None) -> np.ndarray:
     return std * (stats.norm.isf(_TAIL) if band == "ci" else 1 if band else np.nan)
 
 
-def draw_band(ax: Any, x: np.ndarray, mean: np.ndarray, margin: Any, **style: Any) -> Any:
+def draw_band(
+    ax: Any, x: np.ndarray, mean: np.ndarray, margin: Any, *, ceiling: float = np.inf, **style: Any
+) -> Any:
     """Draw a line, in a band of its colour that reaches ``margin`` each way. Returns the line."""
     (line,) = ax.plot(x, mean, **style)
     if margin is not None and np.isfinite(margin).any():
-        ax.fill_between(x, mean - margin, mean + margin, color=line.get_color(), alpha=0.2, lw=0)
+        top = np.minimum(mean + margin, ceiling)
+        ax.fill_between(x, mean - margin, top, color=line.get_color(), alpha=0.2, lw=0)
     return line
 
 

@@ -112,6 +112,8 @@ def plot_kernel(
         margin = posterior_margin(std[0, pick], "ci") if few and std is not None else None
         label = plain(kernels.ch_names[pick]) if kernels.ch_names else None
         lines.append(draw_band(ax, lags, curve, margin, label=label, **style))
+    if few and std is not None:
+        ax.set_ylabel("Kernel weight (± 95 % interval)")
     listed: list[Any] = list(lines) if few and kernels.ch_names else []
     if gfp and len(values) > 1 and not hasattr(final_step(kernel), "responses_"):
         lines += ax.plot(lags, global_field_power(values), color="k", lw=2, label="GFP")

@@ -115,7 +115,8 @@ def plot_attention(table: Any, *, label: str | None = None, ax: "Axes | None" = 
 
     ax = get_axes(ax)
     name = f"{name} (n = {len(wide)})" if len(wide) > 1 else name
-    line = draw_band(ax, windows, *mean_and_margin(accuracy, "ci"), marker="o", label=name)
+    mean, margin = mean_and_margin(accuracy, "ci")
+    line = draw_band(ax, windows, mean, margin, ceiling=100, marker="o", label=name)
     ax.plot(windows, chance, "--", color="0.3", label="Chance")
     if len(wide) > 1:
         ax.plot(windows, accuracy.T, color=line.get_color(), lw=0.5, alpha=0.35, zorder=1)

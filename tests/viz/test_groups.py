@@ -168,7 +168,7 @@ def test_attention_of_a_group():
     tables = {f"S{s}": pd.DataFrame(columns | {"accuracy": a}) for s, a in enumerate(accuracy)}
     line = viz.plot_attention(tables, label="CCA")
     interval = stats.ttest_1samp(100 * accuracy[:, ::-1], 0).confidence_interval()
-    assert_allclose(band(line.axes), interval)
+    assert_allclose(band(line.axes), np.minimum(interval, 100))
     long = pd.concat(tables, names=["subject", "row"]).reset_index()
     again = viz.plot_attention(long, label="Ridge", ax=line.axes)
     assert_allclose(again.get_xydata(), line.get_xydata())
