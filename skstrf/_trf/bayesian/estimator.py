@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._engine import Backend
+from ..._engine import Backend, column_means
 from ..._inputs import Seconds, read_bands, read_output_labels
 from ..._utils import check_count, progress_bar
 from ...exceptions import FitWarning
@@ -152,6 +152,8 @@ class BayesianTRF(LinearTRF):
         pad = signal.centre * (self.padding == "mean")
         features = Features(signal, support, list(self.bands_.values()), pad)
         groups, levels = find_varying(responses, training.usable)
+        if not features.blocks:
+            levels = column_means(responses)
         n_sensors = 0 if sensors is None else len(self.sensors_)
         estimates = Estimates(levels, n_sensors, support.size, training.x.dtype)
         total = sum(len(group.channels) for group in groups)

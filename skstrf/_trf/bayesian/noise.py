@@ -5,8 +5,9 @@ from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, linalg, sparse
-from scipy.signal import freqz, lfilter, welch
+from scipy.signal import freqz, lfilter
 
 #: The highest order that is tried, unless one is asked for.
 MAX_ORDER = 16
@@ -98,13 +99,12 @@ def _blur() -> np.ndarray:
 
 def _passband(whitened: np.ndarray, n_segment: int, bandwidth: float) -> np.ndarray | None:
     """Find the stop bands in a periodogram, which resolves a high-pass as the process cannot."""
-    power = welch(
-        whitened, nperseg=n_segment, nfft=2 * _STRETCH, detrend=False, return_onesided=False
-    )[1]
+    segments = sliding_window_view(whitened, n_segment)[:: n_segment // 2] * np.hanning(n_segment)
+    power = np.mean(np.abs(fft.rfft(segments, 2 * _STRETCH)) ** 2, axis=0)
     threshold = STOP_BAND * power.mean() / bandwidth
     if power.min() >= threshold:
         return None
-    return fft.ifft(np.minimum(power / threshold, 1)).real[:_STRETCH]
+    return fft.irfft(np.minimum(power / threshold, 1))[:_STRETCH]
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,9 @@ SCALE, FEATURE_SMOOTHNESS, SMOOTHNESS, PEAK, RISE, FALL, FLOOR = range(N_PARAMET
 
 # Eigenvalues below this share of the largest are rounding error.
 _RESOLVED = 1e-11
+#: A direction whose signal-to-noise ratio and share of the variance are below this is left out.
+NEGLIGIBLE = 5e-3
+#: Shapes are averaged over twice this many points, which have the right mean and covariance.
 _N_DRAWS = 16
 
 
@@ -57,6 +60,12 @@ class Family:
         """Turn z-scores into the parameters, which are in samples and in features."""
         values = self.means + self.spreads * scores
         return np.where(np.arange(N_PARAMETERS) == PEAK, values, np.exp(values.clip(-80, 80)))
+
+    @property
+    def rates(self) -> np.ndarray:
+        """For the scores whose effect fades exponentially as they fall, the rate; otherwise 0."""
+        powers = {FEATURE_SMOOTHNESS: 2, FLOOR: 1}
+        return self.spreads * [powers.get(index, 0) for index in range(N_PARAMETERS)]
 
     def smoothness(self, scores: np.ndarray) -> tuple[float, float]:
         """Return the smoothness along the features and along the lags; 0 where there is one."""
@@ -157,20 +166,23 @@ def factorize(
     variances: np.ndarray,
     covariance: np.ndarray,
     powers: np.ndarray,
-    tolerance: float,
+    n_spare: int = 0,
 ) -> Factor:
     """Keep the directions of a prior that matter, which shrinks the problem several times.
 
     ``powers`` is the Z'Z of each rotated feature alone, (n_features, n_lags, n_lags). A direction
-    is dropped if its signal-to-noise ratio is below ``tolerance``, and if that ratio and its
-    variance are both small beside the largest.
+    matters if the data can move it, or if it adds to the posterior's variance. ``n_spare``
+    more curves are kept, into which a change of the shape would turn the others.
     """
     values, vectors = np.linalg.eigh(covariance)
     own = powers[block.columns, block.window, block.window]
-    ratios = variances[:, None] * values * np.einsum("flj,lj->fj", own @ vectors, vectors)
-    sizes = np.outer(variances / variances.max(), values / values[-1])
-    matters = (ratios > tolerance * min(1, ratios.max())) | (sizes > tolerance)
-    kept = matters.any(axis=0) & (values > _RESOLVED * values[-1])
+    before = np.outer(variances, np.maximum(values, 0))
+    ratios = before * np.maximum(np.einsum("flj,lj->fj", own @ vectors, vectors), 0)
+    after = before / (1 + ratios)
+    matters = (ratios > NEGLIGIBLE * min(1, ratios.max())) | (after > NEGLIGIBLE * after.max())
+    kept = matters.any(axis=0)
+    kept[np.flatnonzero(~kept)[::-1][:n_spare]] = True
+    kept &= values > _RESOLVED * values[-1]
     curves = np.zeros((powers.shape[1], kept.sum()))
     curves[block.window] = vectors[:, kept] * np.sqrt(values[kept])
     return Factor(block, np.sqrt(variances[: np.flatnonzero(matters.any(axis=1))[-1] + 1]), curves)
@@ -198,7 +210,12 @@ class Prior:
 
     def reduce_gram(self, gram: np.ndarray) -> np.ndarray:
         """Return R' G R."""
-        return self.reduce(self.reduce(gram).T)
+        rows = gram.reshape(*self.shape, len(gram))
+        half = np.empty((self.n_weights, len(gram)))
+        for factor, place in zip(self.factors, self.places, strict=True):
+            curves = factor.deviations[:, None, None] * factor.curves.T
+            np.matmul(curves, rows[factor.columns], out=half[place].reshape(*factor.shape, -1))
+        return self.reduce(half)
 
     def expand(self, weights: np.ndarray) -> np.ndarray:
         """Multiply (n, n_weights) by R'."""

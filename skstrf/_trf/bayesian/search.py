@@ -14,13 +14,11 @@ from scipy import fft, linalg
 from .features import Block
 from .prior import N_PARAMETERS, SCALE, SMOOTHNESS, Family, Prior, factorize
 
-# Directions with a lower signal-to-noise ratio are left out, while searching and in the result.
-_SEARCH_TOLERANCE, _FINAL_TOLERANCE = 3e-3, 3e-4
 #: The search ends when a step promises less than this, in nats.
-_ENOUGH = 0.05
+_ENOUGH = 0.1
 _MAX_STEPS, _MAX_HALVINGS = 40, 3
 #: No step changes a parameter by more than this many standard deviations of the hyperprior.
-_LONGEST_STEP = 2.0
+_LONGEST_STEP = 1.5
 #: The curvature is averaged over at most this many channels.
 _CURVATURE_CHANNELS = 64
 #: Residuals count as at least this share of the response, so that a perfect fit has an optimum.
@@ -182,7 +180,7 @@ class Search:
 
     def _evaluate(self, scores: np.ndarray) -> tuple[float, list[_Fit]]:
         factors = [
-            factorize(f.block, f.variances(s)[0], f.covariance(s), self.powers, _SEARCH_TOLERANCE)
+            factorize(f.block, f.variances(s)[0], f.covariance(s), self.powers, n_spare=2)
             for f, s in zip(self.families, scores, strict=True)
         ]
         try:
@@ -203,9 +201,13 @@ class Search:
             gains = family.variances(scores)[1][:, : factor.shape[0]]
             changes.append((gains, inverse.T @ family.covariance_slopes(scores) @ inverse))
         gradients, curvatures = zip(*(fit.slopes(changes) for fit in fits), strict=True)
-        values, vectors = np.linalg.eigh(sum(curvatures))
+        # The average information leaves out the covariance's second derivatives.
+        gradient, rates = sum(gradients), np.concatenate([f.rates for f in self.families])
+        values, vectors = np.linalg.eigh(
+            sum(curvatures) + np.diag(np.maximum(-gradient, 0) * rates)
+        )
         doubt = vectors / (1 + np.maximum(values, 0)) @ vectors.T
-        return sum(gradients) - self.scores.ravel(), doubt
+        return gradient - self.scores.ravel(), doubt
 
     def run(self, on_step: Callable[[], object]) -> Prior:
         """Climb to the most probable parameters, and return the mean prior of those around them."""
@@ -231,7 +233,7 @@ class Search:
         for index, (family, scores) in enumerate(zip(self.families, self.scores, strict=True)):
             own = slice(index * N_PARAMETERS, (index + 1) * N_PARAMETERS)
             mean = family.average(scores, doubt[own, own])
-            factors.append(factorize(family.block, *mean, self.powers, _FINAL_TOLERANCE))
+            factors.append(factorize(family.block, *mean, self.powers))
         return Prior(factors)
 
     def strong_kernels(self) -> np.ndarray | None:

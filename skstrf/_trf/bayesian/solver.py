@@ -37,17 +37,25 @@ def _spread(items: np.ndarray, count: int) -> np.ndarray:
     return items[np.linspace(0, len(items) - 1, min(count, len(items))).astype(int)]
 
 
+def _varies(values: np.ndarray) -> np.ndarray:
+    """Tell which columns differ by more than their last bits."""
+    return np.ptp(values, axis=0) > 16 * np.finfo(float).eps * np.abs(values[0])
+
+
 def find_varying(y: list[np.ndarray], usable: np.ndarray) -> tuple[list[ChannelGroup], np.ndarray]:
-    """Group the channels that vary by their usable rows, and find the mean of each."""
+    """Group the channels that vary by their usable rows, and find the level of the others."""
     groups, levels = [], np.zeros(y[0].shape[1])
     for group in group_channels(y):
         rows, varying = group.measured & usable, []
+        few = np.zeros_like(rows)
+        few[_spread(np.flatnonzero(rows), 16)] = True
         for some in channel_batches(group.channels, len(rows)) if rows.any() else []:
-            values = read_channels(y, rows, some, np.result_type(*{t.dtype for t in y}).type)
-            low, high = values.min(axis=0), values.max(axis=0)
-            varies = high - low > 16 * np.finfo(float).eps * np.abs(low)
-            levels[some] = np.where(varies, values.mean(axis=0, dtype=np.float64), low)
-            varying += list(some[varies])
+            # A few rows show of most channels that they vary.
+            doubtful = some[~_varies(read_channels(y, few, some))]
+            if doubtful.size:
+                values = read_channels(y, rows, doubtful)
+                levels[doubtful], doubtful = values[0], doubtful[~_varies(values)]
+            varying += list(np.setdiff1d(some, doubtful))
         if varying:
             groups.append(ChannelGroup(np.array(varying), rows))
     return groups, levels

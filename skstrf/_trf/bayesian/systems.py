@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import blas
 from scipy.signal import lfilter
 
 from ..._engine import (
@@ -22,8 +23,10 @@ from .search import Sample
 _SEARCH_ROWS = 768
 #: Correlations between channels are measured on about this many rows.
 _CORRELATION_ROWS = 4096
-# Eigenvalues below this share of the largest are rounding error.
-_RESOLVED = 1e-12
+# Eigenvalues within this many units of the largest one's last place are rounding error.
+_RESOLVED = 30
+#: Below this sum of eigenvalues, float32 resolves them to 0.001, beside the 1 that the prior adds.
+_MILD = 1e4
 
 
 class Whitened:
@@ -103,8 +106,8 @@ class System:
         """Whiten the columns of ``values``, and take out what an intercept can explain."""
         constant = self.constant.astype(values.dtype)
         values = self.whitener.astype(values.dtype, copy=False) @ values
-        values -= constant[:, None] * (constant @ values)
-        return values
+        subtract = blas.get_blas_funcs("ger", [values])
+        return subtract(-1, constant @ values, constant, a=values.T, overwrite_a=True).T
 
     def _summarize(self, values: np.ndarray) -> np.ndarray:
         raise NotImplementedError
@@ -216,13 +219,16 @@ class TableSystem(System):
     def eigen(self, prior: Prior) -> Eigen:
         """Diagonalise the problem under ``prior``."""
         backend = self.backend
-        table = backend.put(prior.reduce(self.table), np.float64)
+        table = prior.reduce(self.table)
+        mild = np.vdot(table, table) < _MILD
+        table = backend.put(table, backend.dtype if mild else np.float64)
         if table.shape[0] >= table.shape[1]:
             values, vectors = backend.eigh(table.T @ table)
             projection = backend.put(table) @ backend.put(vectors)
-            return Eigen(backend.get(values), backend.get(backend.put(vectors)), projection)
-        values, left = backend.eigh(table @ table.T)
-        kept = values > _RESOLVED * values[-1]
-        values, left = values[kept], left[:, kept]
-        vectors = backend.put(table.T @ (left / values**0.5))
-        return Eigen(backend.get(values), backend.get(vectors), backend.put(left * values**0.5))
+        else:
+            values, left = backend.eigh(table @ table.T)
+            kept = values > _RESOLVED * backend.xp.finfo(values.dtype).eps * values[-1]
+            values, left = values[kept], left[:, kept]
+            vectors, projection = table.T @ (left / values**0.5), backend.put(left * values**0.5)
+        values, vectors = backend.get(values).astype(np.float64), backend.get(backend.put(vectors))
+        return Eigen(values, vectors, projection)

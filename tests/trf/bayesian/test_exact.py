@@ -9,7 +9,7 @@ from scipy import linalg
 from scipy.signal import lfilter
 
 from skstrf import BayesianTRF
-from skstrf._trf.bayesian import estimator, search, systems
+from skstrf._trf.bayesian import estimator, prior, systems
 from skstrf._trf.bayesian.prior import N_PARAMETERS
 
 from .. import plain
@@ -109,7 +109,7 @@ def test_a_group_equals_the_dense_model(form, n_features, n_spans):
 
 @pytest.mark.parametrize("n_features", [3, 30])
 def test_the_gradient_is_that_of_the_evidence(n_features, monkeypatch):
-    monkeypatch.setattr(search, "_SEARCH_TOLERANCE", 1e-30)
+    monkeypatch.setattr(prior, "NEGLIGIBLE", 1e-30)
     bands = {"a": [0], "b": slice(1, None)}
     found = fit(*recording([60, 50], n_features), bands=bands)[1].search
     assert found.samples[0].dual == (n_features == 30)
