@@ -11,16 +11,9 @@ import pandas as pd
 
 from .._utils import RandomState, as_generator, check_choice
 from ..exceptions import AlphaEdgeWarning
+from ._blocks import split_data
 from ._control import N_SHIFTS, Control, chance_level
-from ._held_out import (
-    Metric,
-    Splits,
-    SubjectData,
-    fit_on,
-    held_out_scores,
-    read_metric,
-    split_data,
-)
+from ._held_out import Metric, Splits, SubjectData, fit_on, held_out_scores, read_metric
 from ._subsets import columns_of, restrict
 
 Model = tuple[Any, Any]

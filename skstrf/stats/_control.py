@@ -17,7 +17,7 @@ from ._held_out import SubjectData
 from ._pairings import allowed_shifts
 from ._windows import lag_range, read_sfreq
 
-#: Shifts that each model is scored under. Two more cost a fifth more time, for little more power.
+#: Shifts that each model is scored under. In simulations, 8 gave hardly more power.
 N_SHIFTS = 4
 # The margin, in standard deviations of the shared chance gain, beyond the largest one seen.
 # With N_SHIFTS it holds false positives at 5 % in tests/stats/simulations_models.py.
@@ -26,6 +26,9 @@ _MARGIN = 2.0
 _NEGLIGIBLE = 1e-6
 # Least squares on unrelated columns absorbs one part in this many of a predictor at most.
 _SAMPLES_PER_COLUMN = 20
+# Beyond this many lagged columns (130 MB of products), the baseline gets no more lags than the
+# model has, so that the control takes no more memory than the model.
+_MANY_COLUMNS = 4000
 
 
 def _z_score(trials: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -47,7 +50,9 @@ def _residuals(
     closest = closest[: max(1, len(base) // _SAMPLES_PER_COLUMN)]
     rest -= base[:, closest] @ np.linalg.lstsq(base[:, closest], rest)[0]
     if base.any() and rest.var(axis=0).max() > _NEGLIGIBLE:
-        reach = min(reach, int(np.median(lengths)) // 4)
+        if base.shape[1] * 2 * reach > _MANY_COLUMNS:
+            reach //= 2
+        reach = min(reach, int(np.median(lengths)) // 4, _MANY_COLUMNS // 2)
         used = np.flatnonzero(lengths > 2 * reach)
         X, y = np.split(base, borders), np.split(rest, borders)
         groups = stimuli[used] if np.ptp(stimuli[used]) else None

@@ -1,4 +1,4 @@
-"""Find the trials in which one feature is a copy of another trial's, in near-linear time.
+"""Find signals that are copies of each other, in near-linear time, or that repeat themselves.
 
 Two signals are copies if their changes from sample to sample correlate. Changes are used because
 slow signals correlate by chance, and correlations because scaling must not hide a copy.
@@ -44,6 +44,22 @@ def as_signal(trial: object) -> np.ndarray:
     return mean_over_repeats(array if array.ndim > 1 else array[:, None])
 
 
+def _count_turns(changes: np.ndarray) -> np.ndarray:
+    """Count how often each row of changes goes from rising to falling, or back."""
+    # Rounding error on a flat stretch is no change.
+    rows, places = np.nonzero(
+        np.abs(changes) > 1e-4 * np.abs(changes).max(1, keepdims=True, initial=0)
+    )
+    rising = changes[rows, places] > 0
+    turned = (rising[1:] != rising[:-1]) & (rows[1:] == rows[:-1])
+    return np.bincount(rows[1:][turned], minlength=len(changes))
+
+
+def _nats_per_turn(r: np.ndarray) -> np.ndarray:
+    """Unrelated signals with n turns reach r with a chance of about (1 - r²)^(n / 2)."""
+    return -0.5 * np.log(np.maximum(1 - r**2, 1e-9))
+
+
 def recurrences(trial: object) -> np.ndarray:
     """Return the lags, 0 among them, at which any feature repeats itself or its negative."""
     changes = np.diff(as_signal(trial).astype(float), axis=0)
@@ -54,8 +70,13 @@ def recurrences(trial: object) -> np.ndarray:
     lags, size = np.arange(2 * n_times // 3 + 1), fft.next_fast_len(2 * n_times, real=True)
     products = fft.irfft(np.abs(fft.rfft(changes, size, axis=0)) ** 2, size, axis=0)[lags]
     head, tail = (np.cumsum(c**2, axis=0)[n_times - 1 - lags] for c in (changes, changes[::-1]))
+    r = np.abs(products) / np.sqrt(np.maximum(head * tail, 1e-30))
     # The second condition keeps a single event from passing for a repetition of the whole.
-    found = np.abs(products) > np.maximum(_RECURS * np.sqrt(head * tail), 0.2)
+    alike = (r > _RECURS) & (np.abs(products) > 0.2)
+    # Short stretches are alike by chance. One such lag in any trial could leave no shift at all.
+    turns = np.outer(1 - lags / max(n_times, 1), _count_turns(changes.T))
+    certain = turns * _nats_per_turn(r) > np.log(r.size / _FALSE_ALARM**2)
+    found = alike & (certain | np.logical_and.accumulate(alike))
     return lags[found.any(axis=1) | (lags == 0)]
 
 
@@ -63,15 +84,6 @@ def components(pairs: np.ndarray, count: int) -> np.ndarray:
     """Label ``count`` items so that the two of each pair, (2, n_pairs), share a number."""
     graph = coo_array((np.ones(pairs.shape[1], dtype=bool), tuple(pairs)), shape=(count, count))
     return connected_components(graph, directed=False)[1]
-
-
-def _count_turns(changes: np.ndarray) -> np.ndarray:
-    """Count how often each row of changes goes from rising to falling, or back."""
-    # Rounding error on a flat stretch is no change.
-    rows, places = np.nonzero(np.abs(changes) > 1e-4 * np.abs(changes).max(axis=1, keepdims=True))
-    rising = changes[rows, places] > 0
-    turned = (rising[1:] != rising[:-1]) & (rows[1:] == rows[:-1])
-    return np.bincount(rows[1:][turned], minlength=len(changes))
 
 
 def _has_short_period(signal: np.ndarray) -> bool:
@@ -151,8 +163,7 @@ def _match_openings(
     needed = np.log(n_tests * count**2 * (max_delay + 1) / _FALSE_ALARM)
     pairs = [np.zeros((2, 0), dtype=int)]
     for first, second, r in _similar(rows, delayed):
-        # Unrelated signals with n degrees of freedom reach r with a chance of (1 - r²)^(n / 2).
-        nats = np.minimum(-0.5 * np.log(np.maximum(1 - r**2, 1e-9)), most[second])
+        nats = np.minimum(_nats_per_turn(r), most[second])
         certain = np.minimum(turns[first], turns[second]) * nats > needed
         pairs.append(np.array([first[certain], second[certain]]))
     return components(np.hstack(pairs), count)

@@ -1,10 +1,12 @@
-"""Make the consecutive pieces of a drifting recording exchangeable.
+"""Take out the drift that wrong pairings would mistake for an effect.
 
-Any two signals that drift correlate over trials, by chance. A mismatch scrambles the order of
-the trials and so loses that correlation, which makes the true pairing look special.
+Any two signals that drift correlate by chance. A mismatch scrambles the order of the trials, and
+a circular shift breaks a drift where the trial's ends meet. Both lose that correlation, which
+makes the true pairing look special.
 """
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +26,9 @@ _FALSE_ALARM = 0.01
 # Between independent trials, the squared step from one's end to the next one's start is twice
 # the variance of those ends. Below this share of it, they are pieces of one recording.
 _JOINED = 0.2
+# Over this share of a trial, a random walk's mean squared change is 0.6 of its variance, and that
+# of a signal which has forgotten its past is 2.
+_SLOW = 0.1
 
 
 def _trend(trial: Any, degree: int) -> tuple[np.ndarray, np.ndarray]:
@@ -58,15 +63,53 @@ def _drifts(trials: list[Any], degree: int) -> bool:
     return bool(np.any(found & (between > 1e-8 * within)))
 
 
-def _detrend(trial: Any, degree: int) -> Any:
-    basis, weights = _trend(trial, degree)
-    trend = np.nan_to_num(basis @ weights)
-    trend = trend[:, 0] if np.ndim(trial) == 1 else trend
-    return trial - trend if isinstance(trial, pd.DataFrame) else np.asarray(trial) - trend
+def _wanders(trials: list[Any]) -> bool:
+    """Tell whether any column changes less than its variance over a tenth of a trial."""
+    changes = variances = 0.0
+    for signal in map(as_signal, trials):
+        lag = max(1, round(_SLOW * len(signal)))
+        steps = signal[lag:].astype(float) - signal[:-lag]
+        changes += np.nan_to_num(mean_of_scored(steps**2, axis=0))
+        centred = signal - mean_of_scored(signal.astype(float), axis=0)
+        variances += np.nan_to_num(mean_of_scored(centred**2, axis=0))
+    return bool(np.any((changes > 0) & np.less(changes, variances)))
+
+
+def _chord(trial: Any) -> np.ndarray:
+    """Return, for each column, a line of mean 0 that rises as from its first value to its last."""
+    signal = pd.DataFrame(as_signal(trial), dtype=float)
+    rise = (signal.ffill().iloc[-1] - signal.bfill().iloc[0]).to_numpy()
+    return np.outer(np.linspace(-0.5, 0.5, len(signal)), rise)
+
+
+def _subtract(data: SubjectData, trend_of: Callable[[Any], np.ndarray], what: str) -> SubjectData:
+    warnings.warn(
+        "Both X and y drift, which wrong pairings would mistake for an effect. Each trial's "
+        f"{what} was removed, for the observed score too. To avoid this, high-pass the data.",
+        InferenceWarning,
+        stacklevel=4,
+    )
+
+    def without(trial: Any) -> Any:
+        trend = np.nan_to_num(trend_of(trial))
+        trial = trial if isinstance(trial, pd.DataFrame) else np.asarray(trial)
+        return trial - (trend[:, 0] if trial.ndim == 1 else trend)
+
+    # Sound ahead of feature extraction stays as it is: one side without drift is enough.
+    if data.at_rate_of_y(data.x):
+        data = replace(data, x=[without(trial) for trial in data.x])
+    return data.with_y([without(trial) for trial in data.y.arrays])
+
+
+def join_ends(data: SubjectData, features: list[Any]) -> SubjectData:
+    """Level each trial's ends for shifts, if both the ``features`` and the response drift."""
+    if _wanders(features) and _wanders(data.y.arrays):
+        return _subtract(data, _chord, "slope from end to end")
+    return data
 
 
 def remove_drift(data: SubjectData, features: list[Any], stimuli: np.ndarray) -> SubjectData:
-    """Take a trend out of each trial if both the ``features`` and the response drift."""
+    """Detrend each trial for mismatches, if both the ``features`` and the response drift."""
     # Repeats of a stimulus that follow each other are alike for another reason.
     firsts = np.sort(np.unique(stimuli, return_index=True)[1])
     sides = [[trials[i] for i in firsts] for trials in (features, data.y.arrays)]
@@ -75,14 +118,4 @@ def remove_drift(data: SubjectData, features: list[Any], stimuli: np.ndarray) ->
         degree += 1
     if degree < 0:
         return data
-    warnings.warn(
-        "Both X and y drift from one trial to the next, which mismatches would mistake for an "
-        f"effect. Each trial's {_TERMS[degree]} was removed, for the observed score too. To avoid "
-        "this, high-pass the data.",
-        InferenceWarning,
-        stacklevel=3,
-    )
-    # Sound ahead of feature extraction stays as it is: one exchangeable side makes the test exact.
-    if data.at_rate_of_y(data.x):
-        data = replace(data, x=[_detrend(trial, degree) for trial in data.x])
-    return data.with_y([_detrend(trial, degree) for trial in data.y.arrays])
+    return _subtract(data, lambda trial: np.matmul(*_trend(trial, degree)), _TERMS[degree])

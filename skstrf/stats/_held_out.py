@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from numbers import Integral
 from typing import Any, Self
 
@@ -23,7 +22,7 @@ from .._inputs import (
     read_responses,
     split_trials,
 )
-from .._utils import brief, check_choice, check_count, mean_of_scored
+from .._utils import brief, check_choice, mean_of_scored
 from ..exceptions import LeakageWarning
 from ..metrics import corrcoef, fve
 from ._stimuli import same_stimulus
@@ -93,7 +92,7 @@ class Splits:
     stimuli: np.ndarray
 
 
-def _find_stimuli(data: SubjectData) -> np.ndarray:
+def find_stimuli(data: SubjectData) -> np.ndarray:
     """Label the trials by stimulus: an encoder has it in ``X``, and a decoder in ``y``."""
     found = []
     for side in (data.x, data.y.arrays):
@@ -125,7 +124,7 @@ def make_splits(
             "X holds one trial, so none can be held out. Cut it with skstrf.as_trials(..., "
             "n_blocks=5), or pass it as a 2-D array."
         )
-    stimuli = _find_stimuli(data) if stimuli is None else stimuli
+    stimuli = find_stimuli(data) if stimuli is None else stimuli
     pairs, shared = _index_pairs(data, cv, groups), stimuli.max() + 1 < len(stimuli)
     if groups is None and isinstance(cv, Integral) and shared and stimuli.any():
         groups, plain = stimuli, pairs
@@ -148,47 +147,6 @@ def make_splits(
             stacklevel=3,
         )
     return Splits(pairs, None if groups is None else np.asarray(groups), stimuli)
-
-
-def split_data(
-    data: SubjectData, cv: Any, groups: Any, n_blocks: int | None
-) -> tuple[SubjectData, Splits]:
-    """Make folds, after cutting each trial into ``n_blocks`` if that is given.
-
-    Trials that share a stimulus are cut at the same samples, even if one of them ends early.
-    """
-    if n_blocks is None:
-        return data, make_splits(data, cv, groups)
-    n_blocks, lengths = check_count(n_blocks, "n_blocks"), data.y.lengths
-    if not data.at_rate_of_y(data.x):
-        raise ValueError(
-            "n_blocks needs X and y to have the same samples. Extract the features first, and "
-            "pass those as X."
-        )
-    if groups is not None and len(groups) != len(lengths):
-        raise ValueError(
-            f"groups has {len(groups)} labels, but with n_blocks it needs one for each of the "
-            f"{len(lengths)} trial(s)."
-        )
-    lengths = np.minimum(lengths, [np.shape(x)[0] for x in data.x])
-    stimuli, blocks = _find_stimuli(data), []
-    for trial, length in enumerate(lengths):
-        longest = lengths[stimuli == stimuli[trial]].max()
-        if longest < 2 * n_blocks:
-            raise ValueError(f"Trial {trial} has {length} samples, too few for {n_blocks} blocks.")
-        size = longest // n_blocks
-        for block, (start, stop) in enumerate(pairwise([*range(0, size * n_blocks, size), length])):
-            # The stub of a trial that ends early may be shorter than the lag window.
-            if length - start >= size / 2:
-                label = stimuli[trial] * n_blocks + block
-                blocks.append((trial, slice(start, min(stop, length)), label))
-    x = [getattr(data.x[i], "iloc", data.x[i])[rows] for i, rows, _ in blocks]
-    layout: Layout = "stacked" if data.layout == "stacked" and not lengths[0] % n_blocks else "list"
-    y = [data.y.arrays[i][..., rows, :] for i, rows, _ in blocks]
-    data = replace(data, x=x, layout=layout).with_y(y)
-    groups = groups if groups is None else np.asarray(groups)[[i for i, _, _ in blocks]]
-    labels = np.unique([label for *_, label in blocks], return_inverse=True)[1]
-    return data, make_splits(data, cv, groups, labels, told=True)
 
 
 def _groups_key(estimator: Any) -> str | None:

@@ -11,8 +11,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from .._utils import RandomState, as_generator, check_count, mean_of_scored, run_tasks
 from ..exceptions import AlphaEdgeWarning
+from ._blocks import split_data
 from ._decisions import accuracy_table, column_weights, from_x, from_y, read_windows
-from ._held_out import Splits, SubjectData, fit_on, split_data
+from ._held_out import Splits, SubjectData, fit_on
 from ._permutation import features_of, shift_margin, shift_pairings, warn_if_few
 from ._windows import read_sfreq, read_stimulus_side
 

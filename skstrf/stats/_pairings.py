@@ -32,7 +32,7 @@ def draw_derangements(n_stimuli: int, count: int, rng: np.random.Generator) -> n
     if n_stimuli < 2:
         raise ValueError(
             "There is only one stimulus, so no trial can be paired with another. Use "
-            'method="shift", or cut the trials in time with skstrf.as_trials(..., n_blocks=).'
+            'method="shift", or cut the trials in time with n_blocks=.'
         )
     places = np.arange(n_stimuli)
     few = n_stimuli <= 12 and round(math.factorial(n_stimuli) / math.e) <= count

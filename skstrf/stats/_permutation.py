@@ -20,7 +20,8 @@ from .._utils import (
     run_tasks,
 )
 from ..exceptions import AlphaEdgeWarning, InferenceWarning
-from ._drift import remove_drift
+from ._blocks import cut_into_blocks
+from ._drift import join_ends, remove_drift
 from ._held_out import Metric, Splits, SubjectData, held_out_scores, make_splits, read_metric
 from ._pairings import FEW_PAIRS, draw_derangements, draw_orders, draw_shifts
 from ._stimuli import same_stimulus
@@ -191,6 +192,7 @@ def permutation_test(
     n_permutations: int = 199,
     cv: Any = 5,
     groups: Any = None,
+    n_blocks: int | None = None,
     scoring: Any = "corrcoef",
     min_shift: float | None = None,
     sfreq: float | None = None,
@@ -221,10 +223,10 @@ def permutation_test(
         ``"shift"`` rotates each trial of ``y`` in time. ``"mismatch"`` gives each response
         another trial's stimulus. That keeps what all trials share, such as the response to their
         onset, in the null, but needs 5 or more stimuli and cuts all trials to the shortest.
-        If both ``X`` and ``y`` drift from trial to trial, it removes that drift, and warns.
+        If both ``X`` and ``y`` drift, either method takes a trend out of each trial, and warns.
     n_permutations : int, default=199
         The number of wrong pairings, or fewer if the data have no more distinct ones.
-    cv, groups, scoring
+    cv, groups, n_blocks, scoring
         As for :func:`compare_models`.
     min_shift : float, optional
         The least distance in seconds from a true alignment; by default twice the length of the
@@ -263,28 +265,29 @@ def permutation_test(
     data = SubjectData.read(X, y, keep_repeats=callable(scoring))
     rng, lags = as_generator(random_state), lag_range(estimator)
     side = read_stimulus_side(estimator, stimulus_in)
-    features = features_of(estimator, data)
+    labels = None if stimuli is None else encode_groups(stimuli)[:, -1]
+    if labels is not None and len(labels) != len(data.x):
+        raise ValueError(f"stimuli has {len(labels)} labels, but X has {len(data.x)} trials.")
+    if n_blocks is not None:
+        data, groups, labels = cut_into_blocks(data, n_blocks, groups, labels)
+    features, told = features_of(estimator, data), labels is not None
     signals = data.y.arrays if side == "y" else features
-    if stimuli is not None:
-        labels = encode_groups(stimuli)[:, -1]
-    elif method == "mismatch" and lags is not None:
+    if labels is None:
         # The kernel can absorb a delay, so a slightly delayed copy would be a true pairing too.
-        reach = round((lags[1] - lags[0]) * read_sfreq(estimator, sfreq))
-        labels = same_stimulus(signals, max_delay=max(reach, LENGTH_TOLERANCE))
-    else:
-        labels = same_stimulus(signals)
-    if len(labels) != len(signals):
-        raise ValueError(f"stimuli has {len(labels)} labels, but X has {len(signals)} trials.")
+        reach = LENGTH_TOLERANCE
+        if method == "mismatch" and lags is not None:
+            reach = max(reach, round((lags[1] - lags[0]) * read_sfreq(estimator, sfreq)))
+        labels = same_stimulus(signals, max_delay=reach)
     if method == "shift":
         margin = shift_margin(min_shift, estimator, sfreq)
         pairings, free = shift_pairings(signals, data.y.lengths, labels, margin, count, rng)
-        move, unchanged = "shift", np.zeros(len(labels), dtype=int)
+        data, move, unchanged = join_ends(data, features), "shift", np.zeros(len(labels), dtype=int)
     else:
         pairings, free = _mismatches(labels, count, rng)
         data = remove_drift(_crop(data), features, labels)
         move, unchanged = side, np.arange(len(labels))
     warn_if_few(len(pairings), count)
-    splits = make_splits(data, cv, groups, labels, told=stimuli is not None)
+    splits = make_splits(data, cv, groups, labels, told=told)
     setting = (estimator, data, splits, metric, move)
     tasks = [(*setting, row) for row in [unchanged, *pairings, *free]]
     results = run_tasks(_score_pairing, tasks, desc="Null", n_jobs=n_jobs, progress=progress)

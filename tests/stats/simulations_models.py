@@ -53,14 +53,14 @@ def added_predictor(
     return {"conditional control": found, "(no control)": plain}
 
 
-def drifting(rng, *, n_blocks=60, order=1, n_channels=10):
+def drifting(rng, *, method="mismatch", n_blocks=60, order=1, n_channels=10):
     """Two unrelated recordings with a 1/f² spectrum, or a steeper one, in blocks of 1 s."""
     X, y = (rng.standard_normal((n_blocks * SFREQ, n)) for n in (1, n_channels))
     for _ in range(order):
         X, y = X.cumsum(axis=0), y.cumsum(axis=0)
     X, y = (a.reshape(n_blocks, SFREQ, -1) for a in (X, y))
     result = permutation_test(
-        PlainTRF(), X, y, method="mismatch", cv=2, n_permutations=19, random_state=rng
+        PlainTRF(), X, y, method=method, cv=2, n_permutations=19, random_state=rng
     )
     return {
         "each channel": result.pvalue <= 0.05,
@@ -104,6 +104,7 @@ EXPERIMENTS = {
     "mismatch, drift": (drifting, 60),
     "mismatch, drift, few blocks": (partial(drifting, n_blocks=10), 60),
     "mismatch, smooth drift": (partial(drifting, order=2), 60),
+    "shift, drift": (partial(drifting, method="shift"), 60),
     "match-mismatch": (no_match, 200),
     "match-mismatch, CCA": (partial(no_match, cca=True), 60),
     "match-mismatch, real match": (partial(no_match, effect=0.12), 60),

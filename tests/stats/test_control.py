@@ -17,9 +17,10 @@ from skstrf import RidgeTRF, as_trials
 from skstrf.exceptions import InferenceWarning
 from skstrf.features import TrialScaler
 from skstrf.stats import compare_models, group_test, partition_variance
+from skstrf.stats._blocks import split_data
 from skstrf.stats._comparison import Comparison
 from skstrf.stats._control import N_SHIFTS, Control, chance_level
-from skstrf.stats._held_out import SubjectData, split_data
+from skstrf.stats._held_out import SubjectData
 
 from .simulations import ENCODER, SFREQ, coloured, eeg_noise, respond
 
@@ -166,6 +167,7 @@ def test_blocks_hold_out_the_only_stimulus(rng):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         table = compare_models(NESTED, X, y, n_blocks=5)
+    assert_frame_equal(table, compare_models(NESTED, X, y, n_blocks=5, groups=["story"] * 3))
     blocks = as_trials(X, y, n_blocks=5)
     assert_frame_equal(table, compare_models(NESTED, *blocks, groups=[*range(5)] * 3))
 

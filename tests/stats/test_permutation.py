@@ -17,7 +17,7 @@ from skstrf.stats import permutation_test
 from skstrf.stats._pairings import draw_derangements, draw_shifts
 from skstrf.stats._stimuli import same_stimulus
 
-from .simulations import DECODER, ENCODER, SFREQ, coloured, most_allowed, respond
+from .simulations import DECODER, ENCODER, SFREQ, PlainTRF, coloured, most_allowed, respond
 from .simulations_models import drifting
 
 QUICK = {"cv": 2, "n_permutations": 19, "random_state": 0}
@@ -200,3 +200,21 @@ def test_trials_that_are_exchangeable_keep_their_means(rng, kind):
     options = QUICK | {"n_permutations": 1}
     result = permutation_test(ENCODER, X, y, method="mismatch", **options)
     assert result.statistic.mean() == pytest.approx(cross_val_score(ENCODER, X, y, cv=2).mean())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("method", ["shift", "mismatch"])
+def test_blocks_give_one_stimulus_a_null(rng, method):
+    X = np.tile(coloured(rng, 1, 600, 1), (2, 1, 1))
+    y = respond(X) + coloured(rng, 2, 600, 1)
+    result = permutation_test(PlainTRF(), X, y, method=method, n_blocks=6, **QUICK)
+    assert result.pvalue[0] == 0.05 and result.null_distribution.max() < 0.4
+    assert_array_equal(*np.split(result.pairings % 6, 2, axis=1))
+
+
+def test_shifts_do_not_mistake_drift_for_an_effect(rng):
+    x, drift = rng.standard_normal((2, 6, 300, 1)).cumsum(axis=2)
+    y = np.concatenate([respond(x) + drift, rng.standard_normal((6, 300, 400)).cumsum(1)], axis=2)
+    with pytest.warns(InferenceWarning, match="end to end"):
+        found = permutation_test(PlainTRF(), x, y, **QUICK).pvalue <= 0.05
+    assert found[0] and found[1:].sum() <= most_allowed(400)

@@ -144,3 +144,8 @@ def test_a_change_of_the_folds_is_announced(rng):
         warnings.simplefilter("error")
         assert_allclose(found, score(THREE, cv=3, groups=THREE))
         assert_allclose(score(sorted(THREE), cv=3), score(sorted(THREE), cv=KFold(3)))
+
+
+def test_short_trials_do_not_repeat_themselves_by_chance(rng):
+    assert all(_copies.recurrences(x).max() <= 1 for x in rng.standard_normal((300, 50)))
+    assert _copies.recurrences(np.tile(rng.standard_normal(20), 3)).tolist() == [0, 20]

@@ -230,6 +230,10 @@ class LaggedCCA(LinearTRF):
         """Fit, and return the recording's components, as a pipeline needs."""
         return self.fit(X, y).transform(X)
 
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Let a pipeline pass DataFrames between its steps. The components stay arrays."""
+        return self
+
     def transform_stimulus(self, y: Any) -> Any:
         """Filter a stimulus alone, such as a candidate for the one that was heard.
 

@@ -160,6 +160,7 @@ def test_held_out_correlations_expose_noise():
 def test_works_in_a_search_over_a_pipeline():
     X, y = simulate()
     pipeline = make_pipeline(TrialScaler(), LaggedCCA(-0.05, 0, SFREQ, n_components=2))
+    pipeline.set_output(transform="pandas")
     search = GridSearchCV(pipeline, {"laggedcca__n_spatial": [1, 5]}, cv=3).fit(X, y)
     assert search.best_params_ == {"laggedcca__n_spatial": 5}
     assert search.transform(X)[1].shape == (250, 2)
