@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--subjects", nargs="+", metavar="ID", help="such as S01 S03 (default: all 33)")
     add(
         "--estimator",
-        choices=["boosting", "ridge", "statenet"],
+        choices=["boosting", "ridge", "statenet", "bayesian"],
         default="boosting",
         help="(default: boosting, with the paper's settings)",
     )

@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     print("\n" + table.to_string(index=False, na_rep="-", float_format="{:.3g}".format) + "\n")
     for flag in results.flags:
         print(f"Flag: {flag}")
-    print(f"Computed {results.n_fitted} fit(s) and reused {results.n_reused}.")
+    print(f"Fits: {results.n_fitted} computed, {results.n_reused} reused.")
     where = (
         f"tables are in {plan.folder}"
         if args.no_report

@@ -20,7 +20,9 @@ header { padding: 0.2em 1.2em; border-left: 0.5em solid #56708a; background: #f1
 .failed { border-color: #b22222; background: #fbeeee }
 table { border-collapse: collapse; display: block; overflow-x: auto; margin: 1em 0 }
 th, td { padding: 0.2em 0.7em; border-bottom: 1px solid #ccc; text-align: left }
-figure { margin: 1em 0 }
+figure, nav { margin: 1em 0 }
+figcaption { color: #444; font-size: 90% }
+pre { white-space: pre-wrap; background: #f6f6f6; padding: 0.7em }
 .img-fluid { max-width: 100% }
 """
 
@@ -37,15 +39,27 @@ class Report:
     ) -> None:
         self.formats = tuple(formats)
         self.files: dict[str, bytes] = {}
-        self.parts = [
+        self.head = [
             f'<!DOCTYPE html><html lang="en"><meta charset="utf-8">{_tag("title", title)}',
             f"<style>{_STYLE}</style>",
             f'<header class="{state}">{_tag("h1", title)}{_tag("p", summary)}</header>',
         ]
+        self.links: list[str] = []
+        self.parts: list[str] = []
+
+    def render(self) -> bytes:
+        """Return the page, with links to its sections under the header."""
+        contents = f"<nav>{' · '.join(self.links)}</nav>"
+        return "\n".join([*self.head, contents, *self.parts, "</html>"]).encode()
 
     def add(self, tag: str, *texts: str) -> None:
         """Add an element, such as "h2" or "p", for each text."""
-        self.parts += [_tag(tag, text) for text in texts]
+        for text in texts:
+            if tag == "h2":
+                anchor = f"section-{len(self.links) + 1}"
+                self.links.append(f'<a href="#{anchor}">{escape(text)}</a>')
+                self.parts.append(f'<a id="{anchor}"></a>')
+            self.parts.append(_tag(tag, text))
 
     def add_list(self, items: Iterable[str]) -> None:
         """Add a bulleted list."""
@@ -88,7 +102,7 @@ def write_results(
         write_table(table, folder / f"{name}.csv")
     files = dict(files or {})
     if report is not None:
-        files |= report.files | {"report.html": "\n".join([*report.parts, "</html>"]).encode()}
+        files |= report.files | {"report.html": report.render()}
     for name, content in files.items():
         with atomic_path(folder / name) as temporary:
             temporary.write_bytes(content)

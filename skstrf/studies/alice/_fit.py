@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ..._trf import BoostingTRF, RidgeTRFCV
+from ..._trf import BayesianTRF, BoostingTRF, RidgeTRFCV
 from ..._utils import check_choice, import_optional, mean_of_scored
 from ...features import TrialScaler
 from ...metrics import corrcoef, proportion_explained
 from ...model_selection import ContiguousBlockSplit
 from ._ladder import MODELS, PREDICTORS, features_of
 
-ESTIMATORS = ("boosting", "ridge", "statenet")
+ESTIMATORS = ("boosting", "ridge", "statenet", "bayesian")
 
 
 def make_estimator(
@@ -27,6 +27,8 @@ def make_estimator(
     if name == "ridge":
         # Pearson r would leave the prediction's size, and so "% explained", to chance.
         return RidgeTRFCV(*window, cv=cv - 1, scoring="fve", progress=progress)
+    if name == "bayesian":
+        return BayesianTRF(*window, progress=progress)
     import_optional("torch", extra="torch")
     from ...nn import StateNetRegressor
 
@@ -50,7 +52,10 @@ def cross_validate_model(
     kernels, r_by_fold = [], []
     for train, test in ContiguousBlockSplit(cv).split(np.arange(len(y))):
         coding = _coding(estimator, model, [X[i] for i in train])
-        fitted = clone(estimator).fit([X[i] @ coding for i in train], [y[i] for i in train])
+        fitted = clone(estimator)
+        if isinstance(estimator, BayesianTRF) and estimator.bands is None:
+            fitted.set_params(bands=_bands(model, coding))
+        fitted.fit([X[i] @ coding for i in train], [y[i] for i in train])
         if not (hasattr(fitted, "coef_") and hasattr(fitted, "times_")):
             raise ValueError(
                 f"The study needs kernels, but {type(fitted).__name__} has no coef_ and times_. "
@@ -91,6 +96,13 @@ def _coding(estimator: Any, model: str, X: list[np.ndarray]) -> np.ndarray:
         coding[classes, classes[0]] = n_function, -n_content
         coding, n_bands = np.delete(coding, classes[1], axis=1), np.delete(n_bands, classes[1])
     return coding / (TrialScaler().fit([x @ coding for x in X]).scale_ * np.sqrt(n_bands))
+
+
+def _bands(model: str, coding: np.ndarray) -> dict[str, list[int]]:
+    """Give each predictor its columns of the estimator's input. The word classes share one."""
+    owners = np.array([name for name in MODELS[model] for _ in PREDICTORS[name]])
+    of_column = owners[(coding != 0).argmax(axis=0)].tolist()
+    return {name: [i for i, own in enumerate(of_column) if own == name] for name in of_column}
 
 
 def event_related_average(

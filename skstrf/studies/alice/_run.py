@@ -64,7 +64,7 @@ def run_study(
     output_dir : path
         Receives the CSV tables, ``report.html``, ``settings.json``, and the saved fits in
         ``store``.
-    estimator : {"boosting", "ridge", "statenet"} or estimator, default="boosting"
+    estimator : {"boosting", "ridge", "statenet", "bayesian"} or estimator, default="boosting"
         ``"boosting"`` has the paper's settings. An estimator of your own gets scaled
         predictors and EEG in volts, and must set ``coef_`` and ``times_``.
     models : str or sequence of str, optional

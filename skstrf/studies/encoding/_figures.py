@@ -60,17 +60,16 @@ def draw_alignment(alignment: Bunch) -> Figure:
 
 def draw_scores(group: Bunch, tests: pd.DataFrame, label: str) -> Figure:
     """Draw each subject's scores and, beside them, the gains with their p-values."""
-    figure, panels = _new(3.6), {"score": group.scores, "gain": group.gains}
-    axes = figure.subplots(1, 2, width_ratios=[len(group.scores) + 1, len(group.gains) + 1])
+    panels = {"score": group.scores} | ({"gain": group.gains} if group.gains else {})
+    widths = [1.5 + 1.2 * len(tables) for tables in panels.values()]
+    figure = Figure(figsize=(sum(widths), 3.6), layout="constrained")
+    axes = figure.subplots(1, len(panels), width_ratios=widths, squeeze=False)[0]
     pvalues = tests[tests["effect"] == ""].set_index(["measure", "model"])["pvalue"].to_dict()
     for ax, (measure, tables) in zip(axes, panels.items(), strict=True):
-        if not tables:
-            ax.set_visible(False)
-            continue
         viz.plot_comparison({m: t.mean(axis=1).to_numpy() for m, t in tables.items()}, ax=ax)
         over = {m: f"\nover {group.baselines[m]}" if measure == "gain" else "" for m in tables}
         names = [plain(f"{m}{over[m]}\n{_p(pvalues[measure, m])}") for m in tables]
-        ax.set_xticks(range(len(names)), names, rotation=30 * (len(group.scores) > 4), ha="center")
+        ax.set_xticks(range(len(names)), names, rotation=0, ha="center")
         ax.axhline(0, color="0.3", linewidth=0.6)
         ax.set_ylabel(f"Held-out {label}" if measure == "score" else f"Gain in {label}")
     return figure

@@ -107,6 +107,7 @@ _TABLES: dict[str, dict[str, tuple[_Value, Any]]] = {
         "participants": (_PATH, None),
         "stimuli": (_PATH, None),
         "channels": (_NAMES, None),
+        "bad_channels": (_table_of('a table such as { S01 = ["T8"] }', _NAMES), {}),
         "montage": (_TEXT, None),
         "reference": (_NAMES, None),
         "sfreq": (_POSITIVE, None),
@@ -152,7 +153,12 @@ _FORMATS: dict[str, dict[str, tuple[_Value, Any]]] = {
         "amplitude": (_BAND, None),
     },
     "cnd": {"sounds": _SOUNDS},
-    "files": {"recordings": (_PATH, _REQUIRED), "sounds": _SOUNDS, "amplitude": (_BAND, None)},
+    "files": {
+        "recordings": (_PATH, _REQUIRED),
+        "ignore_marks": (_LABELS, []),
+        "sounds": _SOUNDS,
+        "amplitude": (_BAND, None),
+    },
 }
 _TOP = {"output": (_PATH, "results"), "title": (_TEXT, None), "random_state": (_count(0), 0)}
 _PREDICTOR = {
@@ -201,7 +207,9 @@ def _read_table(
         homes = [f"[{home}]" for home, known in _TABLES.items() if name in known]
         homes += ["the top of the file, before any [table]"] * (name in _TOP)
         homes += [f'[data] with format = "{form}"' for form in _FORMATS if name in _FORMATS[form]]
-        advice = f"It belongs in {homes[0]}." if homes else suggest(name, [*keys, *arguments])
+        advice = suggest(name, [*keys, *arguments])
+        if homes and f"{name}s" not in arguments:
+            advice = f"It belongs in {homes[0]}."
         problems.append(f"{where} has no key {name!r}. {advice}")
         misspelled |= set(get_close_matches(name, [*keys, *arguments], 1))
     for name, (kind, default) in keys.items():

@@ -8,8 +8,9 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from ... import __version__
-from ._plan import Plan, span
+from ._plan import Plan
 from ._predictors import Predictor
+from ._words import counted, listed
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "mne")
 _ESTIMATORS = {
@@ -28,11 +29,6 @@ CORRECTIONS = {
 SCORES = {"corrcoef": "Pearson r", "fve": "R²"}
 
 
-def _listed(words: Any) -> str:
-    *first, last = map(str, words)
-    return f"{', '.join(first)} and {last}" if first else last
-
-
 def _settings(options: dict[str, Any]) -> str:
     return ", ".join(f"{name} = {value}" for name, value in options.items() if value is not None)
 
@@ -49,15 +45,13 @@ def _predictor(predictor: Predictor) -> str:
 
 def _data(plan: Plan, quality: pd.DataFrame, failed: dict[str, str]) -> list[str]:
     spec, recordings = plan.study.data, plan.recordings
-    sentences = [
-        f"We analysed {len(quality)} subject(s), each with {span(quality['minutes'])} minutes in "
-        f"{span(quality['trials'])} trial(s) and {span(quality['channels'])} channels, at "
-        f"{recordings.sfreq:g} Hz."
-    ]
+    each = listed(counted(quality[f"{noun}s"], noun) for noun in ("minute", "trial", "channel"))
+    subjects = counted(len(quality), "subject")
+    sentences = [f"We analysed {subjects}, each with {each} at {recordings.sfreq:g} Hz."]
     if recordings.excluded:
-        sentences.append(f"We excluded {_listed(recordings.excluded)}.")
+        sentences.append(f"We excluded {listed(recordings.excluded)}.")
     if failed:
-        sentences.append(f"The data of {_listed(failed)} could not be analysed.")
+        sentences.append(f"The data of {listed(failed)} could not be analysed.")
     if spec.band:
         edges = [
             f"{word} {edge:g} Hz"
@@ -65,10 +59,10 @@ def _data(plan: Plan, quality: pd.DataFrame, failed: dict[str, str]) -> list[str
             if edge
         ]
         sentences += (
-            [f"A zero-phase FIR filter kept the frequencies {_listed(edges)}."] if edges else []
+            [f"A zero-phase FIR filter kept the frequencies {listed(edges)}."] if edges else []
         )
     if spec.reference:
-        to = "their average" if spec.reference == ["average"] else _listed(spec.reference)
+        to = "their average" if spec.reference == ["average"] else listed(spec.reference)
         sentences.append(f"Channels were referenced to {to}.")
     if spec.get("amplitude"):
         sentences.append(
@@ -88,34 +82,34 @@ def _data(plan: Plan, quality: pd.DataFrame, failed: dict[str, str]) -> list[str
 
 def _models(plan: Plan, group: Bunch) -> list[str]:
     study, spec, cv = plan.study, plan.study.estimator, plan.study.validation.cv
-    models = _listed(f"{name} ({' + '.join(names)})" for name, names in study.models.items())
+    models = listed(f"{name} ({' + '.join(names)})" for name, names in study.models.items())
     what = "Forward models (temporal response functions) predicted each channel from the predictors"
     if plan.backward:
         what = "Backward models reconstructed the predictors from all channels"
     options = f" ({_settings(spec.options)})" if spec.options else ""
-    folds = f"Whole stimuli were held out in {plan.n_folds} folds"
+    folds = f"Whole stimuli were held out in {plan.folds}"
     if plan.in_time:
         folds = (
             f"Each trial was cut into {cv} blocks of time, which were held out in {cv} folds, each "
             "together with its repeats"
         )
     sentences = [
-        f"The predictors were {_listed(map(_predictor, plan.predictors.values()))}.",
-        f"The models were {models}.",
-        f"{what}, which were standardised on the training data, at lags from {1000 * spec.tmin:g} "
+        f"The stimulus was described by {listed(map(_predictor, plan.predictors.values()))}.",
+        f"We fitted the model{'s' * (len(study.models) > 1)} {models}.",
+        f"{what}, each standardised on the training data, at lags from {1000 * spec.tmin:g} "
         f"to {1000 * spec.tmax:g} ms, by {_ESTIMATORS[spec.kind]}{options}.",
         f"{folds}. The score was the {SCORES[study.validation.scoring]} of held-out data and their "
         "prediction, averaged over folds.",
     ]
     if controlled := [model for model in group.gains if model in group.controlled]:
-        pairs = _listed(f"{model} over {group.baselines[model]}" for model in controlled)
+        pairs = listed(f"{model} over {group.baselines[model]}" for model in controlled)
         sentences.append(
             f"The gain of {pairs} was measured against a conditional control, in which the added "
             "predictors kept only the part that the smaller model's predictors explain, while the "
             "rest was shifted in time. A model had to beat both that control and the smaller model."
         )
     if plain := [model for model in group.gains if model not in group.controlled]:
-        pairs = _listed(f"{model} over {group.baselines[model]}" for model in plain)
+        pairs = listed(f"{model} over {group.baselines[model]}" for model in plain)
         sentences.append(f"The gain of {pairs} was the difference of their scores.")
     if plan.backward:
         sentences.append("The weights were turned into forward patterns (Haufe et al., 2014).")
@@ -142,7 +136,7 @@ def _tests(plan: Plan, group: Bunch) -> list[str]:
     if len(effects := plan.design.columns):
         adjusted = ", each adjusted for the others," * (len(effects) > 1)
         sentences.append(
-            f"Effects of {_listed(effects)}{adjusted} were tested two-sided, by permuting "
+            f"Effects of {listed(effects)}{adjusted} were tested two-sided, by permuting "
             "residuals (Freedman and Lane, 1983)."
         )
     used = dict.fromkeys(CORRECTIONS[result.correction] for result in group.tests.maps.values())
@@ -159,6 +153,6 @@ def describe_methods(
     if any(predictor.kind.source == "words" for predictor in plan.predictors.values()):
         libraries += ["torch", "transformers"]
     versions = [f"Python {platform.python_version()}", *(f"{n} {version(n)}" for n in libraries)]
-    software = f"The analysis used skstrf {__version__}, with {_listed(versions)}."
+    software = f"The analysis used skstrf {__version__}, with {listed(versions)}."
     parts = [*_data(plan, quality, failed), *_models(plan, group), *_tests(plan, group), software]
     return " ".join(parts)

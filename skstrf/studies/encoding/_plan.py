@@ -23,6 +23,7 @@ from ._kinds import KINDS
 from ._predictors import Predictor, make_predictors
 from ._recordings import Recordings, Trial
 from ._run import describe_error, open_store
+from ._words import counted, listed
 
 # The most problems to list for one predictor. More are rarely of another kind.
 _MOST_LISTED = 8
@@ -80,10 +81,10 @@ class Plan:
         return spec.hold_out == "time" or (spec.hold_out == "auto" and bool(too_few))
 
     @property
-    def n_folds(self) -> str:
+    def folds(self) -> str:
         """The number of folds, in words. With few stimuli, each is one."""
         cv = self.study.validation.cv
-        return span([cv] if self.in_time else self.headers["stimuli"].clip(upper=cv))
+        return counted(cv if self.in_time else self.headers["stimuli"].clip(upper=cv), "fold")
 
     @property
     def shown(self) -> list[str]:
@@ -140,41 +141,32 @@ class Plan:
     def describe(self) -> str:
         """State the work ahead."""
         study, headers, sfreq = self.study, self.headers, self.recordings.sfreq
-        held_out = "blocks of time, the same in all repeats of a stimulus"
-        lines = [
-            f"Subjects    {len(headers)}, each with {span(headers['trials'])} trial(s), "
-            f"{span(headers['stimuli'])} different stimuli, {span(headers['minutes'])} min and "
-            f"{span(headers['channels'])} channels at {sfreq:g} Hz"
-        ]
+        each = [counted(headers[f"{noun}s"], noun) for noun in ("minute", "trial", "channel")]
+        each.insert(2, counted(headers["stimuli"], "stimulus", "different stimuli"))
+        lines = [("Subjects", f"{len(headers)}, each with {listed(each)} at {sfreq:g} Hz")]
+        if marks := sorted(self.recordings.unused_marks):
+            lines.append(("Other marks", f"{brief(marks, 10)}, which start no trial"))
         for predictor in self.used:
-            made = f", from {len(predictor.records)} input(s)" * bool(predictor.records)
-            lines.append(f"Predictor   {predictor.name}: {len(predictor.columns)} column(s){made}")
+            made = f", made {counted(len(predictor.records), 'time')}" * bool(predictor.records)
+            columns = counted(len(predictor.columns), "column")
+            lines.append(("Predictor", f"{predictor.name}: {columns}{made}"))
         for name in study.models:
-            tmin, tmax = self.window(name)
-            n_lags = np.broadcast_to(np.rint((tmax - tmin) * sfreq) + 1, len(self.owners()))
-            weights = n_lags[self.columns(name)].sum()
-            if self.backward:
-                weights = n_lags[0] * headers["channels"].max()
-            lines.append(f"Model       {name}: {weights:,.0f} weights for each output")
-        held_out = held_out if self.in_time else "whole stimuli"
-        lines.append(f"Held out    {held_out}, in {self.n_folds} folds")
-        if len(self.design.columns):
-            lines.append(f"Tested      {', '.join(self.design.columns)}")
-        lines.append(
-            f"To fit      {len(headers) * len(study.models)} {study.estimator.direction} "
-            f"{study.estimator.kind} model(s), less those that {self.folder} already holds"
-        )
-        return "\n".join(lines)
+            tmin, tmax = (np.rint(end * sfreq) for end in self.window(name))
+            n_lags = np.broadcast_to(tmax - tmin + 1, len(self.owners()))[self.columns(name)]
+            weights = n_lags[0] * headers["channels"] if self.backward else n_lags.sum()
+            output = "column" if self.backward else "channel"
+            lines.append(("Model", f"{name}: {counted(weights, 'weight')} for each {output}"))
+        held_out = "blocks of time" if self.in_time else "whole stimuli"
+        lines.append(("Held out", f"{held_out}, in {self.folds}"))
+        lines += [("Effects", listed(self.design))] if len(self.design.columns) else []
+        kind = f"{study.estimator.direction} {study.estimator.kind} model"
+        total = counted(len(headers) * len(study.models), kind)
+        lines.append(("To fit", f"{total}, less any that are stored in {self.folder}"))
+        return "\n".join(f"{label:<12}{text}" for label, text in lines)
 
     def describe_faults(self) -> list[str]:
         """Name the subjects who will be left out, with the reasons."""
         return [f"Left out    {line}" for line in _group_faults(self.faults)]
-
-
-def span(values: Any) -> str:
-    """Give the range of some numbers in words, or the number if all are alike."""
-    low, high = (f"{v:.3g}" if v % 1 else f"{v:.0f}" for v in (np.min(values), np.max(values)))
-    return low if low == high else f"{low} to {high}"
 
 
 def _group_faults(faults: dict[str, Any]) -> list[str]:

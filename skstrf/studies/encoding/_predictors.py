@@ -159,7 +159,7 @@ def _no_sound(trial: Trial, recordings: Recordings) -> str:
             f"there is no sound {folder / trial.stimulus}.wav. Put it there, or name it in [data], "
             f'as in sounds = {{ "{trial.stimulus}" = "story.wav" }}.'
         )
-    marks = sorted(set(trial.record["events"].get("trial_type", ())))
+    marks = sorted(recordings.unused_marks)
     return (
         f"no mark in a recording is named after a sound in {folder}; the marks are {brief(marks)}. "
         "Give the sounds' folder in [data] as stimuli, and say which mark starts which, as in "

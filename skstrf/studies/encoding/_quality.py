@@ -10,7 +10,8 @@ from sklearn.utils import Bunch
 from ..._engine import column_statistics
 from ..._inputs import stack_by_name
 from ..._trf import RidgeTRF
-from ..._utils import brief, mean_of_scored
+from ..._utils import mean_of_scored
+from ._words import listed, toml
 
 # The check of alignment fits a kernel over lags of this many seconds either way, at no more than
 # about twice this rate. Most of its lags hold no response, and so show the size of the noise.
@@ -22,8 +23,9 @@ _ALPHA, _LOADING = 0.3, 0.3
 _EDGE = 0.1
 # The group's response is taken to last from so long before its peak to so long after, in seconds.
 _BEFORE, _AFTER = 0.15, 0.25
-#: A match is clear from this many standard deviations of the noise.
-CLEAR = 4.5
+#: A match counts from this many standard deviations of the noise where it is expected, and from
+#: this many at any of the other shifts, of which there are far more.
+VISIBLE, CLEAR = 3.5, 4.5
 # The same for a peak of power, whose noise has a longer tail.
 _CLEAR_PEAK = 6.0
 #: Listeners' responses differ by less than this many seconds. A larger shift is flagged.
@@ -135,10 +137,10 @@ def check_alignment(measured: dict[str, Bunch], shared_channels: bool) -> Bunch:
             match = result.curves[subject] = match / (_MAD * np.median(np.abs(match)) or 1)
             shift, best = float(result.lags[match.argmax()]), float(match.max())
             near = match[np.abs(result.lags) <= USUAL_SHIFT].max()
-            verdict = "ok" if near >= CLEAR else "unclear"
+            verdict = "ok" if near >= VISIBLE else "unclear"
             if best >= CLEAR and near < 0.75 * best:
                 verdict = "shifted"
-            rows[subject] = verdict, shift if best >= CLEAR else np.nan, best
+            rows[subject] = verdict, np.nan if verdict == "unclear" else shift, best
     else:
         result.lags = times
         for subject, own in usable.items():
@@ -162,7 +164,7 @@ def _shift_flag(subject: str, row: Any, delay: float) -> str:
     return (
         f"The response comes {1000 * abs(row['shift']):.0f} ms {early} than the others', as if the "
         f"triggers were that {when}. If they were, correct them, or write in [data]: "
-        f'trigger_delay = {{ "{subject}" = {delay - row["shift"]:.2f} }}.'
+        f"trigger_delay = {toml({subject: round(delay - row['shift'], 2)})}."
     )
 
 
@@ -191,7 +193,10 @@ def tabulate_quality(
         if not 1 / _SIZE_RATIO < (ratio := row["amplitude"] / usual["amplitude"]) < _SIZE_RATIO:
             flags.append(f"The signal is {ratio:.2g} times the usual size. Check its unit.")
         if loud := measured[subject].loud:
-            flags.append(f"The channels {brief(loud, 6)} are over {_SIZE_RATIO} times the rest.")
+            flags.append(
+                f"The signal at {listed(loud)} is over {_SIZE_RATIO} times the usual size. To "
+                f"leave it out, write in [data]: bad_channels = {toml({subject: loud})}."
+            )
         for _, outlier in outliers[outliers["subject"] == subject].head(1).iterrows():
             flags.append(
                 f"The kernel at {outlier['channel']} is {outlier['ratio']:.0f} times the usual "

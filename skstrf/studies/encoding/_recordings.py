@@ -1,7 +1,9 @@
 """Open the recordings that a study file names, and prepare one subject's at a time."""
 
 import glob
+import os
 import re
+from collections import Counter
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -12,8 +14,10 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from ... import features, io
+from ..._inputs import is_mark
 from ..._utils import brief, mean_of_scored
 from ._file import suggest
+from ._words import toml
 
 # A mark shorter than this many seconds is a trigger's pulse, and does not state its sound's length.
 _LONGEST_PULSE = 1.0
@@ -73,26 +77,6 @@ def find_recordings(folder: Path, pattern: str) -> dict[str, list[tuple[Path, st
     return found
 
 
-def open_with_marks(path: Path, sounds: Mapping[str, str]) -> Any:
-    """Open a recording, and rename each annotation or trigger code that starts a sound after it."""
-    import mne
-
-    def sound_of(label: str) -> str | None:
-        return sounds.get(label.strip()) or sounds.get(label.rpartition("/")[2].strip())
-
-    raw = mne.io.read_raw(path, verbose="error")
-    if not any(map(sound_of, raw.annotations.description)) and "stim" in raw:
-        # BioSemi keeps its status in the bits above the sixteenth.
-        mask = {"mask": 0xFFFF} if path.suffix.lower() == ".bdf" else {}
-        events = mne.find_events(raw, shortest_event=1, verbose="error", **mask)
-        raw.annotations.append(events[:, 0] / raw.info["sfreq"], 0, events[:, 2].astype(str))
-    marks = raw.annotations
-    starts = {label: sound_of(label) for label in marks.description if sound_of(label)}
-    marks.duration[np.isin(marks.description, list(starts)) & (marks.duration < _LONGEST_PULSE)] = 0
-    marks.rename(starts, verbose="error")
-    return raw
-
-
 class Recordings:
     """The recordings of the table ``[data]``, whose paths are relative to ``base``."""
 
@@ -107,6 +91,9 @@ class Recordings:
         if spec.get("amplitude") and (spec.band or not spec.sfreq):
             raise ValueError("amplitude takes the place of band, and needs sfreq for its output.")
         self._named: dict[str, str | None] = {}
+        #: The marks in plain files that start no sound.
+        self.unused_marks: set[str] = set()
+        self._orphans: dict[str, list[str]] = {}
         self.excluded: list[str] = []
         self.data = self._open(spec.subjects)
         if spec.exclude:
@@ -122,14 +109,16 @@ class Recordings:
         if spec.participants:
             path = base / Path(spec.participants).expanduser()
             self.participants = io.read_participants(path, self.subjects)
-        self.delays = dict.fromkeys(self.subjects, spec.trigger_delay)
-        if isinstance(spec.trigger_delay, dict):
-            self.delays = dict.fromkeys(self.subjects, 0.0)
-            for label, seconds in spec.trigger_delay.items():
-                known = [*self.subjects, *self.excluded]
-                self.delays[io.select_subjects(label, known, "trigger_delay: the study")[0]] = (
-                    seconds
-                )
+        self.bad = {s: np.atleast_1d(v).tolist() for s, v in self._own("bad_channels", []).items()}
+        self.delays = self._own("trigger_delay", 0.0)
+
+    def _own(self, key: str, default: Any) -> dict[str, Any]:
+        """Return each subject's value of a key, which is one for all or a table by subject."""
+        given, known = self.spec[key], [*self.subjects, *self.excluded]
+        if not isinstance(given, dict):
+            return dict.fromkeys(self.subjects, given)
+        named = {io.select_subjects(k, known, f"{key}: the study")[0]: v for k, v in given.items()}
+        return dict.fromkeys(self.subjects, default) | named
 
     def _open(self, subjects: Any) -> Bunch:
         spec = self.spec
@@ -153,13 +142,56 @@ class Recordings:
         """Describe a file for `read_recordings`. One that names its stimulus starts with it."""
         self._named[str(path)] = stimulus
         if stimulus is None:
-            return partial(open_with_marks, path, self.sounds), None, path
+            return partial(self._open_with_marks, path), None, path
         sounds = [self.sounds[stimulus]] if stimulus in self.sounds else []
         return path, pd.DataFrame({"onset": [0.0] * len(sounds), "stim_file": sounds}), path
 
-    def trials(self, subject: str) -> list[Trial]:
-        """Read a subject's headers."""
+    def _open_with_marks(self, path: Path) -> Any:
+        """Open a recording, and name each annotation or trigger that starts a sound after it."""
+        import mne
+
+        def sound_of(label: str) -> str | None:
+            # BrainVision puts a marker's type before its description.
+            return self.sounds.get(label) or self.sounds.get(label.rpartition("/")[2].strip())
+
+        raw = mne.io.read_raw(path, verbose="error")
+        marks = raw.annotations
+        if not any(map(sound_of, marks.description)) and "stim" in raw:
+            # BioSemi keeps its status in the bits above the sixteenth.
+            mask = {"mask": 0xFFFF} if path.suffix.lower() == ".bdf" else {}
+            events = mne.find_events(raw, shortest_event=1, verbose="error", **mask)
+            marks.append(events[:, 0] / raw.info["sfreq"], 0, events[:, 2].astype(str))
+        counts = Counter(str(label) for label in marks.description if not is_mark(label))
+        starts = {label: sound for label in counts if (sound := sound_of(label))}
+        unused = counts.keys() - starts.keys()
+        self.unused_marks |= unused
+        self._orphans[str(path)] = [
+            label
+            for label in sorted(unused - set(map(str, self.spec.ignore_marks)), key=natural_order)
+            if self._lacks_its_sound(label, counts, starts)
+        ]
+        is_start = np.array([label in starts for label in marks.description], dtype=bool)
+        marks.duration[is_start & (marks.duration < _LONGEST_PULSE)] = 0
+        marks.rename(starts, verbose="error")
+        return raw
+
+    def _lacks_its_sound(self, label: str, counts: Counter[str], starts: dict[str, str]) -> bool:
+        """Tell whether a mark is like those that are named after sounds, or has a TextGrid."""
+        named = [start for start in starts if start not in self.spec.sounds]
+        alike = [own for own in named if re.sub(r"\d+", "0", own) == re.sub(r"\d+", "0", label)]
+        is_rare = any(counts[label] <= counts[own] for own in alike)
+        return is_rare or (bool(named) and f"{label}.TextGrid" in os.listdir(self.stimuli))
+
+    def trials(self, subject: str, *, strict: bool = True) -> list[Trial]:
+        """Read a subject's headers. If ``strict``, no mark may lack its sound."""
         trials, rows = [], self.data.trials[subject].to_dict("records")
+        for row in rows if strict else ():
+            if orphans := self._orphans.get(row["file"]):
+                raise FileNotFoundError(
+                    f"{row['file']} has the marks {brief(orphans)}, but {self.stimuli} has no "
+                    "sounds of those names. Put them there or, if the marks start no trial, write "
+                    f"in [data]: ignore_marks = {toml(orphans[:20])}."
+                )
         for number, (row, x) in enumerate(zip(rows, self.data.X[subject], strict=True), start=1):
             if self.spec.format == "cnd":
                 number, stimulus = row["trial"], str(row.get("stimulus", row["trial"]))
@@ -180,7 +212,8 @@ class Recordings:
         where = f"The recording of {subject}"
         named = [] if spec.reference in (None, ["average"]) else spec.reference
         chosen = spec.channels if spec.format == "cnd" else None
-        for name in [name for name in [*named, *(chosen or [])] if name not in info.ch_names]:
+        named = [*named, *(chosen or []), *self.bad[subject]]
+        for name in [name for name in named if name not in info.ch_names]:
             raise ValueError(f"{where} has no channel {name!r}. {suggest(name, info.ch_names)}")
         kinds = info.get_channel_types()
         if spec.format == "cnd":
@@ -206,6 +239,7 @@ class Recordings:
         spec, names, trials = self.spec, self.info(subject).ch_names, []
         delay = round(self.delays[subject] * self.sfreq)
         for trial in self.data.y[subject]:
+            trial.loc[:, self.bad[subject]] = np.nan
             signal = trial[names].to_numpy(copy=True)
             if spec.reference == ["average"]:
                 signal -= mean_of_scored(signal, axis=1)[:, None]

@@ -11,7 +11,8 @@ from .._report import Report
 from . import _figures
 from ._methods import SCORES
 from ._plan import Plan
-from ._quality import CLEAR, USUAL_SHIFT
+from ._quality import USUAL_SHIFT, VISIBLE
+from ._words import counted, listed
 
 # With fewer subjects a two-sided test cannot reach p < 0.05, and with fewer in a group it is rough.
 _ENOUGH, _ENOUGH_IN_A_GROUP = 6, 4
@@ -54,15 +55,17 @@ class _Page(Report):
 def make_report(plan: Plan, results: Bunch, group: Bunch, notes: list[str]) -> Report:
     """Draw the figures, and put them on one page with the tables."""
     study, total = plan.study, len(plan.recordings.subjects)
-    summary = f"{len(group.subjects)} subject(s) and {len(study.models)} model(s)."
+    summary = (
+        f"{counted(len(group.subjects), 'subject')} and {counted(len(study.models), 'model')}."
+    )
     if results.failed:
         summary = (
             f"Incomplete: {len(results.failed)} of {total} subjects could not be analysed, and are "
-            f"in no test, table or figure: {', '.join(results.failed)}."
+            f"in no test, table or figure: {listed(results.failed)}."
         )
     if results.flags:
-        summary += f" The checks of quality raised {len(results.flags)} flag(s). Read those first."
-    title = study.title or plan.recordings.root.resolve().name
+        summary += f" The checks of quality raised {counted(len(results.flags), 'flag')}."
+    title = study.title or f"Study of {plan.recordings.root.resolve().name}"
     page = _Page(title, summary, state="failed" if results.failed else "", formats=["svg"])
     _add_quality(page, plan, results, group, notes)
     _add_scores(page, plan, results, group)
@@ -92,7 +95,7 @@ def _add_quality(page: _Page, plan: Plan, results: Bunch, group: Bunch, notes: l
         page.add("p", "No subject is flagged.")
     design, notes = plan.design.loc[group.subjects], list(notes)
     if plan.recordings.excluded:
-        notes.append(f"The study file excludes {', '.join(plan.recordings.excluded)}.")
+        notes.append(f"The study file excludes {listed(plan.recordings.excluded)}.")
     if len(group.subjects) < _ENOUGH:
         notes.append(f"With fewer than {_ENOUGH} subjects, a p-value may be unable to reach 0.05.")
     for effect, column in design.items():
@@ -128,8 +131,8 @@ def _add_quality(page: _Page, plan: Plan, results: Bunch, group: Bunch, notes: l
         caption = (
             f"Each subject's response to {probe} is slid along the mean of the others'. The best "
             f"match should lie within {1000 * USUAL_SHIFT:g} ms, between the dashed lines. "
-            f"Its clarity is in standard deviations of the noise; below {CLEAR:g} the response is "
-            "too weak to judge."
+            f"Its clarity is in standard deviations of the noise; below {VISIBLE:g} the response "
+            "is too weak to judge."
         )
     page.figure(
         _figures.draw_alignment(group.alignment), "Alignment of sound and recording", caption
@@ -150,7 +153,7 @@ def _add_scores(page: _Page, plan: Plan, results: Bunch, group: Bunch) -> None:
     page.add("p", text)
     page.table(results.summary)
     caption = "Grey: each subject. Red: the mean and its 95 % interval."
-    page.figure(_figures.draw_scores(group, tests, label), "Scores and gains", caption)
+    page.figure(_figures.draw_scores(group, tests, label), "Held-out scores", caption)
     page.add(
         "p",
         f"One-sided tests against zero. p is for the mean over {outputs}. p over channels is the "
@@ -184,7 +187,7 @@ def _add_kernels(page: _Page, plan: Plan, results: Bunch, group: Bunch) -> None:
         text = "A decoder's weights are no response, so these are the patterns that they imply."
     page.add(
         "p",
-        f"{text} It is drawn for {', '.join(group.channels)}: {group.channels_why}. Correlated "
+        f"{text} It is drawn for {listed(group.channels)}: {group.channels_why}. Correlated "
         "predictors share their weights, so a kernel does not show that a predictor is needed. "
         "Only a gain does. Nor does a significant cluster show where an effect starts or ends.",
     )
@@ -192,6 +195,7 @@ def _add_kernels(page: _Page, plan: Plan, results: Bunch, group: Bunch) -> None:
     if len(rows):
         page.table(rows, pvalue_channels="p over channels and lags")
     for response in group.responses:
+        within = f" in the model {response.model}" * (len(plan.study.models) > 1)
         for name in response.curves:
             summed = " Bands are summed." * (len(response.curves) < len(response.predictor.columns))
             caption = (
@@ -199,9 +203,9 @@ def _add_kernels(page: _Page, plan: Plan, results: Bunch, group: Bunch) -> None:
                 f"and white dots have a corrected p ≤ 0.05.{summed}"
             )
             figure = _figures.draw_kernel(group, response, name, plan.design)
-            page.figure(figure, f"{name} in the model {response.model}", caption)
+            page.figure(figure, f"Response to {name}{within}", caption)
         if len(response.predictor.columns) > len(response.curves):
-            title = f"The columns of {response.predictor.name} in the model {response.model}"
+            title = f"Response to each column of {response.predictor.name}{within}"
             page.figure(_figures.draw_columns(group, response), title, "Means over subjects.")
 
 
@@ -212,7 +216,7 @@ def _add_peaks(page: _Page, results: Bunch, group: Bunch) -> None:
     page.add(
         "p",
         "Means and standard deviations over the subjects who have such a peak in its window. A "
-        f"signed peak is that of {', '.join(group.channels)}; gfp is the global field power, the "
+        f"signed peak is that of {listed(group.channels)}; gfp is the global field power, the "
         "standard deviation over all channels. peaks.csv has each subject's values.",
     )
     peaks = group.peaks.assign(latency=1000 * group.peaks["latency"])

@@ -1,6 +1,5 @@
 """Look at a folder of recordings, and write a commented study file that runs on it."""
 
-import json
 import os
 import re
 from collections import Counter
@@ -11,10 +10,11 @@ from typing import Any
 import pandas as pd
 
 from ... import io
-from ..._inputs import is_mark, textgrid_tiers
+from ..._inputs import textgrid_tiers
 from ..._utils import atomic_path, brief
 from ._file import Problems, read_data_table
-from ._recordings import Recordings, find_recordings, list_sounds, natural_order, open_with_marks
+from ._recordings import Recordings, list_sounds, natural_order
+from ._words import counted, toml, toml_key
 
 # The files by which mne.io.read_raw opens a recording.
 _RECORDINGS = (
@@ -34,23 +34,15 @@ _RECORDINGS = (
 _NO_RECORDING = re.compile(r"((raw|eeg|meg)-\d+|[-_](epo|ave|ica|cov|fwd|inv|trans))\.fif$")
 # A recording above this rate in Hz is taken for a raw one, to be filtered and resampled.
 _HIGHEST_RATE = 128
+# What it is resampled to: the first if that divides its rate.
+_RATES = (64, 100)
 _GROUP_COLUMNS = ("group", "diagnosis")
 # More levels than this make a column of the participants' table no group.
 _MOST_GROUPS = 4
 
 
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_key(k)} = {_toml(v)}" for k, v in value.items()) + " }"
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
-
-
 def _line(key: str, value: Any, comment: str = "", *, active: bool = True) -> str:
-    line = f"{'' if active else '# '}{_key(key)} = {_toml(value)}"
+    line = f"{'' if active else '# '}{toml_key(key)} = {toml(value)}"
     return f"{line:<38} # {' '.join(comment.split())}" if comment else line
 
 
@@ -116,9 +108,7 @@ def _find_data(folder: Path, base: Path) -> tuple[dict[str, Any], dict[str, str]
 
 def _describe_marks(recordings: Recordings) -> str:
     """Say how to pair a recording's marks with sounds, where their names do not."""
-    found = find_recordings(recordings.root, recordings.spec.recordings)
-    labels = open_with_marks(next(iter(found.values()))[0][0], {}).annotations.description
-    marks = sorted({str(label) for label in labels if not is_mark(label)}, key=natural_order)
+    marks = sorted(recordings.unused_marks, key=natural_order)
     sounds = sorted(set(recordings.sounds.values()), key=natural_order) or ["story.wav"]
     return "\n".join(
         [
@@ -132,7 +122,7 @@ def _predictors(recordings: Recordings, trials: list[Any]) -> tuple[list[str], l
     """Return the lines of ``[predictors]``, and the names that the models add in turn."""
     if recordings.spec.format == "cnd":
         sets = recordings.data.features
-        listed = ", ".join(f"{_key(name)} ({len(columns)})" for name, columns in sets.items())
+        listed = ", ".join(f"{toml_key(name)} ({len(columns)})" for name, columns in sets.items())
         edges = {"kind": "edges", "of": next(iter(sets)), "saturation": "none"}
         return [
             f"# The folder's feature sets (and their columns) are predictors already: {listed}.",
@@ -202,7 +192,12 @@ def write_study_file(folder: Path, path: Path, *, overwrite: bool = False) -> No
     base = path.parent
     base.mkdir(parents=True, exist_ok=True)
     data, comments = _find_data(folder, base)
-    recordings = Recordings(read_data_table(data, Problems()), base)
+    try:
+        recordings = Recordings(read_data_table(data, Problems()), base)
+    except ValueError:
+        # In CND, the stimuli and the recordings may have different rates.
+        data["sfreq"], comments["sfreq"] = _RATES[0], "the files' rates differ"
+        recordings = Recordings(read_data_table(data, Problems()), base)
     info = recordings.data.info
     kinds, native = Counter(info.get_channel_types()), info["sfreq"]
     kind = kinds.most_common(1)[0][0]
@@ -210,10 +205,10 @@ def write_study_file(folder: Path, path: Path, *, overwrite: bool = False) -> No
     if len(kinds) > 1 and is_scalp and data["format"] != "cnd":
         data["channels"], comments["channels"] = kind, f"the recordings have {', '.join(kinds)}"
     # A faster rate, or one that differs between subjects, needs resampling.
-    trials, mixed = [], False
+    trials, mixed = list[Any](), False
     for subject in recordings.subjects:
         try:
-            own = recordings.trials(subject)
+            own = recordings.trials(subject, strict=False)
             trials = trials or own
         except (ValueError, OSError):
             mixed = True
@@ -221,13 +216,11 @@ def write_study_file(folder: Path, path: Path, *, overwrite: bool = False) -> No
     unmarked = not any("audio" in trial.record for trial in trials)
     if data["format"] == "files" and recordings.sounds and unmarked:
         lines.append(_describe_marks(recordings))
-    is_raw, rate = native > _HIGHEST_RATE, 64 if native % 64 == 0 else 100
+    is_raw, rate = native > _HIGHEST_RATE, _RATES[native % _RATES[0] != 0]
     sfreq = rate if is_raw else round(native, 6) if native % 1 else int(native)
-    lines.append(
-        _line(
-            "sfreq", sfreq, f"resample; the recordings have {native:g} Hz", active=is_raw or mixed
-        )
-    )
+    if "sfreq" not in data:
+        comment = f"resample; the recordings have {native:g} Hz"
+        lines.append(_line("sfreq", sfreq, comment, active=is_raw or mixed))
     if not is_scalp and data["format"] != "cnd" and native >= 400:
         lines.append(_line("amplitude", [70, 150], "analyse high gamma, in Hz"))
     else:
@@ -256,11 +249,13 @@ def write_study_file(folder: Path, path: Path, *, overwrite: bool = False) -> No
         "[statistics]": _statistics(recordings.participants),
         "[kernels]": [
             _line("channels", info.ch_names[:1], "to draw and to measure peaks at", active=False),
-            _line("peaks", peaks, active=has_centre),
+        ],
+        "[kernels.peaks]  # windows in seconds": [
+            _line(name, window, active=has_centre) for name, window in peaks.items()
         ],
     }
     head = [
-        f"# A study of {len(recordings.subjects)} subject(s). Paths are relative to this file.",
+        f"# A study of {counted(len(recordings.subjects), 'subject')}. Paths start from this file.",
         '# A line that starts with # is ignored. The manual\'s page "Study file" has every key.',
         _line("output", "results" if path.stem == "study" else f"{path.stem}_results"),
     ]

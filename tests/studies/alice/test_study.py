@@ -214,6 +214,25 @@ def test_the_command_offers_statenet(group, resumed):
     assert pd.read_csv(resumed / "kernels.csv").query("channel == 1")["weight"].sum() > 0
 
 
+def test_the_command_offers_the_bayesian_estimator(group, resumed):
+    options = "--no-download --no-report --estimator bayesian --models words+classes"
+    assert command(group, resumed, options) == 0
+    peaks = pd.read_csv(resumed / "peaks.csv", index_col="predictor")["latency"]
+    assert peaks["word"] == pytest.approx(WORD_LATENCY, abs=0.02)
+
+
+def test_gains_in_r_come_from_each_folds_own_r(results):
+    r = results.scores.groupby("model")["r_by_fold"].mean()
+    gain = results.comparisons.set_index("test").loc[WORD_EFFECT, "gain_r"]
+    assert gain == pytest.approx(r["acoustic+words"] - r["acoustic"])
+    rng = np.random.default_rng(0)
+    X = list(rng.normal(size=(6, 200, 1)))
+    drifting = list(rng.normal(size=(6, 200, 200)) + rng.normal(size=(6, 1, 200)))
+    fit = cross_validate_model(RIDGE, "envelope", X, drifting, 3)
+    assert fit["r"].mean() < -0.1
+    assert fit["r_by_fold"].mean() == pytest.approx(0, abs=0.01)
+
+
 def test_word_classes_do_not_lighten_the_penalty_on_all_words():
     rng = np.random.default_rng(0)
     words = rng.random((6, 3000)) < 0.05
