@@ -150,12 +150,7 @@ def _fit(plan: Plan, measured: dict[str, Bunch], n_jobs: int | None, progress: b
         """Make a mapping that holds a subject's data only while its units are being made."""
         return dict.fromkeys(plan.recordings.subjects)
 
-    # Repeats of a stimulus are held out together. Blocks of time see to that by themselves.
-    groups = slot() | {
-        subject: labels
-        for subject, labels in plan.stimuli.items()
-        if not plan.in_time and len(set(labels)) < len(labels)
-    }
+    groups = slot()
     options: dict[str, Any] = {"cv": spec.cv, "groups": groups, "scoring": spec.scoring}
     options |= {"n_blocks": spec.cv if plan.in_time else None, "random_state": study.random_state}
     recorded, stimuli = slot(), {name: slot() for name in study.models}
@@ -179,6 +174,12 @@ def _fit(plan: Plan, measured: dict[str, Bunch], n_jobs: int | None, progress: b
         X = [join_frames(plan.used, *pair) for pair in zip(trials, map(len, y), strict=True)]
         probe = [x[plan.used[0].columns].to_numpy() for x in X]
         measured[subject] = measure_subject(probe, y, sfreq)
+        # A trial that is bad throughout would make an empty fold.
+        kept = [index for index, trial in enumerate(y) if trial.notna().any(axis=None)]
+        X, y, labels = [X[i] for i in kept], [y[i] for i in kept], plan.stimuli[subject][kept]
+        # Repeats of a stimulus are held out together. Blocks of time see to that by themselves.
+        if not plan.in_time and len(set(labels)) < len(labels):
+            groups[subject] = labels
         try:
             recorded[subject] = y
             for name, held in stimuli.items():

@@ -110,7 +110,12 @@ class Tests:
             present = {subject for subject, keep in zip(self.subjects, kept, strict=True) if keep}
             absent = [s for s in self.plan.recordings.subjects if s not in present]
             row = dict(zip(_LABELS, (*labels, effect), strict=True))
-            row |= {"contrast": "mean", "n_subjects": len(present), "left_out": ", ".join(absent)}
+            row |= {
+                "note": "",
+                "contrast": "mean",
+                "n_subjects": len(present),
+                "left_out": ", ".join(absent),
+            }
             self.rows.append(row)
             options = self.options | {"alternative": against_zero}
             if effect:
@@ -144,7 +149,7 @@ class Tests:
     def table(self) -> pd.DataFrame:
         """Return a row for each test."""
         table = pd.DataFrame(self.rows, columns=[*_LABELS, *_RESULTS, "left_out", "note"])
-        return table.astype(dict.fromkeys(_RESULTS[2:], float)).fillna({"note": ""})
+        return table.astype(dict.fromkeys(_RESULTS[2:], float))
 
     def clusters(self) -> pd.DataFrame:
         """Return a row for each cluster of each test over channels."""

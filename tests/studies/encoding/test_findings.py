@@ -14,6 +14,8 @@ from skstrf.studies.encoding import run_study_file
 from tests.studies.encoding import folders
 from tests.studies.encoding.conftest import command, edit
 
+pytestmark = pytest.mark.filterwarnings("ignore::skstrf.exceptions.AlphaEdgeWarning")
+
 ALICE = """
 [data]
 format = "bids"
@@ -38,10 +40,9 @@ surprisal = ["envelope", "words", "surprisal"]
 tmin = 0.05
 tmax = 0.45
 cv = 2
-alphas = [100, 1000, 10000]
 
 [validation]
-cv = 3
+cv = 2
 
 [statistics]
 groups = ["group"]

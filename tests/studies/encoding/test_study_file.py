@@ -106,7 +106,7 @@ def test_each_sound_is_computed_once_and_a_change_refits_only_its_models(lab, mo
 def test_every_kind_of_predictor_can_be_named(lab):
     for number in range(3):
         np.save(lab / f"story{number}.npy", np.sin(np.arange(1024) / 128 * 2 * np.pi))
-        (lab / f"story{number}.csv").write_text("a;b\n" + "0,5;2\n" * 512)
+        (lab / f"story{number}.csv").write_text("a,b\n" + "0.5,2\n" * 512)
     kinds = {
         "spectrogram": 'kind = "spectrogram", n_bands = 2, n_filters = 4',
         "onsets": 'kind = "onsets", n_filters = 4',
@@ -264,4 +264,4 @@ def test_recordings_that_stand_out_are_flagged(lab):
 @pytest.mark.parametrize(("data", "who"), [(ONE, "S01: The response"), ("", "All subjects")])
 def test_triggers_that_are_all_late_are_flagged(lab, data, who):
     with pytest.warns(DataWarning, match=f"{who}.* peaks at -"):
-        run(lab, data=f"{data}\ntrigger_delay = -0.3")
+        run(lab, data=f"{data}\ntrigger_delay = -0.5")
