@@ -5,6 +5,9 @@
 The experiments are those of tests/stats/simulations*.py, and are seeded. A test in parentheses
 is a common shortcut that skstrf does not offer, shown for comparison. One whose name starts with
 "power" has a real effect to find.
+
+Among so many rates, one may pass its limit by chance. Such an experiment is continued to five times
+its runs, and judged on all of them against their tighter limit. Both results are printed.
 """
 
 import argparse
@@ -20,6 +23,23 @@ from tests.stats.simulations import most_allowed, run_once, tally
 EXPERIMENTS = simulations.EXPERIMENTS | simulations_models.EXPERIMENTS
 
 
+def run(name, seeds, n_jobs):
+    return Parallel(n_jobs)(delayed(run_once)(name, seed, EXPERIMENTS) for seed in seeds)
+
+
+def report(name, runs):
+    """Print each test's rate, and return whether any is too high."""
+    failed = False
+    for test, (count, total) in tally(runs).items():
+        line = f"{name:31} {test:30} {count:4} of {total:4} = {count / total:6.1%}"
+        if not test.startswith("power"):
+            too_many = count > most_allowed(total)
+            failed |= too_many and not test.startswith("(")
+            line += f"  (limit {most_allowed(total) / total:.1%}){' TOO HIGH' * too_many}"
+        print(line, flush=True)
+    return failed
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", help=f"experiments, of {list(EXPERIMENTS)}")
@@ -31,16 +51,9 @@ def main():
     failed = False
     for name in args.names or EXPERIMENTS:
         n_runs = 3 if args.quick else EXPERIMENTS[name][1]
-        runs = Parallel(args.n_jobs)(
-            delayed(run_once)(name, seed, EXPERIMENTS) for seed in range(n_runs)
-        )
-        for test, (count, total) in tally(runs).items():
-            line = f"{name:31} {test:30} {count:4} of {total:4} = {count / total:6.1%}"
-            if not test.startswith("power"):
-                too_many = count > most_allowed(total)
-                failed |= too_many and not test.startswith("(")
-                line += f"  (limit {most_allowed(total) / total:.1%}){' TOO HIGH' * too_many}"
-            print(line, flush=True)
+        runs = run(name, range(n_runs), args.n_jobs)
+        if report(name, runs):
+            failed |= report(name, runs + run(name, range(n_runs, 5 * n_runs), args.n_jobs))
     return int(failed)
 
 
