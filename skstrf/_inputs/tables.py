@@ -343,8 +343,8 @@ def _refuse_totals(table: pd.DataFrame, origin: str, places: list[str]) -> None:
     """Raise an error if the last row is labelled as a total and also adds up like one."""
     if len(table) < 3:
         return
-    last = table.iloc[-1]
-    if not any(isinstance(cell, str) and _key(cell).rstrip(":") in _TOTALS for cell in last):
+    label = next((cell for cell in table.iloc[-1] if isinstance(cell, str)), "")
+    if _key(label).rstrip(":") not in _TOTALS:
         return
     numbers = table.select_dtypes("number")
     above, value = numbers.iloc[:-1], numbers.iloc[-1]

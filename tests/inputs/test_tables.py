@@ -172,3 +172,7 @@ def test_messages_stay_short_and_name_a_column_once():
     with pytest.raises(ValueError, match="is not a number") as caught:
         read_table(pd.DataFrame({"a": [np.arange(768.0)]}), numeric=["a"])
     assert len(str(caught.value)) < 200
+
+
+def test_a_setting_called_mean_makes_no_row_of_totals(read):
+    assert len(read("model,step,pooling\na,1,mean\nb,2,mean\nc,3,mean\n")) == 3
