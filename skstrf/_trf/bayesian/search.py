@@ -236,11 +236,11 @@ class Search:
             factors.append(factorize(family.block, *mean, self.powers))
         return Prior(factors)
 
-    def strong_kernels(self) -> np.ndarray | None:
-        """Return the first sample's flat kernels, if they explain much of it with few weights."""
-        fit = self._fits[0]
-        sample, prior = fit.sample, fit.prior
+    def strong_kernels(self, sample: Sample) -> np.ndarray | None:
+        """Return the flat kernels of ``sample``, if they explain much of it with few weights."""
+        prior = self._fits[0].prior
         if sample.dual or 2 * prior.n_weights > sample.dof:
             return None
+        fit = _Fit(sample, prior)
         strong = 1 - sample.dof * fit.variances.mean() > _STRONG
         return prior.expand(fit.solved @ fit.half) if strong else None

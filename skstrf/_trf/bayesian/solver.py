@@ -20,7 +20,7 @@ from .noise import Noise
 from .posterior import Estimates, Posterior, learn_scales
 from .prior import Prior
 from .search import Search
-from .systems import LaggedSystem, System, TableSystem, Whitened, independent_share
+from .systems import LaggedSystem, System, TableSystem, Whitened
 
 #: The prior is learned from at most this many channels, and fewer if they are long.
 _FEWEST_CHANNELS, _MOST_CHANNELS, _MOST_VALUES = 64, 512, 2**23
@@ -127,9 +127,12 @@ class Solver:
     def _learn_prior(self, noise: Noise) -> None:
         signal, self.noise = self.features.signal, noise
         self._whitened = Whitened(signal, self.y, self._rows, self.noise)
-        self._systems = [self.form(self._whitened, p.measured, self.backend) for p in self.pools]
-        pairs = zip(self._systems, self.pools, strict=True)
-        samples = [system.sample(system.read(pool.channels)) for system, pool in pairs]
+        systems = [self.form(self._whitened, p.measured, self.backend) for p in self.pools]
+        pairs = zip(systems, self.pools, strict=True)
+        self._read = [
+            (system, system.read(pool.channels, correlate=True)) for system, pool in pairs
+        ]
+        samples = [system.sample(*responses.independent()) for system, responses in self._read]
         self.search = Search(self.features.blocks, samples, signal.n_lags, noise.passband)
         self.prior = self.search.run(lambda: self.on_progress(0))
 
@@ -140,8 +143,10 @@ class Solver:
         values = read_channels(self.y, signal.all_rows(), pool.channels[some])
         values[~pool.measured] = np.nan
         self._learn_prior(Noise.measure(values, signal.offsets, order))
-        if order != 0 and (kernels := self.search.strong_kernels()) is not None:
-            kernels = kernels[some] * self._systems[0].read(pool.channels).norms[some, None]
+        system, responses = self._read[0]
+        kernels = self.search.strong_kernels(system.sample(responses.data[some], 1))
+        if order != 0 and kernels is not None:
+            kernels = kernels * responses.norms[some, None]
             kernels = kernels.reshape(len(some), signal.n_features, signal.n_lags)
             levels, support = np.zeros(len(some)), np.ones(kernels.shape[1:], dtype=bool)
             fitted = convolve(signal.trials, signal.lags, kernels, levels, signal.centre, support)
@@ -154,7 +159,7 @@ class Solver:
         for group in self.groups:
             same = [p for p in known if np.array_equal(p.system.rows, group.measured)]
             if not same:
-                systems = (s for s in self._systems if np.array_equal(s.rows, group.measured))
+                systems = (s for s, _ in self._read if np.array_equal(s.rows, group.measured))
                 system = next(systems, None)
                 system = system or self.form(self._whitened, group.measured, self.backend)
                 same = [Posterior(system, self.features, self.prior)]
@@ -163,12 +168,11 @@ class Solver:
     def solve(self, into: Estimates) -> None:
         """Learn how the channels' scales are distributed, and solve each channel alone."""
         known, likelihoods, weights = [], [], []
-        for system, pool in zip(self._systems, self.pools, strict=True):
+        for system, responses in self._read:
             known.append(posterior := Posterior(system, self.features, self.prior))
-            responses = system.read(pool.channels)
             residuals = posterior.residuals(posterior.project(responses))
             likelihoods.append(posterior.likelihoods(residuals))
-            weights.append(np.full(len(residuals), independent_share(responses)))
+            weights.append(np.full(len(residuals), responses.independent_share))
         log_prior = learn_scales(np.concatenate(likelihoods), np.concatenate(weights))
         for posterior, channels in self._posteriors(known):
             width = min(len(posterior.system.positions), _LONGEST_COUNTED)

@@ -21,8 +21,10 @@ from .search import Sample
 
 #: The dual search factorises at most this many rows at each step.
 _SEARCH_ROWS = 768
-#: Correlations between channels are measured on about this many rows.
-_CORRELATION_ROWS = 4096
+#: With this many rows for each channel, the channels' correlations are known well enough to undo.
+_ROWS_PER_CHANNEL = 20
+#: Components below this share of a channel's variance are mostly sensor noise, of another colour.
+_WEAKEST_COMPONENT = 0.3
 # Eigenvalues within this many units of the largest one's last place are rounding error.
 _RESOLVED = 30
 #: Below this sum of eigenvalues, float32 resolves them to 0.001, beside the 1 that the prior adds.
@@ -63,8 +65,30 @@ class Responses:
     data: np.ndarray  #: y'Z or y', with a row for each channel
     norms: np.ndarray
     means: np.ndarray  #: before whitening
-    #: The whitened values at some rows, (n_some_rows, n_channels).
-    excerpt: np.ndarray
+    n_rows: int
+    correlations: np.ndarray | None  #: between the channels, if asked for
+
+    @property
+    def independent_share(self) -> float:
+        """The effective number of channels, over their number.
+
+        The 64 channels of an EEG cap are worth about six. Counted as 64, their common noise would
+        pass for a response.
+        """
+        assert self.correlations is not None
+        n_channels = len(self.channels)
+        overlap = (self.correlations**2).sum() / n_channels - (n_channels - 1) / self.n_rows
+        return float(1 / max(overlap, 1))
+
+    def independent(self) -> tuple[np.ndarray, float]:
+        """Return ``data`` and its weight for the search, as principal components if possible."""
+        data = self.data.astype(np.float64, copy=False)
+        if self.n_rows < _ROWS_PER_CHANNEL * len(data) or not self.norms.any():
+            return data, self.independent_share
+        assert self.correlations is not None
+        values, vectors = np.linalg.eigh(self.correlations)
+        kept = values > _WEAKEST_COMPONENT
+        return (vectors[:, kept] / np.sqrt(values[kept])).T @ data, 1.0
 
 
 @dataclass(frozen=True)
@@ -112,38 +136,30 @@ class System:
     def _summarize(self, values: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def read(self, channels: np.ndarray) -> Responses:
+    def read(self, channels: np.ndarray, *, correlate: bool = False) -> Responses:
         """Take some channels of ``y``."""
-        if self._latest is None or not np.array_equal(self._latest.channels, channels):
+        latest = self._latest
+        if correlate or latest is None or not np.array_equal(latest.channels, channels):
             values = read_channels(self.whitened.y, self.rows, channels, self.backend.dtype.type)
             means = values.mean(axis=0, dtype=np.float64)
             values -= means.astype(values.dtype)
             values = self._whiten(values)
             norms = np.sqrt(np.einsum("tc,tc->c", values, values, dtype=np.float64))
             values /= np.where(norms > 0, norms, 1).astype(values.dtype)
-            excerpt = values[:: -(-len(values) // _CORRELATION_ROWS)].copy()
-            self._latest = Responses(channels, self._summarize(values), norms, means, excerpt)
-        return self._latest
+            correlations = (values.T @ values).astype(np.float64) if correlate else None
+            data = self._summarize(values)
+            latest = self._latest = Responses(
+                channels, data, norms, means, len(values), correlations
+            )
+        return latest
 
-    def sample(self, responses: Responses) -> Sample:
-        """Give the search what it needs."""
+    def sample(self, data: np.ndarray, weight: float) -> Sample:
+        """Give the search what it needs, for ``data`` as in ``Responses``."""
         raise NotImplementedError
 
     def eigen(self, prior: Prior) -> Eigen:
         """Diagonalise the problem under ``prior``."""
         raise NotImplementedError
-
-
-def independent_share(responses: Responses) -> float:
-    """Return the effective number of channels, over their number.
-
-    The 64 channels of an EEG cap hold the evidence of about six. Counted as 64, their common noise
-    would pass for a response.
-    """
-    n_rows, n_channels = responses.excerpt.shape
-    products = responses.excerpt.T @ responses.excerpt
-    overlap = (products**2).sum() / np.trace(products) ** 2 * n_channels
-    return float(1 / max(overlap - (n_channels - 1) / n_rows, 1))
 
 
 class LaggedSystem(System):
@@ -182,9 +198,9 @@ class LaggedSystem(System):
         gram -= np.outer(self._level, self._level)
         return gram
 
-    def sample(self, responses: Responses) -> Sample:
-        """Give the search what it needs."""
-        return Sample(self.gram, responses.data, self.dof, independent_share(responses), False)
+    def sample(self, data: np.ndarray, weight: float) -> Sample:
+        """Give the search what it needs, for ``data`` as in ``Responses``."""
+        return Sample(self.gram, data, self.dof, weight, dual=False)
 
     def eigen(self, prior: Prior) -> Eigen:
         """Diagonalise the problem under ``prior``."""
@@ -205,16 +221,15 @@ class TableSystem(System):
     def _summarize(self, values: np.ndarray) -> np.ndarray:
         return values.T
 
-    def sample(self, responses: Responses) -> Sample:
-        """Give the search what it needs."""
-        table, data = self.table, responses.data.astype(np.float64)
-        share, step = independent_share(responses), -(-len(table) // _SEARCH_ROWS)
+    def sample(self, data: np.ndarray, weight: float) -> Sample:
+        """Give the search what it needs, for ``data`` as in ``Responses``."""
+        table, step = self.table, -(-len(self.table) // _SEARCH_ROWS)
         if table.shape[1] <= min(len(table), 2 * _SEARCH_ROWS):
-            return Sample(table.T @ table, data @ table, self.dof, share, False)
+            return Sample(table.T @ table, data @ table, self.dof, weight, dual=False)
         data = data[:, ::step]
         norms = np.linalg.norm(data, axis=1, keepdims=True)
         data, dof = data / np.where(norms > 0, norms, 1), self.dof * data.shape[1] / len(table)
-        return Sample(table[::step].copy(), data, dof, share, True)
+        return Sample(table[::step].copy(), data, dof, weight, dual=True)
 
     def eigen(self, prior: Prior) -> Eigen:
         """Diagonalise the problem under ``prior``."""
