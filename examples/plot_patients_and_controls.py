@@ -37,7 +37,7 @@ for subject, (group, age) in participants.iterrows():
 # %%
 # All subjects get one penalty, chosen on their grand average.
 grand_average = pd.concat(y.values()).groupby(level=0).mean()
-alpha = RidgeTRFCV(0, 0.39, sfreq, scoring="fve").fit(envelope, grand_average).alpha_
+alpha = RidgeTRFCV(0, 0.39, sfreq).fit(envelope, grand_average).alpha_
 models = {s: RidgeTRF(0, 0.39, sfreq, alpha=alpha).fit(envelope, eeg) for s, eeg in y.items()}
 
 # %%
