@@ -8,22 +8,35 @@ a few vectors, as a decoder has, that is cheaper than factorising every fold.
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 
-from .solvers import tridiagonalize
+from .solvers import factorising_cost, tridiagonalize
 
-#: The steps that a typical solution takes, and the most that are worth trying.
-TYPICAL_STEPS, _MAX_STEPS = 12, 40
+#: The steps that a solution takes with ten rows or more for each weight. With 2.5 rows it took 20.
+TYPICAL_STEPS, ROWS_PER_WEIGHT = 12, 10
+# A step has three products with few vectors, which are bound by memory. This is its measured cost
+# per entry and vector, in the unit of ``solvers``, by the precision of the preconditioner.
+_STEP = {np.float32: 10, np.float64: 15}
 # The relative error, in the norm of the system, at which a solution is accepted.
 _TOLERANCE = 1e-10
 # A preconditioner may be coarse. float32 will do while alpha is this share of the matrix's norm.
 _FLOAT32_ALPHA = 1e-6
 
 
+def _precision(gram: np.ndarray, alphas: np.ndarray) -> type:
+    return np.float32 if alphas.min() > _FLOAT32_ALPHA * np.linalg.norm(gram) else np.float64
+
+
+def affordable_steps(gram: np.ndarray, alphas: np.ndarray, n_vectors: int) -> int:
+    """Count the steps that take as long as factorising ``gram``."""
+    step = _STEP[_precision(gram, alphas)] * n_vectors
+    return int(factorising_cost(len(alphas)) * len(gram) / step)
+
+
 class NearbySolver:
     """Solves (G + alpha I) w = b for matrices G that are close to a multiple of ``whole``."""
 
     def __init__(self, whole: np.ndarray, alphas: np.ndarray) -> None:
-        self.alphas, self._norm = alphas, np.abs(whole).sum(axis=1).max()
-        dtype = np.float32 if alphas.min() > _FLOAT32_ALPHA * self._norm else np.float64
+        self.alphas, self._norm = alphas, np.linalg.norm(whole)
+        dtype = _precision(whole, alphas)
         diagonal, off, reflectors, tau = tridiagonalize((whole / self._norm).astype(dtype))
         self._diagonal, self._off = diagonal.astype(float), off.astype(float)
         orgqr = get_lapack_funcs("orgqr", (reflectors,))
@@ -37,8 +50,10 @@ class NearbySolver:
             row[:] = ptsv(self._diagonal + shift, self._off, row.astype(float))[2]
         return rotated @ self._basis.T
 
-    def solve(self, gram: np.ndarray, cross: np.ndarray, share: float) -> np.ndarray | None:
-        """Return (n_alphas, n_channels, n_weights), or None if that takes too many steps.
+    def solve(
+        self, gram: np.ndarray, cross: np.ndarray, share: float, max_steps: int
+    ) -> np.ndarray | None:
+        """Return (n_alphas, n_channels, n_weights), or None if that takes over ``max_steps``.
 
         ``gram`` is about ``share`` of the whole, and ``cross`` is (n_channels, n_weights).
         """
@@ -47,7 +62,7 @@ class NearbySolver:
         solution, direction = np.zeros_like(residual), np.zeros_like(residual)
         size, goal = np.ones(len(residual)), np.zeros(len(residual))
         live = np.flatnonzero(residual.any(axis=1))
-        for step in range(_MAX_STEPS):
+        for step in range(max_steps):
             r = residual[live]
             norms = np.abs(r).max(axis=1, keepdims=True, initial=np.finfo(float).tiny)
             z = self._precondition(r / norms, alphas[live, 0] / share / self._norm) * norms

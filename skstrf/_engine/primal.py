@@ -10,7 +10,7 @@ from scipy.linalg.blas import dger, dtrmm
 from .agreement_sums import Agreement
 from .convolution import Convolver
 from .moments import CANCELLED, FeatureMoments, ResponseMoments
-from .nearby import TYPICAL_STEPS, NearbySolver
+from .nearby import ROWS_PER_WEIGHT, TYPICAL_STEPS, NearbySolver, affordable_steps
 from .problem import FLAT, Penalty, Problem, Solution
 from .solvers import (
     EIGH,
@@ -174,11 +174,10 @@ class _PrimalFit:
             gram, means, varies = self._gram(self.part.x.within(measured))
             for index in indices:
                 penalty, design = penalties[index], self.problem.design
-                if len(pending) == len(penalties) == 1 and self._worth_iterating(
-                    penalty, group, gram
-                ):
+                alone = len(pending) == len(penalties) == 1
+                if alone and (n_steps := self._steps_worth_taking(penalty, channels, gram)):
                     cross = self._cross(channels, means, varies)
-                    if (weights := self._iterate(gram, cross, penalty.alphas)) is not None:
+                    if (weights := self._iterate(gram, cross, penalty.alphas, n_steps)) is not None:
                         yield self._solution(index, channels, weights, means)
                         continue
                 scale = penalty.scale(design)
@@ -194,28 +193,28 @@ class _PrimalFit:
     def _share(self) -> float:
         return self.part.x.count / self.problem.total.x.count
 
-    def _worth_iterating(self, penalty: Penalty, group: int, gram: np.ndarray) -> bool:
-        """Tell whether a fold of plain ridge costs under half as much by `NearbySolver`."""
-        problem, n_alphas = self.problem, len(penalty.alphas)
-        n_vectors = max(_MIN_VECTORS, n_alphas * len(self._groups[group][0]))
-        # A step has three products, each of two operations per entry and vector.
-        cost = TYPICAL_STEPS * 6 * n_vectors
-        return bool(
-            2 * cost < factorising_cost(n_alphas) * len(gram)
-            and _NEARBY_SHARE < self._share < 1
+    def _steps_worth_taking(self, penalty: Penalty, channels: np.ndarray, gram: np.ndarray) -> int:
+        """Allow `NearbySolver` some steps, if it should halve the time of a fold of plain ridge."""
+        problem, alphas = self.problem, penalty.alphas
+        if not (
+            _NEARBY_SHARE < self._share < 1
+            and self.part.x.count >= ROWS_PER_WEIGHT * len(gram)
             and penalty.ratios is None
             and problem.design.penalized.all()
             and not problem.nearby_failed
-            and is_safe(np.trace(gram), penalty.alphas).all()
-        )
+            and is_safe(np.trace(gram), alphas).all()
+        ):
+            return 0
+        n_steps = affordable_steps(gram, alphas, max(_MIN_VECTORS, len(alphas) * len(channels)))
+        return n_steps if n_steps >= 2 * TYPICAL_STEPS else 0
 
     def _iterate(
-        self, gram: np.ndarray, cross: np.ndarray, alphas: np.ndarray
+        self, gram: np.ndarray, cross: np.ndarray, alphas: np.ndarray, n_steps: int
     ) -> np.ndarray | None:
         problem = self.problem
         if problem.nearby is None or not np.array_equal(problem.nearby.alphas, alphas):
             problem.nearby = NearbySolver(self._gram(problem.total.x)[0], alphas)
-        weights = problem.nearby.solve(gram, cross, self._share)
+        weights = problem.nearby.solve(gram, cross, self._share, n_steps)
         problem.nearby_failed = weights is None
         return weights
 

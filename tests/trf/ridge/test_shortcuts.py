@@ -64,9 +64,9 @@ def test_folds_that_tile_the_rows_take_one_pass(monkeypatch):
 def decoding(unit=1.0):
     """A recording whose channels are correlated with each other and over time."""
     rng = np.random.default_rng(0)
-    eeg = np.cumsum(rng.standard_normal((5, 704, 30)), axis=1) @ rng.standard_normal((30, 30))
+    eeg = np.cumsum(rng.standard_normal((5, 404, 8)), axis=1) @ rng.standard_normal((8, 8))
     eeg = eeg[:, 4:] - eeg[:, :-4]
-    return list(unit * eeg), list(unit * (eeg[..., 0] + 30 * rng.standard_normal((5, 700))))
+    return list(unit * eeg), list(unit * (eeg[..., 0] + 30 * rng.standard_normal((5, 400))))
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,8 @@ def decoding(unit=1.0):
 )
 def test_a_decoders_folds_share_one_factorisation(monkeypatch, lowest, unit, dtype, options):
     X, y = decoding(unit)
-    model = RidgeTRFCV(-24, 0, 1, alphas=unit**2 * np.logspace(lowest, 8, 9), **options)
+    model = RidgeTRFCV(-14, 0, 1, alphas=unit**2 * np.logspace(lowest, 8, 9), **options)
+    monkeypatch.setattr(primal, "affordable_steps", lambda *_: 40)
     solved = logged(monkeypatch, nearby.NearbySolver, "solve")
     found = model.fit(X, y).cv_scores_
     assert len(solved) == 5 and all(weights is not None for _, weights in solved)
@@ -88,12 +89,20 @@ def test_a_decoders_folds_share_one_factorisation(monkeypatch, lowest, unit, dty
     assert len(solved) == 5
 
 
+def test_iterating_is_for_few_vectors_of_many_weights():
+    gram, alphas = np.eye(1728), np.logspace(-3, 3, 13)
+    assert nearby.affordable_steps(gram, alphas, 13) > 2 * nearby.TYPICAL_STEPS
+    assert nearby.affordable_steps(gram, alphas, 13 * 61) < 2
+    assert nearby.affordable_steps(gram[:200, :200], alphas, 13) < nearby.TYPICAL_STEPS
+
+
 def test_a_fold_that_does_not_converge_is_factorised_and_so_are_the_rest(monkeypatch):
     X, y = decoding()
-    expected = RidgeTRFCV(-24, 0, 1, alphas=np.logspace(2, 8, 9)).fit(X, y)
-    monkeypatch.setattr(nearby, "_MAX_STEPS", 3)
+    expected = RidgeTRFCV(-14, 0, 1, alphas=np.logspace(2, 8, 9)).fit(X, y)
+    monkeypatch.setattr(primal, "affordable_steps", lambda *_: 3)
+    monkeypatch.setattr(primal, "TYPICAL_STEPS", 1)
     solved = logged(monkeypatch, nearby.NearbySolver, "solve")
-    found = RidgeTRFCV(-24, 0, 1, alphas=np.logspace(2, 8, 9)).fit(X, y)
+    found = RidgeTRFCV(-14, 0, 1, alphas=np.logspace(2, 8, 9)).fit(X, y)
     assert [weights for _, weights in solved] == [None]
     assert_allclose(found.cv_scores_, expected.cv_scores_, atol=1e-8)
 
