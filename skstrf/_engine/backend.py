@@ -49,7 +49,7 @@ class Backend:
         name = np.dtype(dtype or self.dtype).name
         if self.device is not None and isinstance(array, np.ndarray):
             # PyTorch takes neither negative strides nor read-only memory.
-            array = np.require(array, requirements="CW")
+            array = np.require(array, requirements=("C", "W"))
         return self.xp.asarray(array, dtype=getattr(self.xp, name), device=self.device)
 
     def get(self, array: Array) -> np.ndarray:

@@ -32,7 +32,7 @@ def read_channels(
     start = filled = 0
     for trial in y:
         own = rows[start : start + len(trial)]
-        if count := np.count_nonzero(own):
+        if count := int(np.count_nonzero(own)):
             values = trial[:, columns]
             result[filled : filled + count] = values if count == len(trial) else values[own]
         start, filled = start + len(trial), filled + count

@@ -17,6 +17,8 @@ from .solvers import EIGH, ENTRY, FLOAT32, factorising_cost
 _MANY_CHANNELS = 100
 # A tall lag matrix of more values than this (1 GB) is not built unless a device is asked for.
 _LARGEST_TABLE = 2**27
+# The dual form copies y, which it may do up to this many values (128 MB).
+_LARGEST_COPY = 2**24
 # The curves that stand for all alphas, on the voxelwise workload.
 _N_CURVES = {"float32": 4, "float64": 9}
 
@@ -24,20 +26,20 @@ _N_CURVES = {"float32": 4, "float64": 9}
 def _batches_pay(
     n: int, p: int, n_channels: int, n_groups: int, n_alphas: int, dtype: np.dtype
 ) -> bool:
-    """Compare the costs, in the unit of ``solvers``, of one fold of ``n`` rows and ``p`` weights.
-
-    The other forms take, for each alpha and channel, about four products of the size of their
-    factorisation, and a pass over its weights.
-    """
+    """Compare the costs, in the unit of ``solvers``, of a fold of ``n`` rows and ``p`` weights."""
+    if n_channels < _MANY_CHANNELS or (n >= p and n * p > _LARGEST_TABLE):
+        return False
+    if n < p and n * n_channels > _LARGEST_COPY:
+        return True
     rank, n_test = min(n, p), n / 4
+    # The other forms take, for each alpha and channel, two products and a pass over the weights.
     factorising = factorising_cost(n_alphas) * rank**3 + (n**2 * p if n < p else 0)
     other = n_groups * factorising + n_channels * n_alphas * p * (4 * rank + ENTRY)
+    # This one builds the table and multiplies it twice. Each fold reads, rotates and predicts y.
     factorising = EIGH * rank**3 + n * p * (3 * rank + ENTRY)
-    products = (
-        2 * rank * (n + n_test + min(n_alphas, _N_CURVES[dtype.name]) * min(n_test, 2 * rank))
-    )
-    speed = FLOAT32 if dtype == np.float32 else 1
-    return n_groups * factorising + n_channels * speed * products < other
+    predicted = min(n_alphas, _N_CURVES[dtype.name]) * min(n_test, 2 * rank)
+    products = 2 * rank * (n + n_test + predicted) * (FLOAT32 if dtype == np.float32 else 1)
+    return n_groups * factorising + n_channels * (products + n * ENTRY / 3) < other
 
 
 def make_problem(
@@ -60,16 +62,8 @@ def make_problem(
     form: type[Problem] = DualProblem if wide else PrimalProblem
     n_values = 4 * n_rows * (n_rows + n_columns) if wide else 5 * n_columns**2
     n_bytes = 8 * (n_values + 6 * n_columns * n_channels)
-    if backend is not None and (
-        backend.device is not None
-        or (
-            n_channels >= _MANY_CHANNELS
-            and (wide or n_rows * n_columns <= _LARGEST_TABLE)
-            and _batches_pay(
-                n_rows, design.n_weights, n_channels, len(groups), n_alphas, backend.dtype
-            )
-        )
-    ):
+    sizes = n_rows, design.n_weights, n_channels, len(groups), n_alphas
+    if backend is not None and (backend.device is not None or _batches_pay(*sizes, backend.dtype)):
         form, n_values = BatchedProblem, 3 * n_rows * n_columns + 4 * min(n_rows, n_columns) ** 2
         n_bytes = 8 * n_values + backend.dtype.itemsize * n_columns * n_channels
     require_memory(

@@ -42,7 +42,8 @@ class Predictor:
         mapping = self.size * (whole.cost + len(whole.curves) * (n_train - rank))
         mapping += self.size * whole.curves.size * n_train // n_channels
         left, right = backend.put(left), backend.put(right)
-        self._rotation, pieces = (left, pieces) if rotating < mapping else (None, [whole])
+        self._rotation: Array = left if rotating < mapping else None
+        pieces = pieces if rotating < mapping else [whole]
         self._maps = [
             (piece.directions, backend.put(piece.curves)[..., None] * right[:, piece.directions].T)
             for piece in pieces

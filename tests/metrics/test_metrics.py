@@ -1,4 +1,5 @@
 import pickle
+import warnings
 from itertools import combinations
 
 import numpy as np
@@ -61,6 +62,8 @@ def test_mismatched_arguments_are_refused():
         corrcoef(y, y + np.inf)
     with pytest.warns(UserWarning, match="If its rows are trials"):
         corrcoef(*[np.arange(100.0).reshape(2, 50)] * 2)
+    with warnings.catch_warnings(action="error"):
+        assert corrcoef(*[np.arange(2e5).reshape(100, 2000)] * 2).shape == (2000,)  # many voxels
     for metric in signal_power, lambda trials: normalized_corrcoef(trials, trials):
         with pytest.raises(ValueError, match="at least 2 repeats"):
             metric([y, y])

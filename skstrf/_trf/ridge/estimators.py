@@ -138,7 +138,8 @@ class RidgeTRFCV(BaseRidgeSearch):
     """Ridge TRF that chooses its penalty by cross-validation.
 
     On trials the result equals that of ``GridSearchCV`` over :class:`RidgeTRF`, but all alphas
-    and folds share one pass over the data, and all alphas one factorisation per fold.
+    and folds share one pass over the data, and all alphas one factorisation per fold. For
+    thousands of channels, see :doc:`/topics/voxelwise`.
 
     Parameters
     ----------
@@ -174,7 +175,8 @@ class RidgeTRFCV(BaseRidgeSearch):
     alphas_ : ndarray of shape (n_alphas,)
         The candidates.
     cv_scores_ : ndarray of shape (n_folds, n_alphas, n_outputs)
-        Held-out scores; NaN where a channel is flat or unmeasured in a fold.
+        Held-out scores; NaN where a channel is flat or unmeasured in a fold. The many-channel
+        solver gives them in the type of ``X``.
     best_score_ : float
         The mean of those at ``alpha_``. It is optimistic, having been maximised: report the
         score of an outer cross-validation instead.

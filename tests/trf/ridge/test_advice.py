@@ -82,9 +82,8 @@ def test_r_that_ruins_a_channels_scale_points_to_fve(n_channels, banded):
 
 
 def test_r_that_shrinks_a_good_channel_to_nothing_does_too():
-    X = noise(2000, 1)
-    y = np.column_stack([X[:, 0] + noise(2000, seed=1), np.full(2000, np.nan), np.ones(2000)])
-    # With one weight, r is the same at every alpha, and rounding decides.
-    model = RidgeTRFCV(0, 0, 1, alpha_per_target=True)
-    caught = heard(model, X, y)
-    assert bool(caught) == (model.coef_[0, 0, 0] < 0.5)
+    X = noise(500, 1) + noise(500, 40, seed=1)
+    y = np.column_stack([X.mean(axis=1) + noise(500, seed=2), np.full(500, np.nan), np.ones(500)])
+    model = RidgeTRFCV(0, 0, 1, alphas=[1, 1e9], alpha_per_target=True)
+    (warning,) = heard(model, X, y)
+    assert model.alpha_[0] == 1e9 and "1 of 3 channels" in str(warning)

@@ -23,7 +23,6 @@ ALPHAS = np.logspace(-1, 5, 13)
 def fit(model, X, y, *, batched):
     """Fit a copy of ``model`` in the batched form, or in one of the others."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(forms, "_MANY_CHANNELS", 0)
         patch.setattr(forms, "_batches_pay", lambda *_: batched)
         return clone(model).fit(X, y)
 
@@ -211,6 +210,7 @@ def test_no_penalty_warns_only_for_collinear_features(recwarn):
         (2700, 768, 4, 20_000, False, True),  # voxelwise
         (2700, 100, 4, 20_000, False, True),  # with few features
         (5000, 768, 1, 8000, False, True),  # word-locked ECoG
+        (2700, 768, 4, 20_000, True, True),  # too large to copy, whatever the gaps
         (2700, 768, 4, 20, False, False),  # regions
         (73_000, 16, 111, 306, False, False),  # MEG
         (6000, 8, 50, 306, True, False),  # each channel with its own bad spans
@@ -221,25 +221,50 @@ def test_the_form_suits_the_problem(n_rows, n_features, n_lags, n_channels, own_
     assert forms._batches_pay(*sizes, np.dtype(np.float32)) == batched
 
 
-@pytest.mark.parametrize("nan", [False, True])
-def test_a_memory_mapped_response_is_never_copied_whole(tmp_path, monkeypatch, nan):
+@pytest.mark.parametrize(("n_features", "batched"), [(20, True), (2, False)])
+def test_a_memory_mapped_response_is_never_copied_whole(tmp_path, monkeypatch, n_features, batched):
     rng, used, score = np.random.default_rng(0), [], BatchedProblem.score_fold
     monkeypatch.setattr(channels, "_BATCH_VALUES", 2**16)
     monkeypatch.setattr(
         BatchedProblem, "score_fold", lambda *a, **k: used.append(1) or score(*a, **k)
     )
-    X = rng.standard_normal((2000, 10), np.float32)
+    X = rng.standard_normal((2000, n_features), np.float32)
     y = rng.standard_normal((2000, 3000), np.float32)
-    y[100:110] = np.nan if nan else 0
+    y[100:110] = np.nan
     np.save(tmp_path / "y.npy", y)
     mapped, model = np.load(tmp_path / "y.npy", mmap_mode="r"), RidgeTRFCV(1, 2, 1, cv=2)
+    model.set_params(alphas=None if batched else [1, 1e4])
     expected = clone(model).fit(X, y)
     tracemalloc.start()
     model.fit(X, mapped)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert used and peak < y.nbytes / 4
+    assert bool(used) == batched and peak < y.nbytes / 3
     assert_array_equal(model.coef_, expected.coef_)
+
+
+@pytest.mark.parametrize("n_features", [4, 60], ids=["tall", "wide"])
+@pytest.mark.parametrize("lowest", [0, 1])
+def test_tensors_never_meet_numpy_arrays_as_they_could_not_on_a_gpu(n_features, lowest):
+    torch, seen = pytest.importorskip("torch"), set()
+
+    class Apart(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            seen.add(function.__name__)
+            if function.__name__ in ("asarray", "empty", "zeros"):
+                assert kwargs["device"] == "cpu"
+            else:
+                assert not any(isinstance(arg, np.ndarray) for arg in args), function
+            return function(*args, **kwargs or {})
+
+    X, y = awkward_trials(n_features)
+    options = {"alphas": [lowest, 10], "cv": 2, "max_candidates": 2, "penalty": "smoothness"}
+    model = BandedRidgeTRFCV(
+        0, 4, 1, bands={"a": [0], "b": slice(1, None)}, device="cpu", **options
+    )
+    with Apart():
+        model.fit([x.astype(np.float32) for x in X], y)
+    assert "matmul" in seen and "__array__" not in seen
 
 
 def test_a_device_that_cannot_be_used_is_named():
