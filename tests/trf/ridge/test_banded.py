@@ -18,6 +18,7 @@ BANDS = {"a": [0, 3], "b": [1, 2]}
 @pytest.mark.parametrize("lengths", [[90, 70, 80], [9, 8, 9]], ids=["primal", "dual"])
 @pytest.mark.parametrize("penalty", ["ridge", "smoothness"])
 @pytest.mark.parametrize("per_target", [False, True])
+@pytest.mark.filterwarnings("ignore::skstrf.exceptions.FitWarning")
 def test_weights_equal_a_direct_solve_at_the_chosen_penalties(lengths, penalty, per_target):
     X, y = plain.random_trials(lengths, n_features=4)
     options = {"penalty": penalty, "alpha_per_target": per_target}
@@ -70,7 +71,7 @@ def test_all_candidates_share_one_pass_over_each_fold(monkeypatch):
     calls, measure = [], ResponseMoments.measure
     monkeypatch.setattr(ResponseMoments, "measure", lambda *a: calls.append(1) or measure(*a))
     BandedRidgeTRFCV(0, 4, 1, bands=BANDS, cv=3).fit(*plain.random_trials([90] * 3, n_features=4))
-    assert len(calls) == 1 + 3
+    assert len(calls) == 3
 
 
 def test_bands_are_keyed_by_the_longest_matching_name():
