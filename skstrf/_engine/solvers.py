@@ -12,7 +12,7 @@ _RANK_TOLERANCE = 1e-13
 #: Beside the largest, a singular value this small is rounding error.
 SINGULAR = 1e-12
 # Costs, in the time that a float64 matrix product takes per operation. Those of factorisations are
-# per n³, timed against such a product at n = 1,200 on one core.
+# per n³. On one core they took 0.5, 2.2 and 6 at n = 1,200; the last two rise past the cache.
 _CHOLESKY, _TRIDIAGONAL, EIGH = 0.5, 2.7, 8
 #: Filling one entry of a Gram matrix or of a convolution is bound by memory: about 15 ns.
 ENTRY = 600
