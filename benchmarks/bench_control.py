@@ -69,4 +69,4 @@ if __name__ == "__main__":
     envelope, eeg = z_score(stored["envelope"].astype(float)), z_score(stored["eeg"], axis=1)
     eeg = eeg[:5, :, :16] if args.quick else eeg
     splitting(envelope, eeg, 1 if args.quick else 3, rng)
-    control(envelope, eeg, 1 if args.quick else 20, rng)
+    control(envelope, eeg, 1 if args.quick else 10, rng)

@@ -22,6 +22,11 @@ N_SHIFTS = 4
 # The margin, in standard deviations of the shared chance gain, beyond the largest one seen.
 # With N_SHIFTS it holds false positives at 5 % in tests/stats/simulations_models.py.
 _MARGIN = 2.0
+# The subjects' own noise moves their mean too, and is taken off this many times. Once is unbiased.
+# A little more keeps power where nothing is shared; twice gave up to 10 % false positives.
+_POOLED_NOISE = 1.25
+# By chance, under 1 % of the channels exceed this multiple of that noise.
+_CHANNEL_NOISE = 4.0
 # A residual with less than this share of its predictor's variance is rounding error.
 _NEGLIGIBLE = 1e-6
 # Least squares on unrelated columns absorbs one part in this many of a predictor at most.
@@ -141,12 +146,11 @@ def chance_level(shifted: np.ndarray, baseline: np.ndarray) -> np.ndarray:
     if counts.max() > 1 and common.any():
         with np.errstate(invalid="ignore", divide="ignore"):
             own = np.nansum((deviations - common) ** 2, axis=(0, 1)) / (counts * (counts - 1))
-        # The subjects' own noise is taken off twice: once for its part in their mean, and once
-        # because a test over subjects allows for that much already.
-        shared = np.sum(common**2, axis=0) - 2 * own
-        # A few shifts say little about one channel, so it gets the channels' mean unless it stands
-        # out further: by chance, under 1 % of the channels exceed 4 times their noise.
-        shared = np.fmax(shared - 2 * own, np.fmax(mean_of_scored(shared), 0)) / (len(common) - 1)
+        total = np.sum(common**2, axis=0)
+        pooled = np.fmax(mean_of_scored(total - _POOLED_NOISE * own), 0)
+        # A few shifts say little about one channel, so it gets the channels' mean unless it
+        # stands out.
+        shared = np.fmax(total - _CHANNEL_NOISE * own, pooled) / (len(common) - 1)
         # The more independent channels, the larger the largest chance gain among them.
         common = common[:, counts > 1]
         largest = np.abs(common).max() / (np.sqrt(np.mean(common**2)) or 1)

@@ -63,8 +63,8 @@ def _drifts(trials: list[Any], degree: int) -> bool:
     return bool(np.any(found & (between > 1e-8 * within)))
 
 
-def _wanders(trials: list[Any]) -> bool:
-    """Tell whether any column changes less than its variance over a tenth of a trial."""
+def _wanders(trials: list[Any]) -> np.ndarray:
+    """Tell whether each column changes less than its variance over a tenth of a trial."""
     changes = variances = 0.0
     for signal in map(as_signal, trials):
         lag = max(1, round(_SLOW * len(signal)))
@@ -72,7 +72,7 @@ def _wanders(trials: list[Any]) -> bool:
         changes += np.nan_to_num(mean_of_scored(steps**2, axis=0))
         centred = signal - mean_of_scored(signal.astype(float), axis=0)
         variances += np.nan_to_num(mean_of_scored(centred**2, axis=0))
-    return bool(np.any((changes > 0) & np.less(changes, variances)))
+    return np.greater(changes, 0) & np.less(changes, variances)
 
 
 def _chord(trial: Any) -> np.ndarray:
@@ -82,7 +82,10 @@ def _chord(trial: Any) -> np.ndarray:
     return np.outer(np.linspace(-0.5, 0.5, len(signal)), rise)
 
 
-def _subtract(data: SubjectData, trend_of: Callable[[Any], np.ndarray], what: str) -> SubjectData:
+def _subtract(
+    data: SubjectData, trend_of: Callable[[Any], np.ndarray], what: str, in_x: Any = True
+) -> SubjectData:
+    """Subtract a trend from ``y``, and from the columns of ``X`` that ``in_x`` marks."""
     warnings.warn(
         "Both X and y drift, which wrong pairings would mistake for an effect. Each trial's "
         f"{what} was removed, for the observed score too. To avoid this, high-pass the data.",
@@ -90,21 +93,23 @@ def _subtract(data: SubjectData, trend_of: Callable[[Any], np.ndarray], what: st
         stacklevel=4,
     )
 
-    def without(trial: Any) -> Any:
-        trend = np.nan_to_num(trend_of(trial))
+    def without(trial: Any, columns: Any = True) -> Any:
+        trend = np.nan_to_num(trend_of(trial)) * columns
         trial = trial if isinstance(trial, pd.DataFrame) else np.asarray(trial)
         return trial - (trend[:, 0] if trial.ndim == 1 else trend)
 
     # Sound ahead of feature extraction stays as it is: one side without drift is enough.
     if data.at_rate_of_y(data.x):
-        data = replace(data, x=[without(trial) for trial in data.x])
+        data = replace(data, x=[without(trial, in_x) for trial in data.x])
     return data.with_y([without(trial) for trial in data.y.arrays])
 
 
 def join_ends(data: SubjectData, features: list[Any]) -> SubjectData:
     """Level each trial's ends for shifts, if both the ``features`` and the response drift."""
-    if _wanders(features) and _wanders(data.y.arrays):
-        return _subtract(data, _chord, "slope from end to end")
+    slow = _wanders(features)
+    if slow.any() and _wanders(data.y.arrays).any():
+        # An impulse at the first sample is no slope, so the other features stay as they are.
+        return _subtract(data, _chord, "slope from end to end", slow)
     return data
 
 

@@ -56,7 +56,7 @@ def window_wins(
     shares = [np.zeros(0)]
     for first in range(0, len(starts), _WINDOWS_AT_ONCE):
         some = slice(first, first + _WINDOWS_AT_ONCE)
-        similarity = np.tensordot(own[some], candidates, [(1, 2), (1, 2)])
+        similarity = np.tensordot(own[some], candidates, ((1, 2), (1, 2)))
         lead = np.diagonal(similarity, first)[:, None] - similarity
         won = np.where(np.abs(lead) < 1e-9, 0.5, lead > 0)
         apart = np.abs(starts[some, None] - starts) >= size

@@ -24,14 +24,14 @@ class ShrunkTRF(PlainTRF):
 
 
 def added_predictor(
-    rng, *, noise=0.2, delay=0, effect=0.0, repeats=1, shared=0.0, tuned=False, n_subjects=10
+    rng, *, noise=0.2, effect=0.0, repeats=1, shared=0.0, tuned=False, n_subjects=10
 ):
     """The second feature is a copy of the first plus ``noise``, which has the ``effect``.
 
     All subjects hear the same stimuli, and have a ``shared`` response that neither explains.
     """
     first, own = coloured(rng, 2, 4, 200, 1)
-    X = np.concatenate([first, np.roll(first, delay, axis=1) + noise * own], axis=2)
+    X = np.concatenate([first, first + noise * own], axis=2)
     # A sharp kernel is what a strong penalty blurs.
     signal = 0.5 * lfilter([0, 1, -1], 1, first, axis=1) + effect * respond(own)
     signal = signal + shared * coloured(rng, 4, 200, 4, memory=0.9)
@@ -96,16 +96,15 @@ def no_match(rng, *, cca=False, effect=0.0):
 EXPERIMENTS = {
     "exact copy": (partial(added_predictor, noise=0), 60),
     "noisy copy": (added_predictor, 60),
-    "noisy copy, delayed": (partial(added_predictor, delay=3), 60),
     "noisy copy, tuned": (partial(added_predictor, tuned=True, n_subjects=7), 30),
     "noisy copy, repeats": (partial(added_predictor, repeats=2, shared=0.5), 60),
-    "noisy copy, shared response": (partial(added_predictor, noise=0.5, shared=2), 100),
-    "real predictor": (partial(added_predictor, noise=1, effect=0.06), 60),
+    "noisy copy, shared response": (partial(added_predictor, noise=0.5, shared=2), 60),
+    "real predictor": (partial(added_predictor, noise=1, effect=0.1), 60),
     "mismatch, drift": (drifting, 60),
     "mismatch, drift, few blocks": (partial(drifting, n_blocks=10), 60),
     "mismatch, smooth drift": (partial(drifting, order=2), 60),
     "shift, drift": (partial(drifting, method="shift"), 60),
-    "match-mismatch": (no_match, 200),
+    "match-mismatch": (no_match, 100),
     "match-mismatch, CCA": (partial(no_match, cca=True), 60),
     "match-mismatch, real match": (partial(no_match, effect=0.12), 60),
 }

@@ -100,7 +100,7 @@ class LaggedCCA(LinearTRF):
 
     def _stimulus_lags(self) -> np.ndarray:
         """Check both windows, and return the lags of the stimulus."""
-        ends = [self.tmin, self.tmax, self.stimulus_tmin, self.stimulus_tmax]
+        ends: list[Any] = [self.tmin, self.tmax, self.stimulus_tmin, self.stimulus_tmax]
         if not all(np.ndim(end) == 0 and np.asarray(end).dtype.kind in "iuf" for end in ends):
             raise ValueError(f"The ends of both lag windows must be single numbers; got {ends}.")
         tmin, tmax, first, last = np.array(ends, dtype=float)
@@ -171,9 +171,9 @@ class LaggedCCA(LinearTRF):
         count = min(count, training.x.n_columns * reduced.n_lags, support.size)
         of_x, of_y = canonical_pairs(reduced, stimulus, rows, shrinkage, count)
         dtype, kernels = training.x.dtype, axes @ of_x.kernels
-        self.patterns_, self.responses_ = (
-            part.astype(dtype) for part in forward_models(axes @ of_x.loadings, of_y.kernels)
-        )
+        patterns, responses = forward_models(axes @ of_x.loadings, of_y.kernels)
+        self.patterns_: np.ndarray = patterns.astype(dtype)
+        self.responses_: np.ndarray = responses.astype(dtype)
         latencies = np.arange(lags[0] - reduced.lags[-1], lags[-1] - reduced.lags[0] + 1)
         self.response_times_ = latencies / self.sfreq
         self.correlations_ = np.sum(of_x.loadings * of_x.kernels, axis=(1, 2))

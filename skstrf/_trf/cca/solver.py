@@ -17,6 +17,8 @@ from ..._engine import (
 
 # From this shrinkage on, the matrix is safely positive, and Cholesky is several times quicker.
 _SAFE_SHRINKAGE = 1e-8
+# Beside the first canonical correlation, a smaller one is rounding error.
+_NO_CORRELATION = 1e-8
 
 
 def reduce_channels(signal: LaggedSignal, count: int | None) -> tuple[LaggedSignal, np.ndarray]:
@@ -27,7 +29,7 @@ def reduce_channels(signal: LaggedSignal, count: int | None) -> tuple[LaggedSign
     trials = [trial - signal.centre for trial in signal.trials]
     if signal.has_nan:
         trials = [np.nan_to_num(trial, copy=False) for trial in trials]
-    covariance = sum(trial.T @ trial for trial in trials) / signal.n_rows
+    covariance = np.asarray(sum(trial.T @ trial for trial in trials)) / signal.n_rows
     # The centre of a flat channel is off by rounding error, which leaves it a constant.
     squares, offsets = np.diag(covariance), column_means(trials)
     floor = FLAT * squares + (16 * np.finfo(float).eps * signal.centre) ** 2
@@ -115,7 +117,7 @@ def canonical_pairs(
     cross = _products(x, y, rows) / np.count_nonzero(rows) - np.outer(*means)
     of_x, of_y = map(_Whitener, covariances, shrinkage)
     left, values, right = np.linalg.svd(of_y.whiten(of_x.whiten(cross).T).T, full_matrices=False)
-    rank = min(count, np.count_nonzero(values > 1e-8 * values.max(initial=0)))
+    rank = min(count, int(np.sum(values > _NO_CORRELATION * values.max(initial=0))))
     weights = [of_x.restore(left[:, :rank]), of_y.restore(right[:rank].T)]
     signs = np.sign(weights[1][np.abs(weights[1]).argmax(axis=0), np.arange(rank)])
     for index, (own, covariance) in enumerate(zip(weights, covariances, strict=True)):
