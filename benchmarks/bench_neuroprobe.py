@@ -66,11 +66,11 @@ def in_own_process(function, threads, *args):
         return pool.submit(measured, function, threads, *args).result()
 
 
-def ours(folder, tier, tasks):
+def ours(folder, tier, tasks, model="laplacian-spectrogram"):
     options = {"tier": tier, "tasks": tasks, "data_home": folder, "temp_folder": folder}
     return timed(
         lambda: run_study(
-            "laplacian-spectrogram",
+            model,
             regime="within-session",
             sessions=[(1, 1)],
             download=False,
@@ -135,30 +135,28 @@ def official(folder, tier, tasks, threads):
     return loaded - begin, time.perf_counter() - loaded, aurocs
 
 
+def simulate_session(folder, tier, tasks, *, whole):
+    if "SKSTRF_TEST_DATA" not in os.environ:
+        sys.exit("Set SKSTRF_TEST_DATA to the folder that holds neuroprobe/labels.")
+    signal = {"amplitude": 15, "every": 20, "swell": 0.2, "whole": whole}
+    folder = build_standin(
+        os.environ["SKSTRF_TEST_DATA"], folder, tier=tier, tasks=tasks, sessions=[(1, 1)], **signal
+    )
+    if whole:
+        os.sync()  # Otherwise the first contestant pays for writing the recording out.
+    return folder
+
+
 def main():
     args = start(
         __doc__.splitlines()[0],
         lambda parser: parser.add_argument("--temp-folder", help="for the simulated recording"),
     )
-    if "SKSTRF_TEST_DATA" not in os.environ:
-        sys.exit("Set SKSTRF_TEST_DATA to the folder that holds neuroprobe/labels.")
     tier = "nano" if args.quick else "lite"
     tasks = COMPARED if args.quick else NEUROPROBE_TASKS
     compared = COMPARED[:1] if args.quick else COMPARED
     with tempfile.TemporaryDirectory(dir=args.temp_folder) as name:
-        folder = build_standin(
-            os.environ["SKSTRF_TEST_DATA"],
-            name,
-            tier=tier,
-            tasks=tasks,
-            sessions=[(1, 1)],
-            amplitude=15,
-            every=20,
-            swell=0.2,
-            whole=not args.quick,
-        )
-        if not args.quick:
-            os.sync()  # Otherwise the first contestant pays for writing the recording out.
+        folder = simulate_session(name, tier, tasks, whole=not args.quick)
         (seconds, scores), memory = in_own_process(ours, args.threads, folder, tier, tasks)
         (loading, working, aurocs), their_memory = in_own_process(
             official, args.threads, folder, tier, compared, args.threads

@@ -11,8 +11,13 @@ from numbers import Number
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
 LIBRARIES = ("sklearn", "skstrf")
 _IMMUTABLE = (Number, str, bytes, tuple, frozenset, os.PathLike)
+_MUTABLE = (list, dict, set, np.ndarray, pd.DataFrame, pd.Series, BaseEstimator)
 # What Python and scikit-learn add to a class by themselves.
 _BOOKKEEPING = ("__", "_abc_", "_sklearn_")
 
@@ -81,9 +86,9 @@ def _function_parts(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
         except ValueError:  # Not assigned yet.
             continue
     for name, value in outer.items():
-        # Other objects are more often caches and logs, which change as a study runs.
-        constant = isinstance(value, _IMMUTABLE) or (name.isupper() and name[0] != "_")
-        if constant or _is_code(value):
+        # Other objects are more often caches, logs or loaded networks, with no steady digest.
+        constant = isinstance(value, _MUTABLE) and name.isupper() and name[0] != "_"
+        if constant or isinstance(value, _IMMUTABLE) or _is_code(value):
             yield name, value
 
 

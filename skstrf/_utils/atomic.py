@@ -13,7 +13,8 @@ from pathlib import Path
 
 _HOST = f"{zlib.crc32(platform.node().encode()):08x}"
 # Seconds without a change after which a writer that cannot be asked is taken to be gone.
-_ABANDONED_AFTER = 24 * 3600
+# A folder may serve a long fit without changing.
+_FILE_ABANDONED, _FOLDER_ABANDONED = 24 * 3600, 14 * 24 * 3600
 # A folder with more entries, such as a cache, is searched for leftovers once per process.
 _MANY_ENTRIES = 1000
 # A name may have 255 bytes, and a character takes up to 4.
@@ -85,7 +86,8 @@ def _remove_leftovers(folder: Path, prefix: str) -> None:
 def _is_abandoned(path: Path, host: str | None, process: str | None) -> bool:
     # On Windows, signal 0 is Ctrl-C.
     if host != _HOST or process is None or os.name != "posix":
-        return time.time() - path.stat().st_mtime > _ABANDONED_AFTER
+        age = time.time() - path.stat().st_mtime
+        return age > (_FOLDER_ABANDONED if path.is_dir() else _FILE_ABANDONED)
     try:
         os.kill(int(process), 0)
     except ProcessLookupError:

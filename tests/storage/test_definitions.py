@@ -85,11 +85,11 @@ def test_an_edit_to_a_callable_object_counts(monkeypatch):
 
 def test_running_an_estimator_does_not_change_its_digest():
     estimator = build(
-        "log, _CACHE = [], {}\n"
+        "log, _CACHE, RNG = [], {}, np.random.default_rng()\n"
         "class Mine(Ridge):\n"
         " lock = threading.Lock()\n"
         " def fit(self, X, y):\n"
-        "  log.append(1); _CACHE[1] = X\n"
+        "  log.append(1); _CACHE[1] = RNG.random()\n"
         "  return super().fit(X, y)\n"
         "setting = Mine.example = Mine()"
     )

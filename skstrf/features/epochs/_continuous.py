@@ -19,6 +19,7 @@ from ._base import ChannelMixer, EpochTransformer
 BLOCK_SAMPLES = 204_800
 #: Memory for the channels whose whole recording is held at once, in each job.
 GROUP_BYTES = 1_500_000_000
+_MIXED_ROWS = 8
 #: Makes the median absolute deviation (MAD) of normal values their standard deviation.
 _MAD_TO_SD = 1.4826
 # A MAD below this share of the mean deviation is the rounding error of float32 filters.
@@ -137,8 +138,17 @@ class _Mixed(Derived):
     def spans(self, spans: Spans, channels: np.ndarray) -> Iterator[np.ndarray]:
         needed = np.flatnonzero(self.weights[channels].any(axis=0))
         weights = self.weights[np.ix_(channels, needed)]
+        # A channel uses only those near it, so most of the matrix need not be multiplied.
+        blocks = []
+        for first in range(0, len(channels), _MIXED_ROWS):
+            rows = slice(first, first + _MIXED_ROWS)
+            used = np.flatnonzero(weights[rows].any(axis=0))
+            blocks.append((rows, slice(used[0], used[-1] + 1)))
         for signal in self.source.spans(spans, needed):
-            yield weights @ signal
+            mixed = np.empty((len(channels), signal.shape[1]), np.float32)
+            for rows, columns in blocks:
+                np.matmul(weights[rows, columns], signal[columns], out=mixed[rows])
+            yield mixed
 
 
 class RecordingTransformer(EpochTransformer):

@@ -152,7 +152,9 @@ def _convolve(signal: np.ndarray, taps: np.ndarray, gains: np.ndarray) -> np.nda
     overlap = len(taps) - 1
     filtered = np.empty((len(signal), signal.shape[1] - overlap), np.float32)
     n_half = -(-filtered.shape[1] // 2)
-    length, work = n_half + overlap, np.empty((_LANES, len(gains)), np.complex64)
+    length = n_half + overlap
+    # Rows a power of two apart would compete for the same places in the processor's cache.
+    work = np.empty((_LANES, len(gains) + 24), np.complex64)[:, : len(gains)]
     for first in range(0, len(signal), _LANES):
         rows, out = signal[first : first + _LANES], filtered[first : first + _LANES]
         halves = work[: len(rows)]

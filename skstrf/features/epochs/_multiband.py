@@ -212,11 +212,11 @@ def _magnitudes(
         for channel, row in enumerate(signal):
             varies[channel] = varies[channel] or np.ptp(row) != 0
             for band, out in zip(bands, spectra, strict=True):
-                inside = row[longest // 2 - band.n_fft // 2 :][
-                    : (stop - first - 1) * hop + band.n_fft
-                ]
-                values = stft_inside(inside[None], band.n_fft, hop, band.bins.stop)[0]
-                out[channel, first:stop] = np.abs(values)[:, band.bins.start :]
+                length = (stop - first - 1) * hop + band.n_fft
+                inside = row[None, longest // 2 - band.n_fft // 2 :][:, :length]
+                np.abs(
+                    stft_inside(inside, band.n_fft, hop, band.bins)[0], out=out[channel, first:stop]
+                )
     return spectra, varies
 
 

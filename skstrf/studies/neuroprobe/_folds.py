@@ -73,11 +73,6 @@ def _fit_with_val(model: Any, X: Any, y: Any, X_val: Any, y_val: Any) -> tuple[A
     return model, X_val
 
 
-def mean_auroc(truth: np.ndarray, evidence: np.ndarray) -> float:
-    """Return the mean over classes, which are the columns, of each one's AUROC against the rest."""
-    return float(roc_auc_score(truth, evidence, average="macro"))
-
-
 def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else repr(value)
 
@@ -96,5 +91,5 @@ def _scores(model: Any, X: Any, y: np.ndarray) -> tuple[float, float]:
             f"The estimator must score each of the {len(classes)} classes in each of the "
             f"{len(y)} windows, but gave an array of shape {evidence.shape}."
         )
-    roc_auc = mean_auroc(y[:, None] == classes, evidence)
-    return roc_auc, float(np.mean(classes[evidence.argmax(axis=1)] == y))
+    roc_auc = roc_auc_score(y[:, None] == classes, evidence, average="macro")
+    return float(roc_auc), float(np.mean(classes[evidence.argmax(axis=1)] == y))

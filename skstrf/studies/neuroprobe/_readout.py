@@ -4,21 +4,19 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, stats
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._utils import check_positive
-from ._folds import mean_auroc
 
 # Multiples of the mean eigenvalue of X X', from almost no penalty to the limit in which the
 # weights are the difference of the class means.
 _RELATIVE_ALPHAS = np.logspace(-3, 4, 15)
-# The residual at which the solve stops, relative to the targets, by the bytes of X's numbers.
-_TOLERANCE = {4: 1e-4, 8: 1e-10}
-# On 1,750 to 3,500 rows of float32, forming X X' took as long as 50 to 100 products with X and X'.
-_STEPS_BEFORE_GRAM = 75
+# The residual at which the solve stops, relative to X'y, by the bytes of X's numbers.
+_TOLERANCE = {4: 1e-4, 8: 1e-12}
 
 
 class RidgeReadout(ClassifierMixin, BaseEstimator):
@@ -29,8 +27,8 @@ class RidgeReadout(ClassifierMixin, BaseEstimator):
     Of equally good penalties the smallest is taken, and the model is not refitted with the
     validation windows. :func:`run_study` passes each fold's ``val`` part.
 
-    float32 features are multiplied in float32. With strongly correlated ones and the smallest
-    penalty, that can move the evidence by 2% of its spread; give float64 where it matters.
+    For float32 features the solve stops early enough to move the evidence by up to 1% of its
+    spread, with strongly correlated features and the smallest penalty. float64 ones are exact.
 
     Parameters
     ----------
@@ -87,7 +85,9 @@ class RidgeReadout(ClassifierMixin, BaseEstimator):
         self : object
             The fitted classifier.
         """
-        X, y = validate_data(self, X, y, dtype=[np.float64, np.float32])
+        X, y = validate_data(
+            self, X, y, dtype=[np.float64, np.float32], order="C", ensure_all_finite=False
+        )
         check_classification_targets(y)
         self.classes_, counts = np.unique(y, return_counts=True)
         if len(counts) < 2:
@@ -119,8 +119,8 @@ class RidgeReadout(ClassifierMixin, BaseEstimator):
             )
         # An intercept changes no AUROC.
         evidence = (tried[0].reshape(-1, X.shape[1]) @ X_val.T).reshape(*tried[1].shape, -1)
-        truth = y_val[:, None] == self.classes_[-targets.shape[1] :]
-        self.val_scores_ = np.array([mean_auroc(truth, values.T) for values in evidence])
+        truth = self.classes_[-targets.shape[1] :, None] == y_val
+        self.val_scores_ = _auroc(truth, evidence).mean(axis=1)
         # Equal areas may differ in their last bit.
         best = self.val_scores_.round(12).argmax()
         self.alpha_ = float(self.alphas_[best])
@@ -164,6 +164,13 @@ class RidgeReadout(ClassifierMixin, BaseEstimator):
         ]
 
 
+def _auroc(truth: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+    """Return the AUROC along the last axis, as the Mann-Whitney statistic, for all rows at once."""
+    n_in, n_out = truth.sum(axis=-1), (~truth).sum(axis=-1)
+    rank_sums = (stats.rankdata(evidence, axis=-1) * truth).sum(axis=-1)
+    return (rank_sums - n_in * (n_in + 1) / 2) / (n_in * n_out)
+
+
 class _Table:
     """Features, with the products that ridge needs of their centred form."""
 
@@ -172,52 +179,50 @@ class _Table:
         # Products are centred afterwards, which is exact enough for a table that is nearly
         # centred already, and saves a copy of it.
         offset = float(self.mean @ self.mean)
-        squares = float(np.einsum("ij,ij->i", X, X).mean())
+        squares = np.mean([row @ row for row in X], dtype=float)
+        if not np.isfinite(squares):
+            assert_all_finite(X, input_name="X")
+            raise ValueError(f"X's values are too large to square in {X.dtype}. Standardise them.")
         if offset > squares / 100:
             X = X - self.mean
-            offset, squares = 0, float(np.einsum("ij,ij->i", X, X).mean())
+            offset, squares = 0, np.mean([row @ row for row in X], dtype=float)
         self.X, self.mean_square = X, squares - offset
-        self.gram: np.ndarray | None = None
-        self.n_products = 0
+        self.own_mean = self.mean if offset else np.zeros_like(self.mean)
 
     def solve(self, targets: np.ndarray, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return weights (n_alphas, n_targets, n_features) and their intercepts."""
         means = targets.mean(axis=0)
-        duals = np.stack([self._duals(column, alphas) for column in (targets - means).T], axis=1)
-        weights = duals.reshape(-1, len(self.X)).astype(self.X.dtype) @ self.X
-        weights = weights.reshape(*duals.shape[:2], -1)
-        return weights, means - weights @ self.mean
+        crosses = (column.astype(self.X.dtype) @ self.X for column in (targets - means).T)
+        weights = np.stack([self._path(cross, alphas) for cross in crosses], axis=1)
+        return weights.astype(self.X.dtype), means - weights @ self.mean
 
-    def _product(self, vector: np.ndarray) -> np.ndarray:
-        """Multiply a centred vector by the centred X X'."""
-        X, vector = self.X, vector.astype(self.X.dtype)
-        self.n_products += 1
-        if self.n_products == _STEPS_BEFORE_GRAM and len(X) <= X.shape[1]:
-            self.gram = X @ X.T
-        product = X @ (vector @ X) if self.gram is None else self.gram @ vector
-        return product - product.mean(dtype=np.float64)
+    def _path(self, cross: np.ndarray, alphas: np.ndarray) -> np.ndarray:
+        """Solve (X'X + alpha) w = cross for each of the rising alphas.
 
-    def _duals(self, target: np.ndarray, alphas: np.ndarray) -> np.ndarray:
-        """Solve (X X' + alpha) a = target for each of the rising alphas.
-
-        Lanczos' method builds a basis in which X X' is tridiagonal, and a penalty only adds to
+        Lanczos' method builds a basis in which X'X is tridiagonal, and a penalty only adds to
         that diagonal. The basis grows until it serves the smallest penalty, which is the hardest.
         """
-        if not (norm := np.linalg.norm(target)):
-            return np.zeros((len(alphas), len(target)))
-        basis, diagonal, beside = np.empty((len(target), len(target))), [], [0.0]
-        basis[0], pivot, residual = target / norm, np.inf, 1.0
-        for size in range(1, len(target) + 1):
-            vector, known = self._product(basis[size - 1]), basis[:size]
+        from ._loops import scatter_product
+
+        vector = cross.astype(float)
+        if not (norm := float(np.linalg.norm(vector))):
+            return np.zeros((len(alphas), len(cross)))
+        basis, diagonal, beside = np.empty((1, len(cross))), [], [norm]
+        pivot, residual = np.inf, 1.0
+        for size in range(len(cross)):
+            if size == len(basis):
+                basis = np.vstack([basis, basis])
+            basis[size], known = vector / beside[-1], basis[: size + 1]
+            single = known[-1].astype(self.X.dtype)
+            vector = scatter_product(self.X, self.own_mean, single).astype(float)
             diagonal.append(vector @ known[-1])
             # Twice, since one pass leaves rounding errors along the basis.
-            vector -= (known @ vector) @ known
-            vector -= (known @ vector) @ known + vector.mean()
+            for _ in range(2):
+                vector -= (known @ vector) @ known
             pivot = diagonal[-1] + alphas[0] - beside[-1] ** 2 / pivot
             beside.append(float(np.linalg.norm(vector)))
             residual *= beside[-1] / abs(pivot)
-            if residual < _TOLERANCE[self.X.itemsize] or size >= len(target) - 1:
+            if residual < _TOLERANCE[self.X.itemsize]:
                 break
-            basis[size] = vector / beside[-1]
         values, vectors = linalg.eigh_tridiagonal(diagonal, beside[1:-1])
         return (norm * vectors[0] / (np.maximum(values, 0) + alphas[:, None])) @ vectors.T @ known

@@ -196,7 +196,11 @@ def plot_scores(
     ax.axvline(0.5, color="black", linewidth=0.8)
     ax.use_sticky_edges = False
     names = [f"{name}: {value:.3f}" for name, value in zip(leading["baseline"], best, strict=True)]
-    ax.set_yticks([*rows, *below], [*summary["task"], *names])
+    tasks = summary["task"].tolist()[:-1]
+    overall = (
+        "overall" if len(tasks) == len(protocol.TASKS) else f"mean of {len(tasks)} task(s) only"
+    )
+    ax.set_yticks([*rows, *below], [*tasks, overall, *names])
     ax.get_yticklabels()[rows[-1]].set_fontweight("bold")
     ax.set_ylim(below[-1] + 0.6, -0.6)
     ax.set_xlabel("Test AUROC")
@@ -207,7 +211,7 @@ def plot_scores(
     title = f"{regime}: {tier}, {label_mode}, {n_sessions} session(s)"
     ax.set_title("\n".join([title, *changes]) + caveat, fontsize="medium")
     ax.legend(
-        loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4.5, ncols=2, fontsize="small"
+        loc="upper right", bbox_to_anchor=(1.1, 0), borderaxespad=4.5, ncols=2, fontsize="small"
     )
     return ax
 

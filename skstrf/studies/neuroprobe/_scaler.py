@@ -26,7 +26,7 @@ class FlatScaler(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each feature's mean and standard deviation."""
-        from ._scaler_loops import moments
+        from ._loops import moments
 
         table = _flatten(X)
         self.mean_, variance = moments(table)
@@ -49,7 +49,7 @@ class FlatScaler(TransformerMixin, BaseEstimator):
         return self.fit(table)._standardize(table, X)
 
     def _standardize(self, table: np.ndarray, X: Any) -> np.ndarray:
-        from ._scaler_loops import standardize
+        from ._loops import standardize
 
         check_is_fitted(self)
         if table.shape[1] != self.n_features_in_:

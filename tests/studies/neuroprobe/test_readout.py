@@ -38,7 +38,7 @@ def test_it_equals_a_search_over_scikit_learns_ridge(n_rows, n_features, n_class
 
 @pytest.mark.parametrize("shape", [(400, 1500), (400, 390), (400, 30)])
 @pytest.mark.parametrize("offset", [0, 20])
-@pytest.mark.parametrize(("step", "error"), [(0, 0.03), (6, 0.002)])
+@pytest.mark.parametrize(("step", "error"), [(0, 0.01), (6, 0.002)])
 def test_float32_is_close(shape, offset, step, error):
     X, y, X_val, y_val = (np.float32(part) for part in table(*shape, offset=offset))
     alpha = RidgeReadout().fit(X, y, X_val, y_val).alphas_[step]

@@ -1,4 +1,4 @@
-"""The compiled loops of `FlatScaler`."""
+"""The compiled loops of `FlatScaler` and `RidgeReadout`."""
 
 import numpy as np
 
@@ -28,3 +28,23 @@ def standardize(table: np.ndarray, mean: np.ndarray, scale: np.ndarray) -> None:
         values = table[row]
         for column in range(len(values)):
             values[column] = (values[column] - mean[column]) / scale[column]
+
+
+@compiled("reassoc", "contract")
+def scatter_product(table: np.ndarray, mean: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """Return ``table.T @ ((table - mean) @ vector)``, in the time of one of the two products.
+
+    Both wait for memory. So while two rows are read, the two before them are added up.
+    """
+    last, zero, shift = len(table) - 1, table.dtype.type(0), -np.sum(mean * vector)
+    product, earlier_a, earlier_b = np.zeros_like(vector), zero, zero
+    for row in range(0, len(table) + 2, 2):
+        a, b = table[min(row, last)], table[min(row + 1, last)]
+        before_a, before_b = table[max(row - 2, 0)], table[min(max(row - 1, 0), last)]
+        dot_a = dot_b = shift
+        for column in range(len(vector)):
+            dot_a += a[column] * vector[column]
+            dot_b += b[column] * vector[column]
+            product[column] += earlier_a * before_a[column] + earlier_b * before_b[column]
+        earlier_a, earlier_b = dot_a, dot_b if row < last else zero
+    return product
