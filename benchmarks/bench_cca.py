@@ -20,7 +20,7 @@ DESIGN = ("s13", "trials 1", "trials 2", "trials 3")
 
 
 def meegkit_cca(X, y, model):
-    """Do the same work. meegkit is quickest when it is handed the covariance, trial by trial."""
+    """Do the same work. meegkit is handed the covariance, summed trial by trial."""
     x_mean, y_mean = (np.vstack(side).mean(axis=0) for side in (X, y))
     X, y = [x - x_mean for x in X], [trial - y_mean for trial in y]
     axes = np.linalg.eigh(sum(x.T @ x for x in X))[1][:, -model.n_spatial :]

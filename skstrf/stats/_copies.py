@@ -87,7 +87,7 @@ def components(pairs: np.ndarray, count: int) -> np.ndarray:
 
 
 def _has_short_period(signal: np.ndarray) -> bool:
-    signal = signal[: _N_PARTS * _PART_SIZES[1]]
+    signal = signal[: _N_PARTS * _PART_SIZES[1]].astype(float)
     lags = recurrences(signal)
     beyond = lags[lags > np.arange(len(lags))]
     if not beyond.size:
@@ -146,7 +146,7 @@ def _similar(
 
 
 def _match_openings(
-    changes: np.ndarray, starts: np.ndarray, length: int, max_delay: int, n_tests: int
+    samples: np.ndarray, starts: np.ndarray, length: int, max_delay: int, n_tests: int
 ) -> np.ndarray:
     """Label the stretches of ``length`` changes that begin at ``starts``."""
     count, max_delay = len(starts), min(max_delay, length // 2)
@@ -154,12 +154,17 @@ def _match_openings(
     n_parts = int(np.clip(length // _PART_SIZES[0], 1, _N_PARTS))
     size = min(length // n_parts, np.clip(_MAX_VALUES // (count * n_parts), *_PART_SIZES))
     places = starts[:, None] + np.linspace(0, length - size, n_parts).astype(int)
-    windows = np.lib.stride_tricks.sliding_window_view(changes, size)
-    rows = _unit_rows(windows[places])
-    turns = _count_turns(windows[places].reshape(count, -1))
+    windows = np.lib.stride_tricks.sliding_window_view(samples, size + 1)
+
+    def changes(delay: int) -> np.ndarray:
+        steps = np.diff(windows[places + delay].astype(float))
+        return np.nan_to_num(steps, copy=False, posinf=0, neginf=0)
+
+    parts = changes(0)
+    rows, turns = _unit_rows(parts), _count_turns(parts.reshape(count, -1))
     turns[turns < _MIN_TURNS] = 0
-    most = _NATS_PER_TURN * (1 + windows[places].all(axis=(1, 2)))
-    delayed = (_unit_rows(windows[places + d]) if d else rows for d in range(max_delay + 1))
+    most = _NATS_PER_TURN * (1 + parts.all(axis=(1, 2)))
+    delayed = (_unit_rows(changes(d)) if d else rows for d in range(max_delay + 1))
     needed = np.log(n_tests * count**2 * (max_delay + 1) / _FALSE_ALARM)
     pairs = [np.zeros((2, 0), dtype=int)]
     for first, second, r in _similar(rows, delayed):
@@ -177,20 +182,20 @@ def label_copies(signals: list[np.ndarray], max_delay: int, n_tests: int) -> np.
     """
     lengths = np.array([len(signal) for signal in signals])
     starts, labels = np.cumsum(lengths) - lengths, np.arange(len(signals))
-    changes = np.nan_to_num(np.diff(np.concatenate(signals, dtype=float)), posinf=0, neginf=0)
+    samples = np.concatenate(signals)
     done = np.zeros(len(signals), dtype=bool)
     # The longest trials come first, and each round adds those that are a little shorter.
     while (longest := lengths[~done].max(initial=0)) > _PART_SIZES[0]:
         present = np.flatnonzero(lengths >= _COVERED * longest)
         found = _match_openings(
-            changes, starts[present], lengths[present].min() - 1, max_delay, n_tests
+            samples, starts[present], lengths[present].min() - 1, max_delay, n_tests
         )
         order = np.argsort(found, kind="stable")
         sizes = np.bincount(found)
         for end, size in zip(sizes.cumsum()[sizes > 1], sizes[sizes > 1], strict=True):
             members = present[order[end - size : end]]
             new, known = members[~done[members]], np.unique(labels[members[done[members]]])
-            if new.size and not _has_short_period(signals[new[0]].astype(float)):
+            if new.size and not _has_short_period(signals[new[0]]):
                 # What matches several different trials is only their shared opening.
                 labels[new] = known[0] if len(known) == 1 else new[0]
         done[present] = True

@@ -69,9 +69,34 @@ def _label_field(values: list[Any], max_delay: int) -> np.ndarray | None:
         return _identical([table if table.size else i for i, table in enumerate(tables)])
     if all(isinstance(value, str | os.PathLike) and os.path.isfile(value) for value in values):
         return _identical([os.path.realpath(value) for value in values])
+    # A sound may come with its rate.
+    values = [v[0] if isinstance(v, tuple) and len(v) == 2 else v for v in values]
     if all(isinstance(v, np.ndarray) and v.ndim and len(v) >= _MIN_SAMPLES for v in values):
-        return same_stimulus(values, max_delay=max_delay)
+        # Excerpts share one long array, which is read once.
+        _, first, inverse = np.unique([*map(id, values)], return_index=True, return_inverse=True)
+        return same_stimulus([values[i] for i in first], max_delay=max_delay)[inverse]
     return None
+
+
+def _same_stretch(labels: np.ndarray, records: list[Any]) -> np.ndarray:
+    """Part the records that take different stretches of one table or sound."""
+    segments = _identical([record.get("segment") for record in records])
+    sources = labels * len(records) + segments
+    spans = [(0, np.inf) if (own := r.get("excerpt")) is None else own for r in records]
+    if any(np.shape(span) != (2,) for span in spans):
+        return labels  # The transformer that reads the excerpt says what is wrong.
+    starts, stops = np.array(spans, dtype=float).T
+    result, last = np.arange(len(records)), None
+    for index in np.lexsort((starts, sources)):
+        if last is not None and sources[index] == sources[last]:
+            # Excerpts that only share a margin would chain a whole story into one stimulus.
+            overlap = min(stops[index], stops[last]) - starts[index]
+            if overlap >= min(stops[[index, last]] - starts[[index, last]]) / 2:
+                result[index] = result[last]
+                if stops[index] <= stops[last]:
+                    continue
+        last = index
+    return result
 
 
 def same_stimulus(trials: list[Any], *, max_delay: int = LENGTH_TOLERANCE) -> np.ndarray:
@@ -84,7 +109,8 @@ def same_stimulus(trials: list[Any], *, max_delay: int = LENGTH_TOLERANCE) -> np
         return np.zeros(1, dtype=int)
     if all(isinstance(trial, Mapping) for trial in trials):
         fields = (_label_field([t.get(name) for t in trials], max_delay) for name in trials[0])
-        return _combine([own for own in fields if own is not None], _identical(trials))
+        parts = [_same_stretch(own, trials) for own in fields if own is not None]
+        return _combine(parts, _identical(trials))
     if not all(map(_is_numeric, trials)):
         return _identical(trials)
     signals = [as_signal(trial) for trial in trials]

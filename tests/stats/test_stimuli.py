@@ -149,3 +149,19 @@ def test_a_change_of_the_folds_is_announced(rng):
 def test_short_trials_do_not_repeat_themselves_by_chance(rng):
     assert all(_copies.recurrences(x).max() <= 1 for x in rng.standard_normal((300, 50)))
     assert _copies.recurrences(np.tile(rng.standard_normal(20), 3)).tolist() == [0, 20]
+
+
+def test_stretches_of_one_story_are_different_stimuli(rng):
+    story = {"events": pd.DataFrame({"onset": rng.uniform(size=9)}), "audio": (rng.random(999), 8)}
+    spans = [(0, 11), (10, 21), (20, 31), (12, 18), (0.5, 11), (40, 50)]
+    assert labels(story | {"excerpt": span} for span in spans) == [0, 1, 2, 1, 0, 3]
+    records = [{"events": story["events"], "segment": i, "run": n} for n, i in enumerate(THREE)]
+    assert labels(records) == THREE
+
+
+def test_one_sound_is_one_stimulus_though_its_events_jitter(rng, tmp_path):
+    files = [tmp_path / f"{i}.wav" for i in range(3)]
+    for file in files:
+        file.touch()
+    events = [pd.DataFrame({"onset": rng.uniform(size=4)}) for _ in THREE]
+    assert labels({"audio": files[i], "events": events[n]} for n, i in enumerate(THREE)) == THREE
