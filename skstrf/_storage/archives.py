@@ -39,6 +39,7 @@ def write_arrays(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> Non
 def read_arrays(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Return the arrays of an ``.npz`` file, having checked the checksum of each."""
     with open(path, "rb") as stream, np.lib.npyio.NpzFile(stream) as stored:
+        assert stored.zip is not None
         if (name := stored.zip.testzip()) is not None:
             raise zipfile.BadZipFile(f"the checksum of {name} is wrong")
         return dict(stored)

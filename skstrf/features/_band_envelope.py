@@ -129,7 +129,11 @@ class BandEnvelope(TrialTransformer):
                     stacklevel=2,
                 )
             tasks += [(channel, parts, n_taps, rates) for channel in trial.T]
-        options = {"desc": "Band envelope", "progress": self.progress, "prefer": "threads"}
+        options: dict[str, Any] = {
+            "desc": "Band envelope",
+            "progress": self.progress,
+            "prefer": "threads",
+        }
         frames = np.empty((n_frames(len(trial), *rates), len(tasks)))
         for index, column in enumerate(run_tasks(_frames, tasks, n_jobs=self.n_jobs, **options)):
             frames[:, index] = column

@@ -19,6 +19,7 @@ from ._base import ChannelMixer, EpochTransformer
 BLOCK_SAMPLES = 204_800
 #: Memory for the channels whose whole recording is held at once, in each job.
 GROUP_BYTES = 1_500_000_000
+# Channels mixed by one product: about a shaft.
 _MIXED_ROWS = 8
 #: Makes the median absolute deviation (MAD) of normal values their standard deviation.
 _MAD_TO_SD = 1.4826
@@ -133,7 +134,7 @@ class _Mixed(Derived):
 
     @property
     def present(self) -> np.ndarray:
-        return self.weights.any(axis=1)
+        return np.asarray(self.weights.any(axis=1))
 
     def spans(self, spans: Spans, channels: np.ndarray) -> Iterator[np.ndarray]:
         needed = np.flatnonzero(self.weights[channels].any(axis=0))

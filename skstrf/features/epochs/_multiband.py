@@ -189,7 +189,7 @@ def multiband_pieces(step: MultibandSpectrogram, X: Any) -> tuple[tuple[int, int
             size = 4 * (n_bins * n_times // bands[0].hop + n_features * len(rows))
             groups = channel_groups(source.present, size)
             tasks = [(source, group, X.starts[rows], bands, step.scale) for group in groups]
-            options = {"desc": "Spectra", "progress": step.progress}
+            options: dict[str, Any] = {"desc": "Spectra", "progress": step.progress}
             for channel, values in run_tasks(_features, tasks, n_jobs=step.n_jobs, **options):
                 yield rows, channel, values
 

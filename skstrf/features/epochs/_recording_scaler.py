@@ -82,7 +82,7 @@ class RecordingScaler(RecordingTransformer):
             tasks = [
                 (source, group) for group in channel_groups(source.present, 4 * source.n_times)
             ]
-            options = {"desc": "Scaling", "progress": self.progress}
+            options: dict[str, Any] = {"desc": "Scaling", "progress": self.progress}
             groups = run_tasks(_measure, tasks, n_jobs=self.n_jobs, **options)
             scales = np.zeros((X.shape[1], 2), np.float32)
             scales[source.present] = [pair for group in groups for pair in group]
