@@ -210,7 +210,7 @@ class StateNetRegressor(TrialRegressor):
         self._x_scaling, self._y_scaling = map(Scaling.measure, (x.arrays, responses.arrays))
         signal = LaggedSignal(x.arrays, lags, self._x_scaling.mean)
         support, _ = usable_rows(signal, np.ones((x.n_columns, len(lags)), bool), x, responses)
-        self._seen = support.any(axis=1)
+        self._seen = support[:, 0]
         self._dtype, self._n_warmup = x.dtype, schedule.n_warmup
         self.lags_, self.times_ = lags, lags / self.sfreq
 

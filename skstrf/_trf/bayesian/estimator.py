@@ -220,7 +220,8 @@ class BayesianTRF(LinearTRF):
         self.noise_std_, self.channel_scales_ = estimates.noise, np.sqrt(estimates.scales)
         self.log_evidence_ = float(estimates.log_evidence)
         if self.sensors is not None:
-            self.group_coef_ = estimates.group_kernels.reshape(shape).astype(dtype)
-            self.group_coef_std_ = estimates.group_deviations.reshape(shape).astype(dtype)
+            self.group_coef_: np.ndarray = estimates.group_kernels.reshape(shape).astype(dtype)
+            deviations = estimates.group_deviations.reshape(shape)
+            self.group_coef_std_: np.ndarray = deviations.astype(dtype)
             self.group_share_ = float(estimates.group_share)
         self._set_model(training, estimates.kernels, estimates.intercepts)

@@ -127,7 +127,7 @@ class Noise:
     @classmethod
     def measure(cls, values: np.ndarray, offsets: np.ndarray, order: int | None) -> Self:
         """Fit (n_rows, n_channels), whose NaN fill whole rows. The default order is AIC's."""
-        n_rows = np.count_nonzero(~np.isnan(values[:, 0]))
+        n_rows = int(np.count_nonzero(~np.isnan(values[:, 0])))
         highest = min(MAX_ORDER, n_rows // 10) if order is None else order
         series = _stretches(values, offsets)
         reflections = _reflections(series, highest)
@@ -143,10 +143,8 @@ class Noise:
         )
         whitened = spectrum / _spectrum(floored)
         bandwidth, passband = float(whitened.mean() ** 2 / np.mean(whitened**2)), None
-        if (
-            len(reflections)
-            and (n_segment := min(_STRETCH, n_rows // _N_SEGMENTS)) >= _SHORTEST_SEGMENT
-        ):
+        n_segment = min(_STRETCH, n_rows // _N_SEGMENTS)
+        if len(reflections) and n_segment >= _SHORTEST_SEGMENT:
             series = lfilter(_filters(floored)[-1, ::-1], 1, series)
             passband = _passband(np.nan_to_num(series), n_segment, bandwidth)
         return cls(floored / floored[0], bandwidth, passband)

@@ -27,8 +27,8 @@ class Estimates:
 
     def __init__(self, levels: np.ndarray, n_sensors: int, n_columns: int, dtype: type) -> None:
         self.intercepts = levels
-        self.kernels = np.zeros((len(levels), n_columns), dtype)
-        self.deviations = np.zeros((len(levels), n_columns), dtype)
+        self.kernels: np.ndarray = np.zeros((len(levels), n_columns), dtype)
+        self.deviations: np.ndarray = np.zeros((len(levels), n_columns), dtype)
         #: The standard deviation of the whitened noise, and the factor on the prior's variance.
         self.noise, self.scales = np.zeros((2, len(levels)))
         self.group_kernels, self.group_deviations = np.zeros((2, n_sensors, n_columns))

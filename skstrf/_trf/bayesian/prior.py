@@ -6,6 +6,7 @@ which is a normal distribution that depends only on the lag window and the amoun
 """
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy import linalg
@@ -131,7 +132,7 @@ class Family:
         steps[:, SCALE] = 0
         draws = scores + np.concatenate([steps, -steps])
         variances = np.mean([self.variances(draw)[0] for draw in draws], axis=0)
-        return variances, self._filtered(sum(map(self._unfiltered, draws)) / len(draws))
+        return variances, self._filtered(reduce(np.add, map(self._unfiltered, draws)) / len(draws))
 
 
 @dataclass(frozen=True)

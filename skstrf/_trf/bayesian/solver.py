@@ -70,7 +70,7 @@ def _pools(groups: list[ChannelGroup]) -> list[ChannelGroup]:
                 pools[index] = ChannelGroup(np.union1d(pool.channels, group.channels), rows), most
                 break
         else:
-            pools.append((group, np.count_nonzero(group.measured)))
+            pools.append((group, int(group.measured.sum())))
     largest = sorted((p for p, _ in pools), key=lambda p: -len(p.channels) * p.measured.sum())
     count = int(np.clip(_MOST_VALUES // len(groups[0].measured), _FEWEST_CHANNELS, _MOST_CHANNELS))
     return [ChannelGroup(_spread(p.channels, count), p.measured) for p in largest[:_MOST_POOLS]]
