@@ -22,6 +22,7 @@ from .lazy_epochs import map_batches as map_batches
 from .marks import find_cuts as find_cuts
 from .marks import is_mark as is_mark
 from .marks import stretches as stretches
+from .marks import warn_of_words as warn_of_words
 from .mne_objects import blank_bad as blank_bad
 from .mne_objects import channel_names as channel_names
 from .mne_objects import check_span as check_span

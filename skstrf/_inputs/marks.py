@@ -2,11 +2,15 @@
 
 import math
 import re
+import warnings
 from collections.abc import Collection
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+
+from .._utils import brief
+from ..exceptions import DataWarning
 
 # At a cut, the samples on either side were not recorded one after the other. Its duration, if it
 # has one, is that of the part removed.
@@ -21,6 +25,10 @@ _CUT = re.compile(
 # A pause is filled with made-up samples, so that the clock runs on: by the readers of FIF, EGI,
 # Neuralynx, Blackrock, MEF and EyeLink files, and by ANT's.
 _PAUSE = re.compile(r"bad_acq_skip|bad_disconnection", re.IGNORECASE)
+# Of the marks, those that a user may also have chosen for trials: trigger codes, and "edge_tone".
+_MAYBE_TRIAL = re.compile(r"-?\d+|edge(?!( boundary)?$).*", re.IGNORECASE)
+# More different plain words than this are a transcript, and not the names of conditions.
+_MOST_CONDITIONS = 20
 
 
 def is_bad(description: str) -> bool:
@@ -37,6 +45,24 @@ def is_cut(mark: Any) -> bool:
 def is_mark(description: str) -> bool:
     """Tell whether an annotation describes the signal, rather than an event in the experiment."""
     return is_bad(description) or bool(_CUT.fullmatch(description))
+
+
+def is_never_trial(description: str) -> bool:
+    """Tell whether an annotation is a mark even if the user asks for it as a trial."""
+    return is_mark(description) and not _MAYBE_TRIAL.fullmatch(description)
+
+
+def warn_of_words(descriptions: Collection[str], where: str) -> None:
+    """Warn if words of a transcript, such as "badly" and "edge", pass for marks."""
+    words = {description for description in descriptions if description.isalpha()}
+    if len(words) > _MOST_CONDITIONS and (marks := sorted(filter(is_mark, words))):
+        warnings.warn(
+            f"{where}: {brief(marks)} count as marks of bad or broken signal, as in MNE, and not "
+            "as events. If they are words, put a prefix such as 'word/' before every word; if "
+            "not, lengthen them, as in 'BAD_signal' or 'EDGE boundary'.",
+            DataWarning,
+            stacklevel=2,
+        )
 
 
 def sample_after(position: float) -> int:

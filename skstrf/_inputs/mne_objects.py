@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 
 from .._utils import check_positive
-from .marks import blank, find_cuts, is_bad, is_cut, is_mark, sample_after, stretches
+from .marks import (
+    blank,
+    find_cuts,
+    is_bad,
+    is_cut,
+    is_mark,
+    is_never_trial,
+    sample_after,
+    stretches,
+)
 from .trials import LENGTH_TOLERANCE
 
 Span = tuple[int, int]
@@ -66,8 +75,7 @@ def raw_spans(raw: Any, annotations: Any, durations: Any) -> list[Span]:
     annotations = [annotations] if isinstance(annotations, str) else list(annotations)
     if missing := [name for name in annotations if name not in known]:
         raise ValueError(f"The Raw has no annotation named {missing}. It has {known}.")
-    # A number may be a trigger of the user's own.
-    if marks := [name for name in annotations if is_mark(name) and not name[-1].isdigit()]:
+    if marks := list(filter(is_never_trial, annotations)):
         raise ValueError(
             f"{marks} mark(s) a break or bad data, not a trial. Name other annotations, or pass "
             "annotations=[] to take each continuous stretch."

@@ -10,7 +10,7 @@ from sklearn.utils import Bunch
 
 from .._inputs import is_mark
 from .._utils import check_choice
-from ._recordings import Run, read_recordings
+from ._recordings import Run, SidecarError, read_recordings
 from ._subjects import select_subjects
 
 _DATATYPES = ("eeg", "meg", "ieeg")
@@ -21,12 +21,23 @@ def _read_raw(path: Any) -> Any:
     import mne
     from mne_bids import read_raw_bids
 
-    raw = read_raw_bids(path, verbose="error")
+    # BIDS holds MEGIN's files as they were recorded, and MNE-BIDS opens them so too.
+    options = {"allow_maxshield": "yes"} if path.extension == ".fif" else {}
+    own = mne.io.read_raw(path.fpath, verbose="error", **options).annotations
+    try:
+        raw = read_raw_bids(path, verbose="error")
+    except Exception as error:  # MNE-BIDS lets through whatever its parsing raises.
+        raise SidecarError(
+            f"{path.fpath} is readable, but MNE-BIDS cannot use a .tsv or .json file that goes "
+            f"with it ({type(error).__name__}: {error}). events.tsv needs tabs, the columns onset "
+            "and duration in lower case, and n/a in empty cells. channels.tsv must list the "
+            "recording's channels."
+        ) from error
     # The table of events has replaced the file's own annotations, and with them its breaks.
-    own = mne.io.read_raw(path.fpath, verbose="error").annotations
     for mark in own:
         if is_mark(mark["description"]):
-            raw.annotations.append(mark["onset"], mark["duration"], mark["description"])
+            fields = (mark[key] for key in ("onset", "duration", "description"))
+            raw.annotations.append(*fields, ch_names=[mark.get("ch_names", ())])
     return raw
 
 
@@ -80,7 +91,8 @@ def read_bids(
     """Read one task of a BIDS folder of EEG, MEG or iEEG, one subject at a time.
 
     Each row of ``events.tsv`` whose ``stim_file`` is a sound starts a trial that lasts as long as
-    the sound. If no row has one, each continuous stretch is a trial. See :doc:`/topics/files`.
+    the sound. Without that column, so does a ``trial_type`` that is the name of a sound. If no row
+    has one, each continuous stretch is a trial. See :doc:`/topics/files`.
 
     Parameters
     ----------
@@ -115,13 +127,13 @@ def read_bids(
 
         X
             A record for each trial: ``audio`` (a path), ``duration`` in seconds, and ``events``.
-            Those are the TextGrid or table named like the sound, or else the other rows of
-            ``events.tsv``, timed from the trial's start.
+            Those are the TextGrid or table named like the sound. If no sound has one, they are
+            the other rows of ``events.tsv``, timed from the trial's start.
         y
             A DataFrame (n_times, n_channels) for each trial, in MNE's units, such as volts. Bad
             channels and spans are NaN.
         groups
-            Each trial's ``stim_file``, or None.
+            Each trial's sound, as its path within ``stimuli``, or None.
         trials
             A table with each trial's row of ``events.tsv``, its ``stimulus`` and its ``file``.
         infos

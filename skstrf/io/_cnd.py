@@ -13,8 +13,8 @@ from sklearn.utils import Bunch
 
 from .._engine import n_frames
 from .._inputs import object_array
-from .._utils import check_flag
-from ._matlab import as_list, as_signal, eeglab_info, read_struct, struct_list
+from .._utils import brief, check_flag
+from ._matlab import as_list, as_signal, cell_rows, eeglab_info, read_struct, struct_list
 from ._resampling import Resampler
 from ._subjects import Reader, as_dataset, select_subjects
 
@@ -47,10 +47,11 @@ def _feature_cells(stim: dict[str, Any], n_sets: int, path: Path) -> list[list[A
     cells = as_list(stim["data"])
     if cells and isinstance(cells[0], list):
         cells = [cell for trial in zip(*cells, strict=True) for cell in trial]
-        if n_sets != len(stim["data"]):
-            cells = []
-    # A version 7.3 file, or a single row or column, comes flat: trial after trial.
-    if not cells or len(cells) % n_sets:
+        n_rows = len(stim["data"])
+    else:
+        # A version 7.3 file, or a single row or column, comes flat: trial after trial.
+        n_rows = cell_rows(path, "stim/data") or n_sets
+    if not cells or n_rows != n_sets or len(cells) % n_sets:
         raise ValueError(
             f"{path}: stim.data must have a row for each of the {n_sets} entries of stim.names, "
             "and a column for each trial."
@@ -66,7 +67,11 @@ def _labels(stim: dict[str, Any], n_trials: int, path: Path) -> pd.DataFrame:
                 f"{path}: stim.{field} has {values.size} values, but stim.data has {n_trials} "
                 "trials. Give one for each."
             )
-        if values.size:
+        if values.dtype.kind == "U":
+            labels[column] = values.tolist()
+        elif values.dtype.kind not in "biuf" or (np.rint(values) != values).any():
+            raise ValueError(f"{path}: stim.{field} must be whole numbers; got {brief(values)}.")
+        elif values.size:
             labels[column] = values.astype(np.int64)
     if "condition" in labels:
         names = dict(enumerate(as_list(stim.get("condNames", [])), start=1))
@@ -82,8 +87,10 @@ def _read_stimuli(path: Path) -> _Stimuli:
     trials, widths = [], None
     for number, cells in enumerate(_feature_cells(stim, len(names), path), start=1):
         parts = [as_signal(cell, f"{path}: trial {number} of stim.data") for cell in cells]
+        if not any(lengths := [len(part) for part in parts]):
+            trials.append(parts[0])  # it was not played
+            continue
         widths = widths or [part.shape[1] for part in parts]
-        lengths = [len(part) for part in parts]
         uneven = np.ptp(lengths) > max(2, _MOST_SHORTER * stim["fs"]) or not min(lengths)
         if uneven or widths != [part.shape[1] for part in parts]:
             raise ValueError(
@@ -92,9 +99,11 @@ def _read_stimuli(path: Path) -> _Stimuli:
                 "all trials."
             )
         trials.append(np.hstack([part[: min(lengths)] for part in parts]))
+    if widths is None:
+        raise ValueError(f"{path}: every cell of stim.data is empty. Fill in the features.")
     features = {
         name: [name] if width == 1 else [f"{name}_{index}" for index in range(width)]
-        for name, width in zip(names, widths or (), strict=True)
+        for name, width in zip(names, widths, strict=True)
     }
     return _Stimuli(trials, features, _labels(stim, len(trials), path), stim["fs"])
 
@@ -165,7 +174,7 @@ class _Folder(Reader):
         recorded = (np.array([len(trial) for trial in data.trials]) - data.padding) / native
         longest = heard + np.maximum(_MOST_LONGER, _LONGER_SHARE * heard) + data.padding / native
         shortest = heard - max(_MOST_SHORTER, 2 / native)
-        if (wrong := present & ((recorded < shortest) | (recorded > longest))).any():
+        if (wrong := present & ((recorded < shortest) | (recorded > longest) | (heard == 0))).any():
             trial = int(wrong.argmax())
             raise ValueError(
                 f"Trial {trial + 1} lasts {recorded[trial]:.2f} s in {path}, but "

@@ -36,6 +36,18 @@ def read_struct(path: Path, variables: list[str], fields: list[str]) -> dict[str
     return content[name] | {"fs": check_positive(content[name]["fs"], f"{name}.fs in {path}")}
 
 
+def cell_rows(path: Path, field: str) -> int | None:
+    """Count the rows of a version 7.3 cell array, if it has several rows and several columns."""
+    import h5py
+
+    if not h5py.is_hdf5(path):
+        return None
+    with h5py.File(path, "r") as file:
+        cells = file[field]
+        is_table = getattr(cells, "dtype", None) == h5py.ref_dtype and min(cells.shape) > 1
+        return cells.shape[-1] if is_table else None  # HDF5 has MATLAB's axes in reverse
+
+
 def as_list(cells: Any) -> list[Any]:
     """Return the cells of a cell array, even of one with a single cell."""
     is_text = isinstance(cells, np.ndarray) and (cells.dtype.kind == "U" or not cells.size)
@@ -78,8 +90,9 @@ def eeglab_info(struct: dict[str, Any], n_channels: int, extra: list[str], path:
     import mne
 
     locations = struct_list(struct.get("chanlocs"), "labels")
-    names = [str(own.get("labels", "")).strip() for own in locations]
-    if locations and (len(names) != n_channels or len(set(names)) < len(names)):
+    texts = [own for own in as_list(struct.get("chanlocs")) if isinstance(own, str)]
+    names = [str(own.get("labels", "")).strip() for own in locations] or texts
+    if names and (len(names) != n_channels or len(set(names)) < len(names)):
         raise ValueError(
             f"{path} has {n_channels} columns of data, but chanlocs names {len(set(names))} "
             "channels. Give each channel one entry, and keep time down the rows."

@@ -22,6 +22,7 @@ from .._inputs import (
     projected,
     read_table,
     stretches,
+    warn_of_words,
 )
 from .._utils import brief
 from ._resampling import Resampler
@@ -38,14 +39,19 @@ _DURATION_TOLERANCE = 0.1
 _COMPANIONS = (".vmrk", ".eeg", ".dat", ".fdt")
 
 
+class SidecarError(ValueError):
+    """A recording is whole, but a file that describes it is at fault."""
+
+
 @dataclass(frozen=True)
 class _Opened:
-    """A recording whose signal is still on disk, with the table and the records of its trials."""
+    """A recording whose signal is still on disk, with its trials, their sounds and other events."""
 
     raw: Any
     names: list[str]
     trials: pd.DataFrame
-    records: list[dict[str, Any]]
+    sounds: list[Path]
+    others: pd.DataFrame
 
 
 def _open(source: Any, name: str | Path) -> Any:
@@ -55,6 +61,8 @@ def _open(source: Any, name: str | Path) -> Any:
         with warnings.catch_warnings(action="ignore"):
             raw = source() if callable(source) else mne.io.read_raw(source, verbose="error")
         raw.get_data(start=raw.n_times - 1, verbose="error")
+    except SidecarError:
+        raise
     except Exception as error:  # MNE's readers raise many kinds for a damaged file.
         raise ValueError(
             f"{name} cannot be read ({type(error).__name__}: {error}). If it is truncated or lacks "
@@ -63,12 +71,35 @@ def _open(source: Any, name: str | Path) -> Any:
     return raw
 
 
-def _add_marks(raw: Any, events: pd.DataFrame) -> None:
+def _annotated_events(raw: Any) -> pd.DataFrame:
+    marks = raw.annotations
+    table = {"onset": marks.onset - raw.first_time, "duration": marks.duration}
+    return pd.DataFrame(table | {"trial_type": [str(label) for label in marks.description]})
+
+
+def _texts(events: pd.DataFrame, column: str) -> pd.Series:
+    cells = events.reindex(columns=[column])[column]
+    return pd.Series(["" if pd.isna(cell) else str(cell) for cell in cells], events.index, object)
+
+
+def _labels(events: pd.DataFrame) -> pd.Series:
+    """Say what each event is. Beside a ``trial_type``, a ``value`` such as "bad" may be a word."""
+    kinds, values = _texts(events, "trial_type"), _texts(events, "value")
+    # EEGLAB exports its own event types as the values.
+    is_boundary = values.eq("boundary") & ~kinds.str.lower().str.contains("word")
+    return kinds.mask(kinds.eq("") | is_boundary, values)
+
+
+def _add_marks(raw: Any, marks: pd.DataFrame) -> None:
     """Annotate the breaks and bad spans that only the table of events has."""
-    for column in events.columns.intersection(["trial_type", "value"]):
-        for _, row in events[[is_mark(str(cell)) for cell in events[column]]].iterrows():
-            duration = np.nan_to_num(row.get("duration", 0))
-            raw.annotations.append(row["onset"] + raw.first_time, duration, str(row[column]))
+    marks = marks.dropna(subset="onset")
+    for (_, row), label in zip(marks.iterrows(), _labels(marks), strict=True):
+        duration = np.nan_to_num(row.get("duration", 0))
+        raw.annotations.append(row["onset"] + raw.first_time, duration, label)
+
+
+def _event_file(sound: Path) -> Path | None:
+    return next(filter(Path.is_file, map(sound.with_suffix, _EVENT_SUFFIXES)), None)
 
 
 def _within(events: pd.DataFrame, onset: float, duration: float) -> pd.DataFrame:
@@ -91,20 +122,18 @@ class _Recordings(Reader):
         self.trial_types = [trial_types] if isinstance(trial_types, str) else trial_types
         self.sidecars = sidecars
 
-    def _annotated_sounds(self, raw: Any) -> pd.DataFrame:
-        """Make events of the annotations. One named after a sound starts it."""
-        marks = raw.annotations
+    def _named_sounds(self, events: pd.DataFrame, sfreq: float) -> pd.DataFrame:
+        """Give a ``stim_file`` to each event that is named after a sound."""
         sounds = [p for p in sorted(self.stimuli.glob("*")) if p.suffix.lower() in SOUND_SUFFIXES]
         known = {name: path.name for path in sounds for name in (path.stem, path.name)}
-        labels = [str(label) for label in marks.description]
         # BrainVision puts a marker's type before its description.
-        last = [label.rpartition("/")[2] for label in labels]
+        last = [label.rpartition("/")[2] for label in _texts(events, "trial_type")]
         files = [known.get(n, n if n.lower().endswith(SOUND_SUFFIXES) else None) for n in last]
-        table = {"onset": marks.onset - raw.first_time, "duration": marks.duration}
-        events = pd.DataFrame(table | {"trial_type": labels, "stim_file": files})
-        # A marker of one sample is an instant.
-        events.loc[events["duration"] < 1.5 / raw.info["sfreq"], "duration"] = 0.0
-        return events[[not is_mark(label) for label in labels]] if labels else events
+        if "duration" in events:
+            # A marker of one sample is an instant.
+            is_instant = events["duration"] < 1.5 / sfreq
+            events = events.assign(duration=events["duration"].mask(is_instant, 0))
+        return events.assign(stim_file=files) if any(files) else events
 
     def _sounds(self, names: pd.Series, origin: Any) -> dict[str, Path]:
         """Find each sound, whether or not its name starts with that of the folder."""
@@ -121,13 +150,13 @@ class _Recordings(Reader):
         return found
 
     def _sound_trials(
-        self, raw: Any, played: pd.DataFrame, others: pd.DataFrame, origin: Any
-    ) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
-        sfreq, cuts, records, end = raw.info["sfreq"], find_cuts(raw), [], -np.inf
-        sounds = self._sounds(played["stim_file"], origin)
-        for _, row in played.iterrows():
-            sound, onset = sounds[row["stim_file"]], row["onset"]
-            seconds, logged = audio_duration(sound), row.get("duration", 0)
+        self, raw: Any, played: pd.DataFrame, origin: Any
+    ) -> tuple[pd.DataFrame, list[Path]]:
+        sfreq, cuts, durations, end = raw.info["sfreq"], find_cuts(raw), [], -np.inf
+        found = self._sounds(played["stim_file"], origin)
+        sounds = [found[name] for name in played["stim_file"]]
+        for (_, row), sound in zip(played.iterrows(), sounds, strict=True):
+            onset, seconds, logged = row["onset"], audio_duration(sound), row.get("duration", 0)
             where = f"{origin} starts {sound.name} ({seconds:.2f} s) at {onset:g} s"
             if logged > 0 and abs(logged - seconds) > _DURATION_TOLERANCE:
                 raise ValueError(
@@ -143,38 +172,39 @@ class _Recordings(Reader):
             start, end = round(onset * sfreq), onset + seconds
             remedy = "Check the onset, which is in seconds, and that the recording is complete."
             check_span(raw, (start, start + round(seconds * sfreq)), cuts, where, remedy)
-            records.append({"audio": sound, "duration": seconds})
-            beside = [path for path in map(sound.with_suffix, _EVENT_SUFFIXES) if path.is_file()]
-            if beside or len(others):
-                records[-1]["events"] = beside[0] if beside else _within(others, onset, seconds)
-        durations = [record["duration"] for record in records]
-        return played.assign(duration=durations, stimulus=played["stim_file"]), records
+            durations.append(seconds)
+        # One sound is one stimulus, however its path is spelled.
+        inside = [s.relative_to(self.stimuli) if self.stimuli in s.parents else s for s in sounds]
+        return played.assign(duration=durations, stimulus=[s.as_posix() for s in inside]), sounds
 
     def _open_run(self, source: Any, events: Any, name: str | Path) -> _Opened:
         raw = projected(_open(source, name))
         origin = events if isinstance(events, str | Path) else name
-        if events is None:
-            events = self._annotated_sounds(raw)
+        if is_annotated := events is None:
+            events = _annotated_events(raw)
         else:
             times = ["onset", "duration"]
             options: dict[str, Any] = {"text": ["stim_file", "trial_type"], "allow_empty": True}
             events = read_table(events, required=times[:1], numeric=times, **options)
-            _add_marks(raw, events.dropna(subset="onset"))
-        texts = events.reindex(columns=["stim_file", "trial_type"]).astype(object).fillna("")
-        files, kinds = (texts[column].astype(str) for column in texts)
+        warn_of_words(labels := _labels(events), str(origin))
+        is_marked = labels.map(is_mark).to_numpy(bool)
+        if not is_annotated:
+            _add_marks(raw, events[is_marked])
+        if "stim_file" not in events:
+            events = self._named_sounds(events, raw.info["sfreq"])
+        files = _texts(events, "stim_file")
         is_sound = np.array([file.lower().endswith(SOUND_SUFFIXES) for file in files], dtype=bool)
         played = events.assign(stim_file=files)[is_sound].sort_values("onset", kind="stable")
-        others = events[~is_sound & ~kinds.map(is_mark).to_numpy(bool)]
         if played["onset"].isna().any():
             raise ValueError(f"{origin} has a sound with no onset. Fill it in, or remove the row.")
         if self.trial_types is not None:
-            played = played[kinds[played.index].isin(self.trial_types)]
+            played = played[_texts(played, "trial_type").isin(self.trial_types)]
         if is_sound.any() or self.trial_types is not None:
-            trials, records = self._sound_trials(raw, played, others, origin)
+            trials, sounds = self._sound_trials(raw, played, origin)
         else:
             spans = np.reshape(stretches(raw), (-1, 2)) / raw.info["sfreq"]
             trials = pd.DataFrame({"onset": spans[:, 0], "duration": spans[:, 1] - spans[:, 0]})
-            records = [{"events": _within(others, a, b - a), "duration": b - a} for a, b in spans]
+            sounds = []
         sfreq = self.resampler.rate(raw.info["sfreq"])
         if self.sfreq and not np.isclose(sfreq, self.sfreq, rtol=1e-7, atol=0):
             raise ValueError(
@@ -186,7 +216,8 @@ class _Recordings(Reader):
             names = channel_names(raw, self.picks)
         except ValueError as error:
             raise ValueError(f"{name} lacks the channels of picks: {error}") from error
-        return _Opened(raw, names, trials.assign(file=str(name)), records)
+        others = events[~is_marked & ~events.index.isin(played.index)]
+        return _Opened(raw, names, trials.assign(file=str(name)), sounds, others)
 
     def _open_subject(self, subject: str) -> list[_Opened]:
         opened = [self._open_run(*run) for run in self.runs[subject]]
@@ -199,18 +230,31 @@ class _Recordings(Reader):
                 )
         # In an experiment with sounds, a run without any is not a trial.
         opened = [run for run in opened if "stimulus" in run.trials] or opened
-        if not any(run.records for run in opened):
+        if not any(len(run.trials) for run in opened):
             raise ValueError(
                 f"{names[0]} has no sound whose trial_type is among {self.trial_types}. Correct "
-                "trial_types, or leave the subject out."
+                "trial_types, name each trial's sound in a column stim_file, or leave the subject "
+                "out."
             )
-        return [run for run in opened if run.records]
+        return [run for run in opened if len(run.trials)]
 
     def _opened(self, subject: str) -> list[_Opened]:
         return self.remember("headers", subject, self._open_subject)
 
     def X(self, subject: str) -> np.ndarray:
-        return object_array([dict(each) for run in self._opened(subject) for each in run.records])
+        opened, records = self._opened(subject), []
+        files = {sound: _event_file(sound) for run in opened for sound in run.sounds}
+        # A sound that lacks its TextGrid must not get, say, button presses in place of words.
+        from_table = not any(files.values()) and (not files or any(len(r.others) for r in opened))
+        for run in opened:
+            for index, (onset, duration) in enumerate(run.trials[["onset", "duration"]].to_numpy()):
+                record = {"audio": run.sounds[index]} if run.sounds else {}
+                if from_table:
+                    record["events"] = _within(run.others, onset, duration)
+                elif file := files[run.sounds[index]]:
+                    record["events"] = file
+                records.append(record | {"duration": float(duration)})
+        return object_array(records)
 
     def y(self, subject: str) -> np.ndarray:
         opened = self._opened(subject)
@@ -254,7 +298,7 @@ class _Recordings(Reader):
             found += [Path(events)] if isinstance(events, str | Path) else []
         for run in self._opened(subject):
             found += [Path(file) for file in run.raw.filenames if file]
-            found += [v for record in run.records for v in record.values() if isinstance(v, Path)]
+            found += [*run.sounds, *filter(None, map(_event_file, run.sounds))]
         return sorted({path for path in found if path.exists()})
 
 
@@ -271,9 +315,9 @@ def read_recordings(
 ) -> Bunch:
     """Read each subject's runs as :func:`read_bids` does.
 
-    A run's events have ``onset`` and ``stim_file``. Without a table, an annotation that names a
-    sound in ``stimuli``, with or without its suffix, starts that sound. ``sidecars`` are further
-    files on which a subject depends.
+    A run's events have ``onset`` and ``stim_file``. Otherwise an annotation or ``trial_type`` that
+    names a sound in ``stimuli``, with or without its suffix, starts that sound. ``sidecars`` are
+    further files on which a subject depends.
     """
     folder, resampler = Path(stimuli).expanduser(), Resampler.of(sfreq, band)
     reader = _Recordings(runs, folder, picks, trial_types, resampler, sidecars or {})

@@ -88,10 +88,11 @@ class Resampler:
         # A filter would turn a flat channel into rounding noise, which then looks measured.
         flat = np.fmax.reduce(own) == np.fmin.reduce(own)
         result[:, flat] = 0 if self.low else np.fmax.reduce(own[:, flat])
-        rows, missing = np.nonzero(np.isnan(own))
-        for offset in np.linspace(-0.5, 0.5, math.ceil(up / down) + 2)[1:-1]:
-            nearest = np.rint((rows + offset) * up / down).astype(int)
-            result[nearest.clip(0, n_times - 1), missing] = np.nan
+        # A new sample is missing if its nearest old one is, or if it is the nearest to such a one.
+        missing = np.isnan(own)
+        result[missing[_nearest(np.arange(n_times), down / up, len(own))]] = np.nan
+        rows, channels = np.nonzero(missing)
+        result[_nearest(rows, up / down, n_times), channels] = np.nan
         return result
 
     def info(self, info: Any) -> Any:
@@ -101,6 +102,10 @@ class Resampler:
         sfreq = self.rate(info["sfreq"])
         fields = {"sfreq": sfreq, "lowpass": min(info["lowpass"], self.high or sfreq, sfreq / 2)}
         return mne.Info({**info, **fields, "highpass": max(info["highpass"], self.low or 0)})
+
+
+def _nearest(samples: np.ndarray, ratio: float, length: int) -> np.ndarray:
+    return np.floor(samples * ratio + 0.5).astype(int).clip(0, length - 1)
 
 
 def _bridged(column: np.ndarray) -> np.ndarray:

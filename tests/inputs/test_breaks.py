@@ -113,3 +113,10 @@ def test_short_and_wide_trials_are_told_from_channels_first():
         model.fit(smooth, smooth)
     frames = [pd.DataFrame(trial).add_prefix("unit") for trial in smooth]
     assert model.fit(frames, smooth).coef_.shape == (200, 200, 1)
+
+
+def test_a_name_that_only_starts_like_a_mark_is_a_trial_if_asked_for():
+    raw = mne.io.RawArray(np.arange(50.0)[None], mne.create_info(1, 10, "eeg"), verbose="error")
+    raw.set_annotations(mne.Annotations([1], 2, "edge_tone"))
+    (trial,) = as_trials(raw, annotations="edge_tone")
+    assert trial[:, 0].tolist() == list(range(10, 30))

@@ -36,7 +36,6 @@ def write_subject(root, subject, kind="eeg", sfreq=SFREQ, run=None):
     (root / "stimuli").mkdir(exist_ok=True)
     soundfile.write(root / "stimuli/a.wav", np.zeros(32000), 8000)
     soundfile.write(root / "stimuli/b.flac", np.zeros(48000), 16000)
-    (root / "stimuli/b.TextGrid").touch()
     return root
 
 
@@ -54,7 +53,7 @@ def root(pristine, tmp_path):
 def test_each_trial_is_matched_to_its_sound(tmp_path, kind):
     data = read_bids(write_subject(tmp_path, "01", kind), task="listen")
     (a, b), (first, second) = data.X["sub-01"], data.y["sub-01"]
-    assert (a["audio"].name, a["duration"], b["events"].name) == ("a.wav", 4, "b.TextGrid")
+    assert (a["audio"].name, a["duration"], len(b["events"])) == ("a.wav", 4, 0)
     assert a["events"][["onset", "trial_type"]].to_numpy().tolist() == [[1.5, "word"]]
     assert data.groups["sub-01"].tolist() == ["a.wav", "b.flac"]
     assert_allclose(first["A"], wave(10 + np.arange(2000) / SFREQ), atol=1e-10)
@@ -126,3 +125,64 @@ def test_the_real_folder_has_no_sounds_and_is_one_trial(test_data):
     assert_array_equal(trial["Cz"], raw.get_data("Cz")[0])
     assert record["events"].trial_type.tolist() == ["start_experiment", "show_stimulus"]
     assert data.participants.loc["sub-01", "age"] == 29 and data.groups["sub-01"] is None
+
+
+def read_with(root, events, **options):
+    (root / "sub-01/eeg/sub-01_task-listen_events.tsv").write_text(events.replace(" ", "\t"))
+    return read_bids(root, task="listen", subjects="01", **options)
+
+
+def test_words_that_look_like_marks_stay_words(root):
+    rows = ["10 4 story 1 a.wav", "11 0.3 word badly n/a", "12 0.3 word edge n/a"]
+    rows += ["12.5 0.3 word boundary n/a", "13 0.5 n/a BAD_jump n/a"]
+    events = "\n".join(["onset duration trial_type value stim_file", *rows])
+    data = read_with(root, events)
+    assert data.X["sub-01"][0]["events"]["value"].tolist() == ["badly", "edge", "boundary"]
+    assert_array_equal(np.flatnonzero(data.y["sub-01"][0]["A"].isna()), np.arange(1500, 1750))
+    with pytest.raises(ValueError, match="'boundary' marks a break"):
+        read_with(root, events.replace("word boundary", "STATUS boundary"))
+
+
+def test_a_sound_is_one_stimulus_however_it_is_spelled(root):
+    data = read_with(root, "onset duration stim_file\n1 4 a.wav\n9 4 stimuli/a.wav\n19 4 .\\a.wav")
+    assert data.groups["sub-01"].tolist() == ["a.wav"] * 3
+
+
+def test_words_that_name_their_sound_are_its_events(root):
+    events = "onset duration trial_type stim_file\n1 4 story a.wav\n2 0.2 word a.wav"
+    (record,) = read_with(root, events, trial_types="story").X["sub-01"]
+    assert record["events"]["onset"].tolist() == [1]
+
+
+def test_a_trial_type_may_name_the_sound(root):
+    data = read_with(root, "onset duration trial_type\n10 0.002 a\n20 3 b.flac\n21 0 press")
+    assert data.groups["sub-01"].tolist() == ["a.wav", "b.flac"]
+    assert_allclose(data.y["sub-01"][0]["A"], wave(10 + np.arange(2000) / SFREQ), atol=1e-10)
+
+
+def test_a_sound_without_its_textgrid_gets_no_other_events(root):
+    (root / "stimuli/b.TextGrid").touch()
+    a, b = read_bids(root, task="listen").X["sub-01"]
+    assert "events" not in a and b["events"].name == "b.TextGrid"
+
+
+def test_a_table_that_mne_bids_refuses_is_not_blamed_on_the_recording(root):
+    with pytest.raises(ValueError, match=r"is readable, but .* in lower case"):
+        read_with(root, "Onset Duration stim_file\n1 4 a.wav")
+
+
+def test_megin_files_are_read_as_recorded(tmp_path):
+    path = next(write_subject(tmp_path, "01", "mag").rglob("*_meg.fif"))
+    raw = mne.io.read_raw(path, preload=True, verbose="error")
+    raw.info = mne.Info({**raw.info, "maxshield": True})
+    raw.save(path, overwrite=True, verbose="error")
+    assert len(read_bids(tmp_path, task="listen").y["sub-01"]) == 2
+
+
+@pytest.mark.parametrize("sfreq", [64, 600, 1000, 1500, 2000])
+def test_what_is_bad_has_no_holes_at_any_rate(root, sfreq):
+    second = read_bids(root, task="listen", subjects="01", sfreq=sfreq).y["sub-01"][1]
+    assert second["C"].isna().all()
+    blank = np.flatnonzero(second["A"].isna())
+    assert (np.diff(blank) == 1).all()
+    assert_allclose(blank[[0, -1]] / sfreq, [0.998, 1.496], atol=1 / min(sfreq, SFREQ))

@@ -145,3 +145,26 @@ def test_the_real_pair(test_data):
         assert_array_equal(data.X["Sub1"][index], np.hstack(stim[:, index]))
         assert_array_equal(data.y["Sub1"][index], eeg[0, index])
     assert (data.sfreq, data.info.ch_names) == (128, ["A1", "A2", "A3", "A4"])
+
+
+@pytest.mark.parametrize("version", ["7", "7.3"])
+def test_transposed_stimuli_are_refused_even_if_all_cells_are_alike(tmp_path, version):
+    stim, eeg = simulate()
+    stim["data"] = cells([[np.full((400, 1), trial + k) for k in (0, 0.5)] for trial in range(4)])
+    with pytest.raises(ValueError, match="a row for each of the 2 entries"):
+        read_cnd(write(tmp_path, stim, eeg, version))
+
+
+@pytest.mark.parametrize("version", ["7", "7.3"])
+def test_text_labels_and_a_trial_that_was_not_played(tmp_path, version):
+    stim, eeg = simulate()
+    stim["data"][0, 0] = stim["data"][1, 0] = np.zeros((0, 0))
+    stim["stimIdxs"], eeg["chanlocs"] = cells([[*"abab"]]), cells([["Cz", "Pz"]])
+    with pytest.raises(ValueError, match=r"Trial 1 lasts 4\.30 s .* but 0\.00 s"):
+        read_cnd(write(tmp_path, stim, eeg, version))
+    eeg["data"][0, 0] = np.zeros((0, 0))
+    data = read_cnd(write(tmp_path, stim, eeg, version))
+    assert data.groups["Sub1"].tolist() == [*"bab"] and data.info.ch_names == ["Cz", "Pz"]
+    assert_array_equal(data.X["Sub1"][0], np.hstack(stim["data"][:, 1]))
+    with pytest.raises(ValueError, match="stimIdxs must be whole numbers"):
+        read_cnd(write(tmp_path, stim | {"stimIdxs": np.array([1, 2, 2.5, np.nan])}, eeg, version))
