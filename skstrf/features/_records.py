@@ -3,11 +3,12 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from .._inputs import audio_duration
+from .._inputs import Layout, audio_duration, split_trials
 from .._utils import brief, check_positive
 
 
@@ -31,6 +32,16 @@ def has_rate(audio: Any) -> bool:
     return is_pair and sorted(np.ndim(part) > 0 for part in audio) == [False, True]
 
 
+def list_sounds(X: Any) -> tuple[list[Any], Layout]:
+    """Find the layout of ``X`` and list its sounds, without reading them."""
+    if is_path(X) or (isinstance(X, tuple) and has_rate(X)):
+        raise ValueError("X is one sound. Pass a list with a sound for each trial: [X].")
+    is_column = isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1
+    if is_column and len(X) and (is_path(first := next(iter(X))) or has_rate(first)):
+        return list(X), "list"
+    return split_trials(X)
+
+
 def split_pair(audio: Any) -> tuple[Any, float]:
     """Return the waveform and its rate. SciPy's reader gives them in the other order."""
     waveform, sfreq = audio if np.ndim(audio[0]) else audio[::-1]
@@ -39,8 +50,8 @@ def split_pair(audio: Any) -> tuple[Any, float]:
 
 def read_excerpt(record: Mapping[str, Any]) -> tuple[float, float] | None:
     """Return the start and the length in seconds of the record's ``excerpt``, if it has one."""
-    if (excerpt := record.get("excerpt")) is None:
-        return None
+    if isinstance(excerpt := record.get("excerpt"), str | Number | None):
+        return None  # a name or a number is the user's own label
     if np.shape(excerpt) != (2,):
         raise ValueError(f"excerpt must be (start, stop) in seconds; got {brief(excerpt)}.")
     start = check_positive(excerpt[0], "The start of excerpt", allow_zero=True)

@@ -18,7 +18,7 @@ from .._inputs import (
     split_trials,
 )
 from ._base import TrialTransformer
-from ._records import is_path
+from ._records import has_rate, is_path, list_sounds
 from ._scaler import TrialScaler
 
 
@@ -117,10 +117,13 @@ class TrialUnion(TrialTransformer):
         return branches
 
     def _check_input(self, X: Any, *, reset: bool) -> None:
-        """Treat arrays as any transformer does; fields with names are left to the branches."""
-        first = split_trials(X)[0][0]
-        has_fields = any(field is not None for *_, field in self._branches())
-        if isinstance(first, Mapping) or (has_fields and hasattr(first, "columns")):
+        """Treat arrays as any transformer does; records and sounds are left to the branches."""
+        items = list_sounds(X)[0]
+        if any(field is not None for *_, field in self._branches()):
+            is_plain = not hasattr(items[0], "columns")
+        else:  # mono may stand beside stereo
+            is_plain = len({item.shape[1:] or (1,) for item in items if hasattr(item, "shape")}) < 2
+        if not is_plain or any(isinstance(i, Mapping) or is_path(i) or has_rate(i) for i in items):
             if reset:
                 forget_features(self)
         elif reset or hasattr(self, "n_features_in_"):
@@ -140,12 +143,12 @@ class TrialUnion(TrialTransformer):
 
     def _join(self, outputs: list[Any], X: Any) -> Any:
         branches = [read_features(output, nan_remedy=None).arrays for output in outputs]
-        joined, layout = [], split_trials(X)[1]
+        joined, (items, layout) = [], list_sounds(X)
         for index, parts in enumerate(zip(*branches, strict=True)):
             lengths = dict(zip(self.named_transformers_, map(len, parts), strict=True))
             n_times = min(lengths.values())
             if max(lengths.values()) - n_times > LENGTH_TOLERANCE:
-                trial = split_trials(X)[0][index]
+                trial = items[index]
                 sound = trial.get("audio") if isinstance(trial, Mapping) else None
                 also = f", and the trial the duration of {sound}" if is_path(sound) else ""
                 raise ValueError(

@@ -9,7 +9,8 @@ from ..._engine import n_frames
 from ..._inputs import check_features, remember_features
 from ..._utils import check_choice, check_count, check_positive, run_tasks
 from .._base import TrialTransformer
-from ._sounds import Sound, list_sounds, resample
+from .._records import list_sounds
+from ._sounds import Sound, resample
 
 #: Full scale in steps of 16-bit audio, the unit for which ln(1 + amplitude) was published.
 INT16_SCALE = 32768.0

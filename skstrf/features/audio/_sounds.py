@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.signal import resample_poly
 
-from ..._inputs import Layout, Trials, read_audio, read_features, split_trials
+from ..._inputs import Trials, read_audio, read_features
 from ..._utils import check_positive
 from ...exceptions import DataWarning
 from .._records import has_rate, is_path, naming_trial, read_excerpt, split_pair
@@ -23,16 +23,6 @@ _CANCELLED = 0.25
 # Seconds by which an excerpt may outlast its sound, as when its end was rounded up.
 _EXCERPT_TOLERANCE = 0.01
 _MAX_RATIO_TERM = 10**5  # of the ratio of two rates; it holds any two whole rates up to 100 kHz
-
-
-def list_sounds(X: Any) -> tuple[list[Any], Layout]:
-    """Find the layout of ``X`` and list its sounds, without reading them."""
-    if is_path(X) or (isinstance(X, tuple) and has_rate(X)):
-        raise ValueError("X is one sound. Pass a list with a sound for each trial: [X].")
-    is_column = isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1
-    if is_column and len(X) and (is_path(first := next(iter(X))) or has_rate(first)):
-        return list(X), "list"
-    return split_trials(X)
 
 
 @dataclass(frozen=True)

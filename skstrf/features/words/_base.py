@@ -13,7 +13,16 @@ from ..._utils import check_choice, check_positive, require_memory
 from .._base import TrialTransformer
 from .._records import naming_trial, read_excerpt, sound_duration
 from . import _placing
-from ._tables import Tier, find_column, is_raw, origin, read_events, read_records, refuse_missing
+from ._tables import (
+    Tier,
+    find_column,
+    first_source,
+    is_raw,
+    origin,
+    read_events,
+    read_records,
+    refuse_missing,
+)
 
 #: Each position as a share of the event's duration.
 _POSITIONS = {"onset": 0.0, "midpoint": 0.5, "offset": 1.0}
@@ -89,7 +98,7 @@ class EventTransformer(RecordTransformer):
             return excerpt
         if "duration" in record:
             return 0.0, check_positive(record["duration"], "duration")
-        if is_raw(raw := record["events"]):
+        if is_raw(raw := first_source(record)):
             return 0.0, raw.n_times / raw.info["sfreq"]
         if (duration := sound_duration(record)) is None:
             raise ValueError(
@@ -145,12 +154,15 @@ class EventTransformer(RecordTransformer):
             stops = None if ends is None else ends * rate - zero
             weights = _placing.lanczos_weights(begins * rate - zero, stops, n_out)
         else:
-            first = _placing.nearest_frames(begins, start, rate, self.sample_at)
-            first = np.clip(first, 0, n_out - 1) if is_whole else first  # no event is lost
-            stop = first + 1
+            first = stop = _placing.nearest_frames(begins, start, rate, self.sample_at)
             if ends is not None:
-                stop = np.maximum(_placing.nearest_frames(ends, start, rate, self.sample_at), stop)
-            weights = _placing.nearest_weights(first, stop, n_out)
+                rise, fall = (
+                    _placing.step_frames(times, start, rate, self.sample_at)
+                    for times in (begins, ends)
+                )
+                first, stop = np.where(fall > rise, [rise, fall], first)
+            first = np.clip(first, 0, n_out - 1) if is_whole else first  # no event is lost
+            weights = _placing.nearest_weights(first, np.maximum(stop, first + 1), n_out)
         return weights.astype(heights.dtype) @ heights
 
     def transform(self, X: Any) -> np.ndarray:

@@ -3,12 +3,14 @@
 import re
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..._inputs import read_table
 from ..._utils import brief
 from ...exceptions import DataWarning
 
@@ -124,6 +126,15 @@ def learn_categories(column: str, series: Sequence[pd.Series], levels: Any = Non
     return Categories(column, listed, is_learned=False)
 
 
+def _are_numbers(words: list[str]) -> bool:
+    """Tell whether text stands for numbers: "True" and "n/a" do, as they would in a file."""
+    with suppress(ValueError):
+        read_table(pd.DataFrame({"cell": list(set(words))}), numeric=["cell"])
+        return True
+    # A column of numbers with one slip of the keyboard must not pass for categories.
+    return any(map(_LIKE_A_NUMBER.match, words))
+
+
 def learn_column(column: str, series: Sequence[pd.Series]) -> Column:
     """Find what kind of values a column holds in the training trials."""
     values = [cell for cells in series if cells.dtype.kind == "O" for cell in cells.dropna()]
@@ -137,9 +148,15 @@ def learn_column(column: str, series: Sequence[pd.Series]) -> Column:
             f"{column!r} holds vectors written as text, which may have lost digits. Pass a "
             "DataFrame with an array in each cell, or give each number a column."
         )
-    # A column of numbers with one slip of the keyboard must not pass for categories.
     is_declared = any(isinstance(cells.dtype, pd.CategoricalDtype) for cells in series)
     is_text = len(words) == sum(cells.count() for cells in series)
-    if words and is_text and (is_declared or not any(map(_LIKE_A_NUMBER.match, words))):
+    if words and is_text and (is_declared or not _are_numbers(words)):
         return learn_categories(column, series)
+    if is_declared and not words:
+        warnings.warn(
+            f"{column!r} is a Categorical of numbers, which are used as heights. For a predictor "
+            f"per level pass categories={{{column!r}: None}}; otherwise make the column float.",
+            DataWarning,
+            stacklevel=3,
+        )
     return Numbers(column)

@@ -203,9 +203,11 @@ class EventImpulses(EventTransformer):
         argument, candidates = _SOURCES[name][0], self._candidates(name)
         column = find_column(table, candidates, where, f"{argument}=")
         if others := [other for other in candidates if other in table and other != column]:
+            # A column named by frequency_column or class_column would be converted.
+            switch = f"Pass {argument}={others[0]!r}" if name == "surprisal" else f"Drop {column!r}"
             warnings.warn(
                 f"The predictor {name!r} comes from the column {column!r}, though there is also "
-                f"{others[0]!r}. Pass {argument}={others[0]!r} for that one, or "
+                f"{others[0]!r}. {switch} for that one, or pass "
                 f"{argument}={column.upper() if column.islower() else column.lower()!r} to keep "
                 "this one with no warning.",
                 DataWarning,

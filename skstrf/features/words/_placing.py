@@ -23,6 +23,11 @@ def nearest_frames(times: np.ndarray, start: float, sfreq: float, sample_at: flo
     return frames.astype(np.intp) - whole
 
 
+def step_frames(times: np.ndarray, start: float, sfreq: float, sample_at: float) -> np.ndarray:
+    """Find the first frame whose moment follows each time: its middle, or else ``sample_at``."""
+    return nearest_frames(times, start, sfreq, sample_at - 0.5 if sample_at else 0)
+
+
 def nearest_weights(first: np.ndarray, stop: np.ndarray, n_frames: int) -> csr_array:
     """Give each event weight 1 from its ``first`` frame up to ``stop``: (n_frames, n_events)."""
     frames, events = _spread(first, stop, n_frames)

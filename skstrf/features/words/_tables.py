@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._inputs import is_mark, read_table, read_textgrid, split_trials, textgrid_tiers
+from ..._inputs import (
+    is_mark,
+    read_table,
+    read_textgrid,
+    split_trials,
+    textgrid_tiers,
+    warn_of_words,
+)
 from ..._utils import brief
 from .._records import is_path
 
@@ -43,10 +50,14 @@ def read_records(X: Any, step: Any) -> list[Mapping[str, Any]]:
     return records
 
 
+def first_source(record: Mapping[str, Any]) -> Any:
+    """Return the events as the user gave them, before any step rewrote them."""
+    return record.get(ALL_TIERS, record["events"])
+
+
 def origin(record: Mapping[str, Any]) -> str:
     """Name a record's events at the start of a message."""
-    source = record.get(ALL_TIERS, record["events"])
-    return str(source) if is_path(source) else "The table"
+    return str(source) if is_path(source := first_source(record)) else "The table"
 
 
 def read_events(
@@ -119,6 +130,7 @@ def is_raw(source: Any) -> bool:
 
 def _from_annotations(source: Any) -> pd.DataFrame:
     annotations, zero = (source.annotations, source.first_time) if is_raw(source) else (source, 0)
+    warn_of_words([str(label) for label in annotations.description], "The annotations")
     marks = [mark for mark in annotations if not is_mark(mark["description"])]
     return pd.DataFrame([mark.get("extras") or {} for mark in marks]).assign(
         onset=np.array([mark["onset"] - zero for mark in marks], dtype=float),
@@ -163,15 +175,15 @@ def _wants_another(table: Any, tier: Tier) -> bool:
 def _choose_tiers(names: list[str], tier: Tier, usual: str | None, where: str) -> list[str]:
     if not _listed(tier):
         chosen = (_matching(names, usual) if usual else []) or names
+        if usual and chosen and set(map(_kind, chosen)) <= _TIER_NAMES.keys() - {usual}:
+            raise ValueError(
+                f"{where} has only the tier {' and '.join(map(repr, chosen))}, and no {usual}. "
+                "Give a file that has them, or name the tier that holds them with tier=."
+            )
         if len(chosen) > 1:
             raise ValueError(
                 f"{where} holds the tiers {brief(names)}, whose events would add up. Choose with "
                 f"tier={chosen[0]!r}, or list those that belong together."
-            )
-        if usual and chosen and _kind(chosen[0]) in _TIER_NAMES.keys() - {usual}:
-            raise ValueError(
-                f"{where} has only the tier {chosen[0]!r}, and no {usual}. Give a file that has "
-                f"them, or pass tier={chosen[0]!r} to read that tier."
             )
         return chosen
     chosen = []

@@ -129,3 +129,14 @@ def test_errors_name_the_trial_and_the_file(tmp_path):
     for X in (tmp_path / "notes.wav", (sound(8000), 8000)):
         with pytest.raises(ValueError, match="one sound"):
             Envelope(8000).fit(X)
+
+
+def test_a_union_takes_every_form_of_sound(tmp_path):
+    mono = np.random.default_rng(0).uniform(-0.5, 0.5, 800)
+    soundfile.write(path := tmp_path / "a.wav", mono, 8000, subtype="DOUBLE")
+    union = TrialUnion([("mean", Envelope(8000)), ("rms", Envelope(8000, method="rms"))])
+    (expected,) = union.fit_transform([mono])
+    stereo = np.column_stack([mono, mono])
+    for sounds in ([path, str(path)], [(mono, 8000)], [mono, stereo], [mono, path]):
+        for result in clone(union).fit(sounds).transform(sounds):
+            assert_allclose(result, expected)

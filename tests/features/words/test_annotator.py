@@ -1,3 +1,4 @@
+import mne
 import numpy as np
 import pandas as pd
 import pytest
@@ -201,3 +202,11 @@ def test_a_model_that_reads_ahead_is_refused(tmp_path, kind):
 def test_bad_input_is_named(tiny, words, options, message):
     with pytest.raises(ValueError, match=message):
         annotate(tiny, words, **options)
+
+
+def test_a_raw_still_gives_the_duration_after_annotation(tiny):
+    raw = mne.io.RawArray(np.zeros((1, 20)), mne.create_info(1, 10), first_samp=7, verbose="error")
+    raw.set_annotations(mne.Annotations([0.2, 1.1], 0.1, ["a", "b"]))
+    steps = LanguageModelAnnotator(tiny, context=8), EventImpulses(10, predictors="surprisal")
+    (frames,) = make_pipeline(*steps).fit_transform([{"events": raw}])
+    assert len(frames) == 20 and np.flatnonzero(frames).tolist() == [2, 11]

@@ -229,7 +229,7 @@ def test_excerpts_tile_their_story(ticks, interpolation, shape, sample_at):
         ({}, {"sample_at": 2}, "share of a frame"),
         ({}, {"tier": 1}, "tier must be"),
         ({}, {"record": {"excerpt": (2, 1)}}, "length of excerpt"),
-        ({}, {"record": {"excerpt": 2}}, r"\(start, stop\)"),
+        ({}, {"record": {"excerpt": (1, 2, 3)}}, r"\(start, stop\)"),
         ({"k": ["a"]}, {"categories": {"k": ["a"]}}, "among the predictors"),
         ({"k": ["a"]}, {"predictors": "k", "categories": {"k": ["b"]}}, "No event has"),
         ({"k": ["a"]}, {"predictors": "k", "categories": {"k": ["a", "a"]}}, "distinct"),
@@ -254,3 +254,50 @@ def test_overlapping_responses_in_real_eeg_equal_mnes_regression(test_data):
     expected = np.stack([evoked["rt"].data, evoked["square"].data], axis=1)
     assert_allclose(model[-1].times_, evoked["rt"].times)
     assert_allclose(model[-1].coef_, expected, atol=1e-9 * abs(expected).max())
+
+
+def test_words_that_pass_for_marks_are_reported():
+    words = [*"abcdefghijklmnopqrstuvwxyz", "badly", "edge"]
+    with pytest.warns(DataWarning, match=r"\['badly', 'edge'\] count as marks"):
+        frames(mne.Annotations(np.arange(28) / 28, 0, words))
+    prefixed = mne.Annotations(np.arange(28) / 28, 0, [f"word/{word}" for word in words])
+    assert frames(prefixed)["onset"].sum() == 28
+    assert frames(mne.Annotations([0.1, 0.5], 0, ["bad", "tone"]))["onset"].sum() == 1
+
+
+def test_a_categorical_of_numbers_does_not_pass_silently_for_heights():
+    events = {"onset": [0.1, 0.3], "code": pd.Categorical([3, 7])}
+    with pytest.warns(DataWarning, match="Categorical of numbers"):
+        assert frames(events, predictors="code")["code"].sum() == 10
+    assert [*frames(events, predictors="code", categories={"code": None})] == ["code_3", "code_7"]
+
+
+def test_the_advice_for_a_second_column_of_classes_does_not_invert_it():
+    events = pd.DataFrame({"onset": [0.1, 0.3], "IsLexical": [1, 1], "function": [0, 1]})
+    with pytest.warns(DataWarning, match="Drop 'IsLexical' for that one"):
+        frames(events, predictors="function")
+    chosen = frames(events.drop(columns="IsLexical"), predictors="function")
+    assert np.flatnonzero(chosen).tolist() == [3]
+
+
+def test_text_that_stands_for_numbers_is_no_category():
+    events = {"onset": [0.1, 0.3], "flag": ["False", "True"], "gap": ["n/a", "n/a"]}
+    result = frames(events, predictors=["flag", "gap"], nan_policy="omit")
+    assert result.sum().to_dict() == {"flag": 1, "gap": 0} and result["flag"][3] == 1
+
+
+@pytest.mark.parametrize("label", [3, "Chapter one"])
+def test_an_excerpt_that_is_a_label_changes_nothing(label):
+    result = frames({"onset": [0.3]}, record={"duration": 1, "excerpt": label})
+    assert_array_equal(result, frames({"onset": [0.3]}))
+
+
+@pytest.mark.parametrize("sample_at", [0.25, 0.5, 0.9])
+def test_a_step_fills_the_frames_whose_moment_it_covers(sample_at):
+    moments = 2 * (np.arange(10) + sample_at)
+    options = {"record": {"duration": 20}, "shape": "step", "sample_at": sample_at}
+    for onset in (0.3, 0.7, 1.2, 1.9):
+        step = frames({"onset": [onset], "duration": [10]}, 0.5, **options)["onset"]
+        assert_array_equal(step, (moments > onset) & (moments < onset + 10))
+    short = frames({"onset": [3.9], "duration": [0.05]}, 0.5, **options)["onset"]
+    assert np.flatnonzero(short).tolist() == [np.abs(moments - 3.9).argmin()]
