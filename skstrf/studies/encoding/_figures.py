@@ -25,8 +25,9 @@ def _new(height: float) -> Figure:
 
 def _grid(count: int, height: float) -> tuple[Figure, list[Any]]:
     """Make a figure with ``count`` panels of one size, however few they are."""
-    n_columns, n_rows = min(count, _COLUMNS), -(-count // _COLUMNS)
-    size = max(_WIDTH / _COLUMNS * n_columns, 3.4 * min(count, 2)), height * n_rows
+    n_rows = -(-count // _COLUMNS)
+    n_columns = -(-count // n_rows)
+    size = min(_WIDTH, 3.2 * n_columns), height * n_rows
     figure = Figure(figsize=size, layout="constrained")
     return figure, [figure.add_subplot(n_rows, n_columns, index + 1) for index in range(count)]
 

@@ -23,7 +23,7 @@ from ._group import analyze, summarize, tabulate_kernels
 from ._methods import describe_methods
 from ._plan import Plan, read_plan
 from ._predictors import compute, join_frames
-from ._quality import check_alignment, measure_subject, tabulate_quality
+from ._quality import BETWEEN_FLAGS, check_alignment, measure_subject, tabulate_quality
 from ._run import REFIT, REPORTED, SCORED, fit_subjects, open_store
 
 
@@ -118,7 +118,11 @@ def run_plan(plan: Plan, *, report: bool, n_jobs: int | None, progress: bool) ->
 
 
 def _list_flags(quality: pd.DataFrame, group: Bunch) -> list[str]:
-    flags = [f"{row.subject}: {row.flags}" for row in quality.itertuples() if row.flags]
+    flags = [
+        f"{row.subject}: {flag}"
+        for row in quality.itertuples()
+        for flag in filter(None, row.flags.split(BETWEEN_FLAGS))
+    ]
     if group.alignment.group_off:
         flags.append(
             f"All subjects: The mean response peaks at {1000 * group.alignment.group:.0f} ms, "
@@ -174,6 +178,8 @@ def _fit(plan: Plan, measured: dict[str, Bunch], n_jobs: int | None, progress: b
         X = [join_frames(plan.used, *pair) for pair in zip(trials, map(len, y), strict=True)]
         probe = [x[plan.used[0].columns].to_numpy() for x in X]
         measured[subject] = measure_subject(probe, y, sfreq)
+        varies = pd.concat(X).pipe(lambda frames: frames.max() > frames.min())
+        measured[subject].flat = [p.name for p in plan.used if not varies[p.columns].any()]
         # A trial that is bad throughout would make an empty fold.
         kept = [index for index, trial in enumerate(y) if trial.notna().any(axis=None)]
         X, y, labels = [X[i] for i in kept], [y[i] for i in kept], plan.stimuli[subject][kept]

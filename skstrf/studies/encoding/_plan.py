@@ -42,7 +42,8 @@ class Plan:
     predictors : dict
         Those that a model needs. The columns of ``X`` are those of ``used``, in its order.
     headers : DataFrame
-        For each subject who can be read, the counts of trials, stimuli and minutes.
+        For each subject who can be read, the counts of trials, stimuli, minutes and channels, and
+        the seconds of the longest trial.
     faults : dict
         The error of each subject who cannot.
     """
@@ -144,7 +145,7 @@ class Plan:
         each = [counted(headers[f"{noun}s"], noun) for noun in ("minute", "trial", "channel")]
         each.insert(2, counted(headers["stimuli"], "stimulus", "different stimuli"))
         lines = [("Subjects", f"{len(headers)}, each with {listed(each)} at {sfreq:g} Hz")]
-        if marks := sorted(self.recordings.unused_marks):
+        if self.recordings.sounds and (marks := sorted(self.recordings.unused_marks)):
             lines.append(("Other marks", f"{brief(marks, 10)}, which start no trial"))
         for predictor in self.used:
             made = f", made {counted(len(predictor.records), 'time')}" * bool(predictor.records)
@@ -259,14 +260,20 @@ def _read_headers(plan: Plan, context: Bunch, problems: Problems, progress: bool
             plan.faults[subject] = ValueError(str(error))
             continue
         plan.infos[subject], plan.stimuli[subject] = info, stimuli
-        minutes = sum(trial.duration for trial in trials) / 60
-        rows[subject] = len(trials), stimuli.max() + 1, minutes, len(info.ch_names)
+        seconds = [trial.duration for trial in trials]
+        rows[subject] = (
+            len(trials),
+            stimuli.max() + 1,
+            sum(seconds) / 60,
+            max(seconds),
+            len(info.ch_names),
+        )
         context.n_stimuli = len({trial.stimulus for trial in trials})
         for name, predictor in plan.predictors.items():
             for trial in trials:
                 with found[name].caught():
                     predictor.register(trial)
-    columns = ["trials", "stimuli", "minutes", "channels"]
+    columns = ["trials", "stimuli", "minutes", "longest", "channels"]
     plan.headers = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
     for name, predictor in plan.predictors.items() if rows else ():
         if predictor.records or not found[name]:
@@ -349,6 +356,13 @@ def _check_estimator(plan: Plan, problems: Problems) -> None:
     for model in plan.study.models:
         tmin, tmax = plan.window(model)
         lag_windows(tmin, tmax, sfreq, n_features=len(plan.owners()))
+        cut = plan.study.validation.cv if plan.in_time else 1
+        if (longest := plan.headers["longest"].max() / cut) <= np.max(tmax) - np.min(tmin):
+            problems.append(
+                f"[estimator] The lags span {np.max(tmax) - np.min(tmin):g} s, but the longest "
+                f"{'block of time' if plan.in_time else 'trial'} lasts {longest:.3g} s. Shorten the "
+                f"window{', or lower cv in [validation]' * plan.in_time}."
+            )
         for name, (start, end, *_) in (plan.study.kernels.peaks or {}).items():
             if model in plan.shown and not np.min(tmin) <= start < end <= np.max(tmax):
                 problems.append(

@@ -11,7 +11,7 @@ from ..._engine import column_statistics
 from ..._inputs import stack_by_name
 from ..._trf import RidgeTRF
 from ..._utils import mean_of_scored
-from ._words import listed, toml
+from ._words import listed, toml, toml_key
 
 # The check of alignment fits a kernel over lags of this many seconds either way, at no more than
 # about twice this rate. Most of its lags hold no response, and so show the size of the noise.
@@ -35,6 +35,7 @@ _PLAUSIBLE = (0.0, 0.5)
 # A recording or a channel this many times larger than the usual one is flagged, as is a recording
 # with more than this share missing, and a score this many standard deviations below the others.
 _SIZE_RATIO, _MOST_MISSING, _LOW_SCORE = 8, 0.25, 3.5
+BETWEEN_FLAGS = " | "
 # A median absolute deviation in standard deviations, for Gaussian noise.
 _MAD = 1.4826
 
@@ -70,7 +71,8 @@ def _wide_kernel(
     step = max(1, int(sfreq // _RATE))
     means, scales = column_statistics(probe)
     X = [((x - means) / np.where(scales > 0, scales, np.inf)).mean(1, keepdims=True) for x in probe]
-    kept = [index for index, trial in enumerate(y) if len(trial) > _REACH * sfreq + 2 * step]
+    # In shorter trials the far lags rest on less data, and would not show the noise of near ones.
+    kept = [index for index, trial in enumerate(y) if len(trial) > 2 * _REACH * sfreq]
     if not kept:
         return None, None
     X, y = [coarse(X[i]) for i in kept], [coarse(y[i]) for i in kept]
@@ -164,7 +166,7 @@ def _shift_flag(subject: str, row: Any, delay: float) -> str:
     return (
         f"The response comes {1000 * abs(row['shift']):.0f} ms {early} than the others', as if the "
         f"triggers were that {when}. If they were, correct them, or write in [data]: "
-        f"trigger_delay = {toml({subject: round(delay - row['shift'], 2)})}."
+        f"trigger_delay.{toml_key(subject)} = {delay - row['shift']:.2f}"
     )
 
 
@@ -192,10 +194,12 @@ def tabulate_quality(
             flags.append("It has less than half of the usual minutes.")
         if not 1 / _SIZE_RATIO < (ratio := row["amplitude"] / usual["amplitude"]) < _SIZE_RATIO:
             flags.append(f"The signal is {ratio:.2g} times the usual size. Check its unit.")
+        for name in measured[subject].flat:
+            flags.append(f"The predictor {name} never changes, so it can explain nothing.")
         if loud := measured[subject].loud:
             flags.append(
                 f"The signal at {listed(loud)} is over {_SIZE_RATIO} times the usual size. To "
-                f"leave it out, write in [data]: bad_channels = {toml({subject: loud})}."
+                f"leave it out, write in [data]: bad_channels.{toml_key(subject)} = {toml(loud)}"
             )
         for _, outlier in outliers[outliers["subject"] == subject].head(1).iterrows():
             flags.append(
@@ -206,5 +210,5 @@ def tabulate_quality(
             usual["score"] - _LOW_SCORE * score_spread, usual["score"] / 2
         ):
             flags.append("The score is far below the others'.")
-        texts.append(" ".join(flags))
+        texts.append(BETWEEN_FLAGS.join(flags))
     return table.assign(flags=texts).rename_axis("subject").reset_index()

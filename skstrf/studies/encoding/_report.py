@@ -217,7 +217,8 @@ def _add_peaks(page: _Page, results: Bunch, group: Bunch) -> None:
         "p",
         "Means and standard deviations over the subjects who have such a peak in its window. A "
         f"signed peak is that of {listed(group.channels)}; gfp is the global field power, the "
-        "standard deviation over all channels. peaks.csv has each subject's values.",
+        "standard deviation over all channels. Noise has peaks too, so read only those of a "
+        "kernel that shows a response. peaks.csv has each subject's values.",
     )
     peaks = group.peaks.assign(latency=1000 * group.peaks["latency"])
     table = peaks.groupby(["model", "predictor", "peak", "mode"], sort=False, observed=True).agg(

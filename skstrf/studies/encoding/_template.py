@@ -55,13 +55,13 @@ def _relative(path: Path, base: Path) -> str:
 def _pattern(names: list[str], stimuli: set[str]) -> str:
     """Generalise the files' paths: the first word that varies names the subject."""
     words = [re.split(r"([/_. ])", name) for name in names]
-    if len({len(own) for own in words}) > 1:
-        folders = {name.count("/") for name in names}
-        if len(folders) > 1 or folders == {0} or len({name.split("/")[0] for name in names}) == 1:
-            return "/".join([*names[0].split("/")[:-1], "{subject}" + Path(names[0]).suffix])
-        return "{subject}" + "/*" * folders.pop() + Path(names[0]).suffix
-    if len(names) == 1:
-        return "/".join([*names[0].split("/")[:-1], "{subject}" + Path(names[0]).suffix])
+    if len(names) == 1 or len({len(own) for own in words}) > 1:
+        *folders, last = names[0].split("/")
+        if len({name.split("/")[0] for name in names}) > 1 and folders:
+            return "{subject}" + "/*" * len(folders) + Path(last).suffix
+        ending = re.findall(r"(?:[-_](?:raw|i?eeg|meg))?\.\w+$", last)[0]
+        shared = all(name.endswith(ending) for name in names)
+        return "/".join([*folders, "{subject}" + (ending if shared else Path(last).suffix)])
     parts, subjects = [], None
     for column in zip(*words, strict=True):
         if len(set(column)) == 1:
@@ -232,7 +232,7 @@ def write_study_file(folder: Path, path: Path, *, overwrite: bool = False) -> No
     ]
 
     predictors, names = _predictors(recordings, trials)
-    models = [_line(name, names[: index + 1]) for index, name in enumerate(names)]
+    models = [_line(f"with_{n}" if i else n, names[: i + 1]) for i, n in enumerate(names)]
     peaks = {"P1": [0.02, 0.08, "positive"], "N1": [0.06, 0.16, "negative"]}
     peaks["P2"] = [0.12, 0.26, "positive"]
     has_centre = "cz" in map(str.lower, info.ch_names) and "events" not in names

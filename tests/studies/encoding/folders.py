@@ -142,7 +142,7 @@ def write_lab(root, n_subjects=6, n_sounds=3, seconds=8, form="files"):
 
 
 def write_alice(root, metadata, *, surprisal, difference, late=(), values=None, seed=0):
-    """Simulate 16 listeners to the real audio and words of one Alice segment, in two groups.
+    """Simulate 12 listeners to the real audio and words of one Alice segment, in two groups.
 
     All respond to the envelope and to word onsets. ``surprisal`` is the size of their response to
     the table's NGRAM column, or to ``values``. The patients' response to the envelope is smaller
@@ -160,13 +160,17 @@ def write_alice(root, metadata, *, surprisal, difference, late=(), values=None, 
     lexical -= surprisal * respond(
         impulses(onsets, heights - heights.mean(), len(envelope)), bump(N400, 0.04)
     )
-    subjects = [f"sub-{number + 1:02}" for number in range(16)]
+    subjects = [f"sub-{number + 1:02}" for number in range(12)]
     groups = np.resize(["control", "patient"], len(subjects))
     for subject, group in zip(subjects, groups, strict=True):
         gain = rng.uniform(0.85, 1.15) * (1 - difference * (group == "patient"))
         signal, starts = join([np.outer(gain * acoustic + lexical, TOPOGRAPHY)], rng, noise=2.5)
         write_bids_run(root, subject, signal, starts + 0.2 * (subject in late), ["12.wav"])
-    table = {"participant_id": subjects, "group": groups, "age": rng.integers(20, 70, 16)}
+    table = {
+        "participant_id": subjects,
+        "group": groups,
+        "age": rng.integers(20, 70, len(subjects)),
+    }
     pd.DataFrame(table).to_csv(root / "participants.tsv", sep="\t", index=False)
     return root
 

@@ -76,6 +76,7 @@ def test_all_problems_come_at_once(lab, capsys):
         ({"statistics": "[kernels.peaks]\nN1 = [80, 150]"}, "N1 must lie within the lags"),
         ({"statistics": '[validation]\nbaseline = "acustic"'}, "Did you mean 'acoustic'?"),
         ({"statistics": "[estimater]"}, "Did you mean 'estimator'?"),
+        ({"statistics": '[validation]\nhold_out = "time"\ncv = 30'}, "or lower cv"),
         ({"models": ""}, "[models] needs a model"),
     ],
 )

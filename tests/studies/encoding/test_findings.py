@@ -60,7 +60,7 @@ def test_real_listeners_go_from_init_to_a_report(test_data, tmp_path, form):
     edit(path, "[statistics]", "[statistics]\nn_permutations = 50")
     envelope = data["envelope"][:, None]
     if form == "bids":
-        edit(path, '\nonsets = ["envelope", "onsets"]', "")
+        edit(path, '\nwith_onsets = ["envelope", "onsets"]', "")
         sound = [root / "stimuli/speech.wav"]
         (envelope,) = Envelope(8000, 64, compression="power").fit_transform(sound)
     assert command("run", path) == 0
@@ -84,10 +84,10 @@ def run_alice(test_data, tmp_path, **options):
 
 
 def test_planted_effects_and_late_triggers_are_found(test_data, tmp_path):
-    with pytest.warns(DataWarning, match=r"sub-03: .*trigger_delay = \{ sub-03 = 0.2 \}"):
+    with pytest.warns(DataWarning, match=r"sub-03: .*trigger_delay\.sub-03 = 0\.20"):
         results, p = run_alice(test_data, tmp_path, surprisal=0.5, difference=0.6, late=["sub-03"])
     assert p["gain", "surprisal", ""] < 0.01 and p["score", "words", "group"] < 0.05
-    assert results.quality["alignment"].tolist() == ["ok", "ok", "shifted", *["ok"] * 13]
+    assert results.quality["alignment"].tolist() == ["ok", "ok", "shifted", *["ok"] * 9]
 
 
 def test_absent_effects_are_not_found(test_data, tmp_path):

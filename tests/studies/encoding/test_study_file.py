@@ -15,6 +15,7 @@ from skstrf.stats import compare_models
 from skstrf.studies.encoding import _from_file, read_plan, run_study_file
 from skstrf.studies.encoding._predictors import join_frames
 from skstrf.studies.encoding._template import _pattern
+from skstrf.studies.encoding._words import toml
 from tests.studies.encoding import folders
 from tests.studies.encoding.conftest import command, edit, write_study
 from tests.studies.encoding.folders import N1
@@ -103,6 +104,33 @@ def test_each_sound_is_computed_once_and_a_change_refits_only_its_models(lab, mo
     assert (again.n_fitted, again.n_reused, len(calls)) == (2, 2, 3)
 
 
+def test_a_predictor_without_events_is_flagged(lab):
+    for path in lab.glob("data/stimuli/*.TextGrid"):
+        folders.write_textgrid(path, 8, {"words": [(0, 8, "")]})
+    with pytest.warns(DataWarning, match="S01: The predictor words never changes"):
+        run(lab, data=ONE, models='m = ["envelope", "words"]')
+
+
+def test_cnd_takes_sounds_and_holds_out_repeats_together(lab):
+    X, y = by_hand(lab)
+    order = [0, 1, 2, 0, 1, 2]
+    noisy = [
+        y[i] + np.random.default_rng(n).normal(0, 1e-6, y[i].shape) for n, i in enumerate(order)
+    ]
+    sets = {"Word onsets": [X[i][:, 1:] for i in order]}
+    folders.write_cnd(lab / "cnd", sets, {1: noisy}, folders.CHANNELS)
+    sounds = toml({str(n + 1): f"story{i}.wav" for n, i in enumerate(order)})
+    data = f'stimuli = "data/stimuli"\nsounds = {sounds}'
+    path = write_study(lab, data=data, models='m = ["envelope", "Word onsets"]')
+    edit(
+        path, '"files"\npath = "data"\nrecordings = "eeg/{subject}_raw.fif"', '"cnd"\npath = "cnd"'
+    )
+    expected = compare_models({"m": RIDGE}, [X[i] for i in order], noisy, groups=order)
+    assert_allclose(
+        run_study_file(path, report=False).scores["score"], expected["score"], atol=1e-6
+    )
+
+
 def test_every_kind_of_predictor_can_be_named(lab):
     for number in range(3):
         np.save(lab / f"story{number}.npy", np.sin(np.arange(1024) / 128 * 2 * np.pi))
@@ -185,6 +213,7 @@ def test_a_file_for_each_trial(lab):
     ("names", "pattern"),
     [
         (["S1.edf"], "{subject}.edf"),
+        (["eeg/S1_raw.fif"], "eeg/{subject}_raw.fif"),
         (["a/run1.set", "a/run2.set", "b/run1.set"], "{subject}/*.set"),
         (["x_01_r1.bdf", "x_01_r2.bdf", "x_02_r1.bdf"], "x_{subject}_*.bdf"),
         (["a/one.vhdr", "b/one_more.vhdr"], "{subject}/*.vhdr"),
@@ -255,7 +284,7 @@ def test_recordings_that_stand_out_are_flagged(lab):
     with pytest.warns(DataWarning):
         quality = run(lab).quality.set_index("subject")
     assert "Check its unit" in quality.loc["S02", "flags"]
-    assert 'bad_channels = { S03 = ["C4"] }' in quality.loc["S03", "flags"]
+    assert 'bad_channels.S03 = ["C4"]' in quality.loc["S03", "flags"]
     assert quality.loc["S04", "nan_percent"] == pytest.approx(100 / 3)
     assert quality.loc["S04", "minutes"] == pytest.approx(16 / 60)
     assert quality.index[quality["flags"] != ""].tolist() == ["S02", "S03", "S04"]
