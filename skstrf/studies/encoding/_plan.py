@@ -360,8 +360,8 @@ def _check_estimator(plan: Plan, problems: Problems) -> None:
         if (longest := plan.headers["longest"].max() / cut) <= np.max(tmax) - np.min(tmin):
             problems.append(
                 f"[estimator] The lags span {np.max(tmax) - np.min(tmin):g} s, but the longest "
-                f"{'block of time' if plan.in_time else 'trial'} lasts {longest:.3g} s. Shorten the "
-                f"window{', or lower cv in [validation]' * plan.in_time}."
+                f"{'block of time' if plan.in_time else 'trial'} lasts {longest:.3g} s. Shorten "
+                f"the window{', or lower cv in [validation]' * plan.in_time}."
             )
         for name, (start, end, *_) in (plan.study.kernels.peaks or {}).items():
             if model in plan.shown and not np.min(tmin) <= start < end <= np.max(tmax):
