@@ -157,7 +157,7 @@ def _neighbours_from_sources(spaces: Any, max_distance: float | None) -> Any:
     return _neighbours_by_distance(places, max_distance)
 
 
-def _as_positions(source: Any, n_channels: int) -> pd.DataFrame | None:
+def _as_positions(source: Any, n_channels: int, names: Any) -> pd.DataFrame | None:
     """Return a table of coordinates by channel, if that is what ``source`` holds."""
     if hasattr(source, "get_positions"):
         source = source.get_positions()["ch_pos"]
@@ -165,7 +165,8 @@ def _as_positions(source: Any, n_channels: int) -> pd.DataFrame | None:
         table = source.rename(columns=lambda column: str(column).lower())
         if not set(_AXES[:2]) <= set(table.columns):
             return None
-        table = table.set_index("name") if "name" in table else table
+        naming = [c for c in table if c == "name" or (names and set(names) <= set(table[c]))]
+        table = table.set_index(naming[0]) if naming else table
         return table[[axis for axis in _AXES if axis in table]]
     if hasattr(source, "ch_names") or sparse.issparse(source):
         return None
@@ -201,7 +202,7 @@ def read_adjacency(
         )
     if isinstance(adjacency, mne.SourceSpaces):
         adjacency = _neighbours_from_sources(adjacency, max_distance)
-    elif (table := _as_positions(adjacency, n_channels)) is not None:
+    elif (table := _as_positions(adjacency, n_channels, names)) is not None:
         rows, names = _named_rows(table, n_channels, names)
         places = table.iloc[rows].apply(pd.to_numeric, errors="coerce").to_numpy(float)
         _check_placed(places, table.index[rows], "Give their coordinates, or leave them out.")

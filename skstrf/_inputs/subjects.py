@@ -12,14 +12,30 @@ from .._utils import brief
 _NAME_COLUMNS = ("subject", "participant_id")
 
 
+class RowNumbers(list[Any]):
+    """Integers of an unnamed index: perhaps subjects, perhaps what sorting or filtering left."""
+
+
+def name_columns(table: pd.DataFrame) -> list[Any]:
+    """Return the columns whose heading says that they name the subjects."""
+    return [column for column in table if str(column).lower() in _NAME_COLUMNS]
+
+
+def index_labels(table: pd.DataFrame | pd.Series) -> list[Any]:
+    """Return a table's index, as `RowNumbers` if it need not name subjects."""
+    counted = table.index.name is None and pd.api.types.is_integer_dtype(table.index)
+    return RowNumbers(table.index.tolist()) if counted else table.index.tolist()
+
+
 def are_names(labels: list[Any] | None) -> bool:
     """Whether ``labels`` say more than the positions 0, 1, 2 and so on."""
     return labels is not None and labels != list(range(len(labels)))
 
 
 def _keys(labels: Any) -> list[str]:
-    """Spell names so that 7 and "7" are equal, as are BIDS's "sub-07" and "07"."""
-    return [str(label).removeprefix("sub-") for label in labels]
+    """Spell names so that 7, "7", "07" and BIDS's "sub-07" are equal."""
+    names = [str(label).removeprefix("sub-") for label in labels]
+    return [str(int(name)) if name.isdecimal() else name for name in names]
 
 
 def _as_table(table: Any, name: str) -> pd.DataFrame:
@@ -37,19 +53,47 @@ def _as_table(table: Any, name: str) -> pd.DataFrame:
     return column.to_frame(name if column.name is None else column.name)
 
 
+def _shares_rows(table: Any, subjects: list[Any] | None, name: str) -> bool:
+    """Whether the values have the row numbers of ``table``; raise if they could mean two things."""
+    if not (isinstance(subjects, RowNumbers) and isinstance(table, pd.DataFrame | pd.Series)):
+        return False
+    rows = index_labels(table)
+    if not (isinstance(rows, RowNumbers) and are_names(subjects) and set(subjects) <= set(rows)):
+        return False
+    if rows != subjects and (not are_names(rows) or name_columns(pd.DataFrame(table))):
+        raise ValueError(
+            f"The values' rows are numbered {brief(subjects)}, so it is unclear whether they go "
+            f"with {name} by row number, by subject or in order. Name the subjects in both, as "
+            "with .set_index('subject'), or pass values.to_numpy() to mean the order."
+        )
+    return rows == subjects
+
+
+def _index_by_subject(table: pd.DataFrame, subjects: list[Any] | None, name: str) -> pd.DataFrame:
+    """Move the column that names the subjects, if there is one, into the index."""
+    if columns := name_columns(table):
+        return table.set_index(columns[0])
+    wanted = set(_keys(subjects or ()))
+    columns = [c for c in table if are_names(subjects) and wanted <= set(_keys(table[c]))]
+    if columns and all(isinstance(subject, str) for subject in subjects or ()):
+        return table.set_index(columns[0])
+    indexed = wanted <= set(_keys(table.index))
+    if columns and table.shape[1] > 1 and not (indexed or isinstance(subjects, RowNumbers)):
+        raise ValueError(
+            f"The column {columns[0]!r} of {name} holds the subjects' numbers. If it names them, "
+            "rename it to 'subject'. If it is a covariate, add a 'subject' column."
+        )
+    return table
+
+
 def match_subjects(table: Any, subjects: list[Any] | None, count: int, name: str) -> pd.DataFrame:
     """Return the row of ``table`` for each of ``count`` subjects: by name, or else in order."""
-    table = _as_table(table, name)
-    wanted = _keys(subjects or range(count))
-    by_text = all(isinstance(subject, str) for subject in subjects or [0])
-    columns = [c for c in table if str(c).lower() in _NAME_COLUMNS]
-    columns += [c for c in table if by_text and set(wanted) <= set(_keys(table[c]))]
-    if columns:
-        table = table.set_index(columns[0])
-    labels = table.index.tolist()
+    subjects = None if _shares_rows(table, subjects, name) else subjects
+    table = _index_by_subject(_as_table(table, name), subjects, name)
+    wanted, labels = _keys(subjects or range(count)), table.index.tolist()
     listed = _keys(labels)
     # Numbers in an unnamed index may be no more than what filtering or sorting left of row numbers.
-    is_named = bool(columns or table.index.name) or any(isinstance(v, str) for v in labels)
+    is_named = table.index.name is not None or any(isinstance(v, str) for v in labels)
     found = subjects is not None and set(wanted) <= set(listed) and (is_named or are_names(labels))
     if found and not (is_named or are_names(subjects)) and listed != wanted:
         raise ValueError(

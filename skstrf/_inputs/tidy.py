@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._utils import brief
+from .subjects import index_labels, name_columns
 
 
 def is_tidy(values: Any) -> bool:
@@ -43,12 +44,35 @@ def widen(table: pd.DataFrame) -> pd.DataFrame:
     return wide.loc[list(rows["subject"].unique()), list(channels.unique())]
 
 
+def _by_subject(values: Any) -> Any:
+    """Give a table one row for each subject, with their names in the index and not as a channel."""
+    if is_tidy(values):
+        return widen(values)
+    columns = name_columns(values) if isinstance(values, pd.DataFrame) else []
+    return values.set_index(columns[0]) if columns else values
+
+
 def subject_labels(values: Any) -> list[Any] | None:
     """Return the keys of a dict or the rows of a table, which stand for subjects."""
-    values = widen(values) if is_tidy(values) else values
     if isinstance(values, pd.DataFrame | pd.Series):
-        return values.index.tolist()
+        return index_labels(_by_subject(values))
     return list(values) if isinstance(values, Mapping) else None
+
+
+def _merge_names(names: Sequence[Sequence[Any]]) -> list[Any]:
+    """Join lists of channels in the order of the longest, each other channel beside its own."""
+    merged = [*max(names, key=len)]
+    for own in names:
+        if (known := set(merged)).issuperset(own):
+            continue
+        place = next((merged.index(name) for name in own if name in known), len(merged))
+        for name in dict.fromkeys(own):
+            if name in known:
+                place = merged.index(name)
+            else:
+                merged.insert(place, name)
+            place += 1
+    return merged
 
 
 def stack_by_name(
@@ -56,13 +80,13 @@ def stack_by_name(
 ) -> tuple[np.ndarray, list[str] | None]:
     """Stack arrays whose first axis is channels, with NaN for the channels that one lacks.
 
-    Channels come in the order in which they first appear. If any array has no names, all are
-    taken to be in one order.
+    Channels keep the order of the first array that has the most. If any array has no names, all
+    are taken to be in one order.
     """
     named = [own for own in names if own is not None]
     if len(named) < len(names) or all(own == named[0] for own in named):
         return np.stack(arrays), next(iter(named), None)
-    place = {name: index for index, name in enumerate(dict.fromkeys(n for a in named for n in a))}
+    place = {name: index for index, name in enumerate(dict.fromkeys(_merge_names(named)))}
     stacked = np.full((len(arrays), len(place), *arrays[0].shape[1:]), np.nan)
     for row, array, own in zip(stacked, arrays, named, strict=True):
         if len(set(own)) < len(own):
@@ -73,11 +97,12 @@ def stack_by_name(
 
 def read_values(values: Any, name: str = "values") -> tuple[np.ndarray, list[str] | None]:
     """Return an array of floats, and the names of its channels if it is a table with names."""
-    values = widen(values) if is_tidy(values) else values
-    values = list(values.values()) if isinstance(values, Mapping) else values
+    values = list(values.values()) if isinstance(values, Mapping) else _by_subject(values)
     parts = values if isinstance(values, list | tuple) else ()
     if parts and all(isinstance(own, pd.Series) for own in parts):
         values = pd.DataFrame(list(parts))
+        if values.columns.is_unique:
+            values = values[_merge_names([own.index.tolist() for own in parts])]
     if len({(*own.index, *own.columns) for own in parts if isinstance(own, pd.DataFrame)}) > 1:
         raise ValueError(
             f"The tables in {name} differ in their rows or columns. Give them the same, in one "

@@ -93,6 +93,14 @@ class Kernels:
             raise ValueError(
                 f"ch_names has {len(names)} names for {self.values.shape[1]} channels."
             )
+        own = self.ch_names or names
+        if moved := [
+            old for old, new in zip(own, names, strict=True) if old != new and old in names
+        ]:
+            raise ValueError(
+                f"ch_names lacks the kernels' channels {brief([n for n in own if n not in names])} "
+                f"and has {brief(moved)} in other places, so it can neither find nor rename them."
+            )
         return replace(self, ch_names=names)
 
 

@@ -145,7 +145,10 @@ def _trace(steps: list[Any], n_columns: int, names: Any = None) -> _Units:
         steps.pop()
     branches = _branches(steps[-1]) if steps else []
     if branches and all(width for *_, width in branches):
-        parts = {name: _trace([branch], width) for name, branch, width in branches}
+        parts = {}
+        for name, branch, width in branches:
+            passed = None if _flatten([branch]) else getattr(branch, "feature_names_in_", None)
+            parts[name] = _trace([branch], width, passed)
         weights = getattr(steps[-1], "transformer_weights", None) or {}
         blocks = [weights.get(name, 1) * part.matrix for name, part in parts.items()]
         matrix, names = sparse.block_diag(blocks, format="csr"), units.names

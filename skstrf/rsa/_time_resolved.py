@@ -89,7 +89,7 @@ def time_resolved(
         neighbourhood uses the inverse of its own part of that covariance.
     residuals : mne.Epochs, or array of shape (n_samples, n_channels) or like ``epochs``
         Instead of ``precision``: noise samples, such as ``epochs.copy().crop(tmax=0)``, from which
-        each neighbourhood's precision is estimated.
+        each neighbourhood's precision is estimated. Named channels are matched by name.
     noise_method, dof
         ``method`` and ``dof`` of :func:`noise_precision`.
     method, covariates
@@ -256,14 +256,17 @@ def _noise_samples(residuals: Any, data: ItemEpochs) -> np.ndarray | None:
         return None
     if isinstance(residuals, np.ndarray | pd.DataFrame) and residuals.ndim == 2:
         samples = as_floats(residuals, "residuals")
+        names = [name for name in getattr(residuals, "columns", ()) if isinstance(name, str)]
+        have = names if len(names) == samples.shape[1] else None
     else:
         noise = read_item_epochs(residuals, "residuals")
         samples = np.concatenate([epoch.T for epoch in noise.epochs])
-        if noise.info is not None and data.info is not None:
-            have, wanted = (pd.Index(d.info.ch_names)[d.good] for d in (noise, data))
-            if len(lacking := wanted.difference(have)):
-                raise ValueError(f"residuals lacks the channel {lacking[0]!r}, or marks it as bad.")
-            samples = samples[:, have.get_indexer(wanted)]
+        have = None if noise.info is None else list(np.array(noise.info.ch_names)[noise.good])
+    if have is not None and data.info is not None:
+        wanted = pd.Index(data.info.ch_names)[data.good]
+        if len(lacking := wanted.difference(have)):
+            raise ValueError(f"residuals lacks the channel {lacking[0]!r}, or marks it as bad.")
+        samples = samples[:, pd.Index(have).get_indexer(wanted)]
     if samples.shape[1] == len(data.good):
         samples = samples[:, data.good]
     if samples.shape[1] != data.good.sum():

@@ -21,7 +21,7 @@ from .._utils import (
 from ..exceptions import InferenceWarning
 from ._clusters import Map, cluster_test, point_blocks, pointwise_test
 from ._linear_model import DesignMap, draw_rearrangements
-from ._samples import Sample, align, check_paired, read_sample
+from ._samples import Sample, align, check_paired, order_like, read_sample
 from ._sign_flips import TMap, draw_signs
 
 # The fewest with which a two-sided test can reach 0.05: 2 in 64 sign flips, or 2 in 70 splits.
@@ -52,7 +52,8 @@ class GroupResult:
         The largest t (z with a design), mass or enhanced value: first as observed, then under
         the null. Nothing is drawn if there is no cluster to test.
     ch_names : list of str or None
-        The channels, if the input or the ``adjacency`` of its clusters named them.
+        The channels in the arrays' order, if the input or the ``adjacency`` of its clusters named
+        them.
     times : ndarray or None
         The lags in seconds, if known.
     contrast : str
@@ -167,7 +168,8 @@ def group_test(
         differ between subjects. A table from :func:`compare_models` or
         :func:`partition_variance` stands for its gains or variances, and models for their kernels.
     baseline : like ``values``, optional
-        The same subjects' values in another condition, to subtract; but see ``paired``.
+        The same subjects' values in another condition, to subtract; but see ``paired``. Subjects
+        that both name are matched by name.
     alternative : {"greater", "less", "two-sided"}
         Use ``"greater"`` for held-out scores and gains against zero, because a useless predictor
         has a slightly negative gain, which is no finding. Use ``"two-sided"`` for kernels.
@@ -199,8 +201,8 @@ def group_test(
     feature : int, str or list of them, optional
         Whose kernel to test, if there are several. A list is summed.
     times : array of shape (n_lags,), optional
-        The lags of an array in seconds, to describe the clusters. With it, a 2-D array is one
-        time course for each subject.
+        The lags of an array in seconds, to describe the clusters. With it and no neighbours in
+        ``adjacency``, a 2-D array is one time course for each subject.
     n_permutations : int, default=10000
         Random draws. Without a design, all sign flips are used if there are no more than this.
     n_jobs : int, optional
@@ -235,10 +237,12 @@ def group_test(
     n_permutations = check_count(n_permutations, "n_permutations")
     if check_positive(cluster_pvalue, "cluster_pvalue") >= 0.5:
         raise ValueError(f"cluster_pvalue is a p-value below 0.5, not a t; got {cluster_pvalue}.")
-    sample, shape = read_sample(values, feature, times, "values")
+    read = partial(read_sample, over_channels=adjacency is not None and adjacency is not False)
+    sample, shape = read(values, feature, times, "values")
     if baseline is not None:
-        sample, other = align(sample, read_sample(baseline, feature, times, "baseline")[0])
+        sample, other = align(sample, read(baseline, feature, times, "baseline")[0])
         shape = shape if sample.ch_names is None else sample.values.shape[1:]
+        other = other if paired is False else order_like(sample, other)
         if check_paired(sample, other, paired):
             subjects = sample.subjects or other.subjects
             sample = replace(sample, values=sample.values - other.values, subjects=subjects)

@@ -17,7 +17,7 @@ from .._utils import (
 )
 from ..exceptions import InferenceWarning
 from ._peaks import MODES, as_curves, find_window, interpolate, select_channels
-from ._samples import Sample, check_paired
+from ._samples import Sample, check_paired, order_like
 
 _BATCH = 100
 
@@ -184,12 +184,15 @@ def peak_latency(
     n_resamples = check_count(n_resamples, "n_resamples")
     if check_positive(confidence_level, "confidence_level") >= 1:
         raise ValueError(f"confidence_level must be below 1, as 0.95 is; got {confidence_level}.")
-    samples = []
+    samples: list[tuple[Sample, np.ndarray, np.ndarray]] = []
     for source in [kernels] if baseline is None else [kernels, baseline]:
         read = read_kernels(source, times, subjects_first=True, ch_names=ch_names)
         window = find_window(read.times, tmin, tmax)
         values = select_channels(read, feature, channels, mode)
-        samples.append((Sample(values, read.subjects), window, read.times[window]))
+        sample = Sample(values, read.subjects)
+        if samples and paired is not False:
+            sample = order_like(samples[0][0], sample)
+        samples.append((sample, window, read.times[window]))
     present = [~np.isnan(sample.values).all(axis=(1, 2)) for sample, _, _ in samples]
     together = baseline is None or check_paired(samples[0][0], samples[1][0], paired)
     if together:

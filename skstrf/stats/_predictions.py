@@ -62,6 +62,11 @@ def _blocks(trials: list[np.ndarray], columns: slice, size: int) -> np.ndarray:
     return (joined / np.where(norms > 0, norms, 1)).T.reshape(joined.shape[1], -1, size)
 
 
+def _fingerprint(trial: np.ndarray) -> bytes:
+    """Tell predictions apart by every channel, since any few of them may be flat or NaN."""
+    return np.fmax.reduce(trial).tobytes() + np.fmin.reduce(trial, axis=1).tobytes()
+
+
 def _draw_pairings(n_blocks: int, n_permutations: int, rng: np.random.Generator) -> Any:
     """Return a matrix that sums, for each order, the products of the blocks that it pairs."""
     own = np.arange(n_blocks)
@@ -138,7 +143,7 @@ def prediction_test(
             f"Blocks of {block:g} s at {sfreq:g} Hz cut the test set into {n_blocks}, but the test "
             f"takes {_MIN_BLOCKS} to {_MAX_BLOCKS:,}. Change block, which is in seconds."
         )
-    if len({trial[:, :8].tobytes() for trial in pred.arrays}) < len(pred.arrays):
+    if len({_fingerprint(trial) for trial in pred.arrays}) < len(pred.arrays):
         warnings.warn(
             "Some trials have the same prediction, so their blocks are not independent and the "
             "p-values are too small. Stack the repeats of each stimulus into one trial.",

@@ -27,8 +27,13 @@ class Sample:
     times: np.ndarray | None = None
 
 
-def read_sample(values: Any, feature: Any, times: Any, name: str) -> tuple[Sample, tuple[int, ...]]:
-    """Return the values, and the shape that one subject's were given in."""
+def read_sample(
+    values: Any, feature: Any, times: Any, name: str, *, over_channels: bool
+) -> tuple[Sample, tuple[int, ...]]:
+    """Return the values, and the shape that one subject's were given in.
+
+    A second axis as long as ``times`` is lags, unless the test is ``over_channels``.
+    """
     if is_pooled(values):
         raise ValueError(
             "The kernels of a model of many subjects are shrunk toward each other, so they are "
@@ -48,6 +53,7 @@ def read_sample(values: Any, feature: Any, times: Any, name: str) -> tuple[Sampl
     if feature is not None and array.ndim < 4:
         raise ValueError(f"{name} has shape {array.shape}, with no feature axis. Omit feature.")
     is_course = array.ndim == 2 and names is None and np.shape(times) == array.shape[1:]
+    is_course &= not over_channels
     if array.ndim < 3 and not is_course:
         return Sample(array, subjects, names), array.shape[1:]
     lags = np.arange(array.shape[-1]) if times is None else times
@@ -77,6 +83,15 @@ def align(first: Sample, second: Sample) -> tuple[Sample, Sample]:
             f"(shape {first.values.shape}), in the same order."
         )
     return first, second
+
+
+def order_like(first: Sample, second: Sample) -> Sample:
+    """Put ``second`` in the order of ``first``, if both name the same subjects."""
+    wanted, given = first.subjects or [], second.subjects or []
+    named = are_names(first.subjects) and are_names(second.subjects) and wanted != given
+    if not (named and set(wanted) == set(given) and len(wanted) == len(given) == len(set(given))):
+        return second
+    return replace(second, values=second.values[list(map(given.index, wanted))], subjects=wanted)
 
 
 def _rows_match(first: np.ndarray, second: np.ndarray) -> bool:

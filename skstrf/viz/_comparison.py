@@ -15,6 +15,16 @@ if TYPE_CHECKING:
     from matplotlib.container import ErrorbarContainer
 
 
+def _like(first: Any, values: Any) -> np.ndarray:
+    """Return an array, in the order of ``first`` along each axis where both have its labels."""
+    array = np.asarray(values)
+    axes = (getattr(table, "axes", []) for table in (first, values))
+    for axis, (wanted, given) in enumerate(zip(*axes, strict=False)):
+        if given.is_unique and set(given) == set(wanted):
+            array = array.take(given.get_indexer(wanted), axis)
+    return array
+
+
 def _by_subject(scores: Any, column: str | None, channels: Any) -> tuple[pd.DataFrame, str]:
     """Return subjects by models, averaged over channels, and the name of the values."""
     if isinstance(scores, Mapping):
@@ -24,7 +34,8 @@ def _by_subject(scores: Any, column: str | None, channels: Any) -> tuple[pd.Data
                 "Each model needs scores of one shape, (n_subjects,) or (n_subjects, n_channels); "
                 f"got {sorted(shapes)}."
             )
-        parts = {name: pd.DataFrame(np.asarray(values)).stack() for name, values in scores.items()}
+        first = next(iter(scores.values()))
+        parts = {name: pd.DataFrame(_like(first, own)).stack() for name, own in scores.items()}
         column = column or "score"
         scores = pd.concat(parts, names=["model", "subject", "channel"]).reset_index(name=column)
     if not isinstance(scores, pd.DataFrame):
