@@ -14,6 +14,8 @@ NAMES = [f"{shaft}{number}" for shaft in "AB" for number in range(1, 7)]
 FAULTS = ("line noise", "artefacts", "gain")
 # Session 0 of subject 1 trains for its session 1, and session 4 of subject 2 across subjects.
 SESSIONS = [(1, 0), (1, 1)]
+# µV. Without faults, the official baseline then scores about its published 0.91 on speech.
+AMPLITUDE = 13
 
 
 def simulate(rng, n_windows, faults, amplitude):
@@ -50,7 +52,7 @@ def simulate(rng, n_windows, faults, amplitude):
 
 
 def write_sessions(
-    folder, *, sessions=SESSIONS, n_windows=400, faults=FAULTS, amplitude=30, seed=0
+    folder, *, sessions=SESSIONS, n_windows=400, faults=FAULTS, amplitude=AMPLITUDE, seed=0
 ):
     for subject, session in sessions:
         rng = np.random.default_rng([seed, subject, session])
