@@ -14,7 +14,7 @@ from .solvers import factorising_cost, tridiagonalize
 TYPICAL_STEPS, ROWS_PER_WEIGHT = 12, 10
 # A step has three products with few vectors, which are bound by memory. This is its measured cost
 # per entry and vector, in the unit of ``solvers``, by the precision of the preconditioner.
-_STEP = {np.float32: 10, np.float64: 15}
+_STEP: dict[type, int] = {np.float32: 10, np.float64: 15}
 # The relative error, in the norm of the system, at which a solution is accepted.
 _TOLERANCE = 1e-10
 # A preconditioner may be coarse. float32 will do while alpha is this share of the matrix's norm.

@@ -21,6 +21,13 @@ def time_axis(times: Any, time_unit: str) -> tuple[np.ndarray, str]:
     return np.asarray(times, dtype=float) * _PER_SECOND[unit], unit
 
 
+def check_tested_times(significant: Any, times: Any) -> None:
+    """Refuse a test's result that would mark the wrong stretches of ``times``."""
+    tested = getattr(significant, "times", None)
+    if tested is not None and not (len(tested) == len(times) and np.allclose(tested, times)):
+        raise ValueError("significant was tested at other times than these.")
+
+
 def mean_and_margin(values: np.ndarray, band: str | None) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean over rows, and its standard error or half its 95 % t interval.
 

@@ -10,6 +10,7 @@ from .._trf import Kernels, final_step, global_field_power, holds_models, read_k
 from .._utils import mean_of_scored
 from ._common import colour_limits, get_axes, plain, read_mask
 from ._curves import (
+    check_tested_times,
     draw_band,
     mark_stretches,
     mean_and_margin,
@@ -40,6 +41,7 @@ def _lag_axes(ax: Any, lags: np.ndarray, unit: str) -> Any:
 
 def _significant_lags(significant: Any, kernels: Kernels, picks: list[int]) -> Any:
     """Return the lags at which a picked channel is significant, or a single tested curve is."""
+    check_tested_times(significant, kernels.times)
     n_channels, n_lags = kernels.values.shape[1], len(kernels.times)
     single = np.shape(getattr(significant, "significant", significant)) in [(n_lags,), (1, n_lags)]
     if single and getattr(significant, "ch_names", None) is None:

@@ -10,7 +10,7 @@ from scipy.stats import false_discovery_control
 from .._inputs import as_floats
 from .._utils import check_choice
 from ._common import get_axes, plain, read_mask
-from ._curves import draw_band, mark_stretches, mean_and_margin, time_axis
+from ._curves import check_tested_times, draw_band, mark_stretches, mean_and_margin, time_axis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -181,9 +181,7 @@ def plot_rsa_time_course(
             f"for these times; got {values.shape}. Put one subject in a list, and pick or average "
             "channels first."
         )
-    tested = getattr(significant, "times", None)
-    if tested is not None and not (len(tested) == len(x) and np.allclose(tested, times)):
-        raise ValueError("significant was tested at other times than these.")
+    check_tested_times(significant, times)
     masks = read_mask(significant, values.shape[1:]).reshape(-1, len(x))
     values = values.reshape(len(values), -1, len(x))
     labels = _model_names(names, values.shape[1])

@@ -10,7 +10,7 @@ from .._inputs import check_positions, check_rate, read_info, read_values
 from .._trf import global_field_power, is_pooled, read_kernels
 from .._utils import check_positive, mean_of_scored
 from ._common import colour_limits, get_axes, read_mask
-from ._curves import time_axis
+from ._curves import check_tested_times, time_axis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -200,6 +200,7 @@ def plot_kernel_topomap(
     kernels = read_kernels(kernel, times, subjects_first=False)
     values, lags = mean_of_scored(kernels.of_feature(feature), axis=0), kernels.times
     check_rate(info, lags)
+    check_tested_times(significant, lags)
     info, (shown, unit) = read_info(info, len(values), kernels.ch_names), time_axis(lags, time_unit)
     mask = read_mask(significant, values.shape, info.ch_names)
     if latencies is None:

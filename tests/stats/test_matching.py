@@ -122,3 +122,12 @@ def test_as_many_channels_as_times_stay_channels_if_they_have_neighbours():
     values, options = noise(8, 5) + 1, {"adjacency": CHANNELS, "correction": "cluster"}
     result = run(values, times=np.arange(5) / 10, **options)
     assert_array_equal(result.pvalue, run(values, **options).pvalue)
+
+
+def test_a_test_of_other_lags_is_not_drawn():
+    kernels, times = noise(8, 5, 4) + 2, np.arange(4) / 10
+    options = {"times": times - 0.1, "significant": run(kernels, times=times)}
+    with pytest.raises(ValueError, match="other times"):
+        viz.plot_kernel(kernels[0], **options)
+    with pytest.raises(ValueError, match="other times"):
+        viz.plot_kernel_topomap(kernels[0], CHANNELS, **options)
