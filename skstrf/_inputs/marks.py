@@ -58,8 +58,8 @@ def warn_of_words(descriptions: Collection[str], where: str) -> None:
     if len(words) > _MOST_CONDITIONS and (marks := sorted(filter(is_mark, words))):
         warnings.warn(
             f"{where}: {brief(marks)} count as marks of bad or broken signal, as in MNE, and not "
-            "as events. If they are words, put a prefix such as 'word/' before every word; if "
-            "not, lengthen them, as in 'BAD_signal' or 'EDGE boundary'.",
+            "as events. If they are words, keep the words in a table, in a column of their own; "
+            "if not, lengthen the marks, as in 'BAD_signal' or 'EDGE boundary'.",
             DataWarning,
             stacklevel=2,
         )

@@ -184,10 +184,17 @@ def _find_header(lines: list[str], required: list[str], known: list[str]) -> tup
             names = set(map(_key, cells))
             # Titles are narrower than the table. Without a name to go by, a header is not.
             is_wide = len(cells) >= usual and len(names - {""}) >= min(usual - 1, 2)
+            if separator == "," and index and _splits_decimals(",".join(cells)):
+                is_wide = False
             score = (len(names & keys[0]), len(names & keys[1]), usual if is_wide else 0)
             if score > best:
                 best, choice = score, (separator, numbered[index][0] - 1)
     return choice
+
+
+def _splits_decimals(line: str) -> bool:
+    """Tell whether a line is data whose commas are decimal marks, as in "cat;0,25"."""
+    return any(_DECIMAL_COMMA.fullmatch(cell.strip()) for cell in re.split(r"[\t;|]", line))
 
 
 def _width(cells: list[str]) -> int:

@@ -183,7 +183,7 @@ class TrialAdapter(MetaEstimatorMixin, TrialTransformer):
             fitted.append(clone(self.estimator).fit(self._named(table[rows]), target))
         self.estimators_ = fitted
 
-    def _apply(self, X: Any, function: Callable[[Any], np.ndarray]) -> tuple[list[Any], Trials]:
+    def _apply(self, X: Any, function: Callable[[Any], Any]) -> tuple[list[Any], Trials]:
         """Map the usable rows of all trials, and cut the result into trials again."""
         check_is_fitted(self)
         features = self._read(X)

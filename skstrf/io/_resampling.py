@@ -30,7 +30,7 @@ class Resampler:
     @classmethod
     def of(cls, sfreq: float | None, band: Sequence[float | None] | None) -> Self:
         """Check a reader's arguments."""
-        if band is not None and np.shape(band) != (2,):
+        if band is not None and np.asarray(band).shape != (2,):
             raise ValueError(f"band must be (low, high) in Hz, such as (0.5, 20); got {band!r}.")
         edges = (None, None) if band is None else band
         low, high = (check_positive(edge, "Each edge of band") if edge else None for edge in edges)

@@ -176,3 +176,19 @@ def test_messages_stay_short_and_name_a_column_once():
 
 def test_a_setting_called_mean_makes_no_row_of_totals(read):
     assert len(read("model,step,pooling\na,1,mean\nb,2,mean\nc,3,mean\n")) == 3
+
+
+@pytest.mark.parametrize("title", ["", "My table\n"])
+@pytest.mark.parametrize("separator", ";\t|")
+@pytest.mark.parametrize("columns", [["a", "n"], ["a", "b", "c"], ["word", "a"]])
+def test_decimal_commas_do_not_hide_the_header(tmp_path, title, separator, columns):
+    numbers = dict.fromkeys("abc", (0.05, 0.15, 2.5))
+    table = pd.DataFrame(numbers | {"n": [1, 2, 3], "word": ["x", "y", "z"]})[columns]
+    text = table.to_csv(index=False, sep=separator, decimal=",", lineterminator="\n")
+    (path := tmp_path / "table.csv").write_text(title + text)
+    assert read_table(path).to_dict("list") == table.to_dict("list")
+
+
+def test_one_column_with_decimal_commas_keeps_its_header(tmp_path):
+    (path := tmp_path / "table.csv").write_text("a\n0,5\n0,25\n")
+    assert read_table(path).to_dict("list") == {"a": [0.5, 0.25]}

@@ -185,7 +185,8 @@ class LanguageModelAnnotator(RecordTransformer):
         -------
         ndarray of dict
             Copies of the records. Their ``events`` are DataFrames of the words, without pauses,
-            and with the new columns. Later steps can still read any other tier.
+            and with the new columns; a column such as ``Word`` is renamed to ``word``. Later steps
+            can still read any other tier.
         """
         check_is_fitted(self)
         if self._resolve() != self._scorer:

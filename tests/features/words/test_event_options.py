@@ -260,8 +260,7 @@ def test_words_that_pass_for_marks_are_reported():
     words = [*"abcdefghijklmnopqrstuvwxyz", "badly", "edge"]
     with pytest.warns(DataWarning, match=r"\['badly', 'edge'\] count as marks"):
         frames(mne.Annotations(np.arange(28) / 28, 0, words))
-    prefixed = mne.Annotations(np.arange(28) / 28, 0, [f"word/{word}" for word in words])
-    assert frames(prefixed)["onset"].sum() == 28
+    assert frames({"onset": np.arange(28) / 28, "label": words})["onset"].sum() == 28
     assert frames(mne.Annotations([0.1, 0.5], 0, ["bad", "tone"]))["onset"].sum() == 1
 
 
