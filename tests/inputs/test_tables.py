@@ -192,3 +192,9 @@ def test_decimal_commas_do_not_hide_the_header(tmp_path, title, separator, colum
 def test_one_column_with_decimal_commas_keeps_its_header(tmp_path):
     (path := tmp_path / "table.csv").write_text("a\n0,5\n0,25\n")
     assert read_table(path).to_dict("list") == {"a": [0.5, 0.25]}
+
+
+@pytest.mark.filterwarnings("ignore:.*Windows-1252")
+@given(word=st.text("abcdéèüñß£", min_size=1, max_size=8))
+def test_a_tiny_legacy_file_is_not_taken_for_utf_16(read, word):
+    assert read(f"word\n{word}\n".encode("cp1252"))["word"].tolist() == [word]
