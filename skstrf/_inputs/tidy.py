@@ -61,7 +61,8 @@ def subject_labels(values: Any) -> list[Any] | None:
 
 def _merge_names(names: Sequence[Sequence[Any]]) -> list[Any]:
     """Join lists of channels in the order of the longest, each other channel beside its own."""
-    merged = list(names[np.argmax([len(own) for own in names])])
+    longest = max(names, key=len)
+    merged = list(longest)
     for own in names:
         if (known := set(merged)).issuperset(own):
             continue
