@@ -72,5 +72,5 @@ late = [
     rsa.time_resolved(epochs.copy().crop(0.25, 0.35), None, metric="crossnobis").mean(axis=0)
     for epochs in subjects
 ]
-viz.plot_model_comparison(rsa.bootstrap_test(late, models, n_resamples=500, random_state=0))
+viz.plot_rsa_comparison(rsa.bootstrap_test(late, models, n_resamples=500, random_state=0))
 plt.show()

@@ -170,7 +170,7 @@ def bootstrap_test(
     BootstrapResult
         With ``statistic``, ``standard_error``, ``confidence_interval``, ``pvalue``,
         ``bootstrap_distribution``, and ``contrast`` for differences between models.
-        :func:`skstrf.viz.plot_model_comparison` draws it.
+        :func:`skstrf.viz.plot_rsa_comparison` draws it.
 
     Examples
     --------

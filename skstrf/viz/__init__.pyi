@@ -6,7 +6,7 @@ from ._kernels import plot_kernel as plot_kernel
 from ._kernels import plot_strf as plot_strf
 from ._layers import plot_lag_layer as plot_lag_layer
 from ._rsa import plot_rdm as plot_rdm
-from ._rsa_results import plot_model_comparison as plot_model_comparison
+from ._rsa_results import plot_rsa_comparison as plot_rsa_comparison
 from ._rsa_results import plot_rsa_time_course as plot_rsa_time_course
 from ._scalp import plot_kernel_topomap as plot_kernel_topomap
 from ._scalp import plot_topomap as plot_topomap

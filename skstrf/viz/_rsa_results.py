@@ -39,7 +39,7 @@ _LEGEND: dict[str, Any] = {
 _ROW = 0.055  # the height of a row of marks, as a share of the scores' range
 
 
-def plot_model_comparison(
+def plot_rsa_comparison(
     result: "BootstrapResult",
     *,
     names: Sequence[Any] | None = None,
@@ -80,7 +80,7 @@ def plot_model_comparison(
     >>> rng = np.random.default_rng(0)
     >>> models = {"shape": rng.normal(size=190), "colour": rng.normal(size=190)}
     >>> rdms = models["shape"] + rng.normal(size=(8, 190))
-    >>> ax = plot_model_comparison(bootstrap_test(rdms, models, n_resamples=100, random_state=0))
+    >>> ax = plot_rsa_comparison(bootstrap_test(rdms, models, n_resamples=100, random_state=0))
     >>> [label.get_text() for label in ax.get_xticklabels()]
     ['shape', 'colour']
     """

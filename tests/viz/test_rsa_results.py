@@ -31,7 +31,7 @@ def test_the_result_knows_its_names_ceiling_and_pairwise_tests(study):
 
 def test_the_comparison_shows_scores_ceiling_and_tests(study):
     result = rsa.bootstrap_test(*study, n_resamples=200, random_state=0)
-    ax = viz.plot_model_comparison(result, sort=True)
+    ax = viz.plot_rsa_comparison(result, sort=True)
     ax.figure.draw_without_rendering()
     names = {label.get_text(): label.get_position()[0] for label in ax.get_xticklabels()}
     assert names == {"strong": 0, r"\$weak": 1, "none": 2}
@@ -45,16 +45,16 @@ def test_the_comparison_shows_scores_ceiling_and_tests(study):
     assert sorted(marks["*"]) == [0, 1]
     assert marks["o"] == [0] and result.pairwise_pvalue[0, 1] > 0.05
     assert sorted(tick[0, 0] for tick in ax.collections[-1].get_segments()) == [1, 2]
-    strict = viz.plot_model_comparison(result, alpha=1e-12, correction="bonferroni")
+    strict = viz.plot_rsa_comparison(result, alpha=1e-12, correction="bonferroni")
     assert not [line for line in strict.lines if line.get_marker() in ("*", "o")]
 
 
 def test_one_model_and_one_subject(study):
     options = {"resample": "stimuli", "n_resamples": 20, "random_state": 0}
     result = rsa.bootstrap_test(study[0][0], study[1]["strong"], **options)
-    assert len(viz.plot_model_comparison(result, names="strong").patches) == 1
+    assert len(viz.plot_rsa_comparison(result, names="strong").patches) == 1
     with pytest.raises(ValueError, match="2 names"):
-        viz.plot_model_comparison(result, names=["a", "b"])
+        viz.plot_rsa_comparison(result, names=["a", "b"])
 
 
 def test_time_courses_show_means_bands_and_significant_stretches():
