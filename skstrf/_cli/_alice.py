@@ -3,6 +3,7 @@
 import argparse
 from inspect import signature
 from pathlib import Path
+from typing import Any
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -59,7 +60,7 @@ def run(args: argparse.Namespace) -> None:
     from ..studies.alice import run_study
 
     flags = {name: not getattr(args, f"no_{name}") for name in ("report", "download", "progress")}
-    options = vars(args) | flags
+    options: dict[str, Any] = vars(args) | flags
     results = run_study(**{name: options[name] for name in signature(run_study).parameters})
     tables = [
         results.summary[["model", "r", "percent_explained_l1"]],

@@ -189,7 +189,7 @@ def draw_columns(group: Bunch, response: Bunch) -> Figure:
     figure = Figure(figsize=(0.7 * _WIDTH, min(2 + 0.13 * len(columns), 7)), layout="constrained")
     ax, channels = figure.subplots(), [names.index(name) for name in group.channels]
     mean = mean_of_scored(response["values"], axis=0)
-    image = viz.plot_strf(mean, times=response.times, channels=channels, time_unit="ms", ax=ax)
+    image: Any = viz.plot_strf(mean, times=response.times, channels=channels, time_unit="ms", ax=ax)
     image.colorbar.set_label(f"Kernel ({group.layout.unit})")
     every = -(-len(columns) // 40)
     ax.set_yticks(range(0, len(columns), every), map(plain, columns[::every]), fontsize="small")

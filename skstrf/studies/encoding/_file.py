@@ -82,7 +82,7 @@ def _is_list(value: Any, fits: Callable[[Any], bool], lengths: Collection[int] =
 
 
 def _is_window(value: Any) -> bool:
-    modes = ([], ["negative"], ["positive"], ["gfp"])
+    modes: tuple[list[str], ...] = ([], ["negative"], ["positive"], ["gfp"])
     is_pair = isinstance(value, list) and _is_list(value[:2], _is_number, [2])
     return is_pair and value[0] < value[1] and value[2:] in modes
 
@@ -142,7 +142,7 @@ _TABLES: dict[str, dict[str, tuple[_Value, Any]]] = {
         "peaks": (_table_of(f"a table of windows, each {_WINDOW.words}", _WINDOW), None),
     },
 }
-_SOUNDS = _table_of('a table such as { "1" = "story.wav" }', _PATH), {}
+_SOUNDS: tuple[_Value, Any] = _table_of('a table such as { "1" = "story.wav" }', _PATH), {}
 _FORMATS: dict[str, dict[str, tuple[_Value, Any]]] = {
     "bids": {
         "task": (_TEXT, _REQUIRED),
@@ -243,7 +243,7 @@ def _read_predictor(given: Any, where: str, problems: Problems) -> Bunch:
         advice = suggest(name, KINDS) if name else 'Write it as { kind = "envelope" }.'
         problems.append(f"{where} has no {f'known kind ({name!r})' if name else 'kind'}. {advice}")
         return Bunch(kind=None)
-    kind = KINDS[name]
+    kind = KINDS[str(name)]
     keys = {k: (_PREDICTOR_KEYS[k], _REQUIRED if must else None) for k, must in kind.keys.items()}
     table = _read_table(given, where, _PREDICTOR | keys, problems, _arguments(kind.transformer()))
     table.options = dict(kind.defaults) | table.get("options", {})

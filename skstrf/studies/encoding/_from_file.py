@@ -216,5 +216,6 @@ def _kernel_estimator(plan: Plan, model: str, n_times: int) -> Any:
     """
     options = {k: v for k, v in plan.study.estimator.options.items() if k in ("basis", "padding")}
     alpha = float(plan.study.kernels.alpha * n_times)
-    trf = RidgeTRF(*plan.window(model), plan.recordings.sfreq, alpha=alpha, **options)
+    tmin, tmax = plan.window(model)
+    trf = RidgeTRF(tmin, tmax, plan.recordings.sfreq, alpha=alpha, **options)
     return make_pipeline(TrialScaler(), trf)

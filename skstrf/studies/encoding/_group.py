@@ -117,7 +117,7 @@ class Tests:
                 "left_out": ", ".join(absent),
             }
             self.rows.append(row)
-            options = self.options | {"alternative": against_zero}
+            options: dict[str, Any] = self.options | {"alternative": against_zero}
             if effect:
                 own = design[kept].reset_index(drop=True)
                 options |= {"alternative": "two-sided", "design": own, "effect": effect}

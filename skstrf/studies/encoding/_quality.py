@@ -121,7 +121,7 @@ def check_alignment(measured: dict[str, Bunch], shared_channels: bool) -> Bunch:
     usable = {subject: own for subject, own in measured.items() if own.kernel is not None}
     result = Bunch(curves={}, lags=None, group=np.nan, group_off=False)
     result.relative, rows = shared_channels and len(usable) >= 3, {}
-    times = next((own.times for own in usable.values()), None)
+    times: Any = next((own.times for own in usable.values()), None)
     if result.relative:
         stack = stack_by_name(
             *([own[k] for own in usable.values()] for k in ("kernel", "channels"))
