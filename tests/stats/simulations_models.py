@@ -100,6 +100,7 @@ EXPERIMENTS = {
     "noisy copy, repeats": (partial(added_predictor, repeats=2, shared=0.5), 60),
     "noisy copy, shared response": (partial(added_predictor, noise=0.5, shared=2), 60),
     "real predictor": (partial(added_predictor, noise=1, effect=0.1), 60),
+    "real predictor, stronger": (partial(added_predictor, noise=1, effect=0.16), 40),
     "mismatch, drift": (drifting, 60),
     "mismatch, drift, few blocks": (partial(drifting, n_blocks=10), 60),
     "mismatch, smooth drift": (partial(drifting, order=2), 60),
