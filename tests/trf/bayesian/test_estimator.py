@@ -10,6 +10,7 @@ from scipy.signal import butter, lfilter, sosfiltfilt
 
 from skstrf import BayesianTRF, RidgeTRF, RidgeTRFCV, load_trf, save_trf
 from skstrf._engine import channels
+from skstrf._trf.bayesian import noise as colour
 from skstrf.datasets import make_trf
 from skstrf.exceptions import FitWarning
 
@@ -79,6 +80,18 @@ def test_a_low_passed_recording_gives_the_low_passed_kernel(cutoff):
     model = BayesianTRF(0, 0.49, 100).fit(x, sosfiltfilt(low_pass, y, axis=0))
     truth = sosfiltfilt(low_pass, kernels, padtype="constant")
     assert likeness(model.coef_, truth) > 0.9 and coverage(model, truth) > 0.9
+
+
+def test_empty_stop_bands_are_no_evidence_against_a_weak_response(monkeypatch):
+    kernels = np.linspace(-1, 1, 12)[:, None, None] * (bump(50, 15, 2) - bump(50, 22, 2))
+    x, y = respond(kernels, 6000, 16)
+    band_pass = butter(8, [2, 10], "bandpass", fs=100, output="sos")
+    y = sosfiltfilt(band_pass, y, axis=0)
+    model = BayesianTRF(0, 0.49, 100).fit(x, y)
+    monkeypatch.setattr(colour, "STOP_BAND", 0)
+    unaware = BayesianTRF(0, 0.49, 100).fit(x, y)
+    assert model.log_evidence_ > unaware.log_evidence_
+    assert model.coef_.std() > 1.5 * unaware.coef_.std()
 
 
 @pytest.mark.parametrize(("centre", "width"), [(15, 2), (45, 6), (70, 2)])
