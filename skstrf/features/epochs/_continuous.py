@@ -145,8 +145,10 @@ class _Mixed(Derived):
             rows = slice(first, first + _MIXED_ROWS)
             used = np.flatnonzero(weights[rows].any(axis=0))
             blocks.append((rows, slice(used[0], used[-1] + 1)))
+        mixed = np.empty((0, 0), np.float32)
         for signal in self.source.spans(spans, needed):
-            mixed = np.empty((len(channels), signal.shape[1]), np.float32)
+            if mixed.shape[1] != signal.shape[1]:
+                mixed = np.empty((len(channels), signal.shape[1]), np.float32)
             for rows, columns in blocks:
                 np.matmul(weights[rows, columns], signal[columns], out=mixed[rows])
             yield mixed

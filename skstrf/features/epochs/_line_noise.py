@@ -145,12 +145,12 @@ class _Filtered(Derived):
 
 
 def _convolve(signal: np.ndarray, taps: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """Return the samples that all taps cover. ``gains`` is their Fourier transform.
+    """Return the samples that all taps cover, in ``signal``'s place. ``gains`` is their FFT.
 
     A row's two halves share one complex transform, which takes less time than two real ones.
     """
     overlap = len(taps) - 1
-    filtered = np.empty((len(signal), signal.shape[1] - overlap), np.float32)
+    filtered = signal[:, : signal.shape[1] - overlap]
     n_half = -(-filtered.shape[1] // 2)
     length = n_half + overlap
     # Rows a power of two apart would compete for the same places in the processor's cache.
