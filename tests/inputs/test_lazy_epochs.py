@@ -27,7 +27,7 @@ def source(request, tmp_path_factory):
         else:
             for column, values in enumerate(SIGNAL):
                 file.create_dataset(f"data/electrode_{column}", data=values, compression="gzip")
-    return RecordingWindows(path, COLUMNS, ("A1", "A2", "A3"), 0, 3)
+    return RecordingWindows(path, COLUMNS, ("A1", "A2", "A3"), 0, 3, 2048)
 
 
 def both(source, starts=STARTS):
