@@ -23,6 +23,10 @@ from .marks import find_cuts as find_cuts
 from .marks import is_mark as is_mark
 from .marks import stretches as stretches
 from .marks import warn_of_words as warn_of_words
+from .matching import check_features as check_features
+from .matching import forget_features as forget_features
+from .matching import match_lengths as match_lengths
+from .matching import remember_features as remember_features
 from .mne_objects import blank_bad as blank_bad
 from .mne_objects import channel_names as channel_names
 from .mne_objects import check_span as check_span
@@ -69,14 +73,10 @@ from .trials import LENGTH_TOLERANCE as LENGTH_TOLERANCE
 from .trials import TIME_FIRST as TIME_FIRST
 from .trials import Layout as Layout
 from .trials import Trials as Trials
-from .trials import check_features as check_features
-from .trials import forget_features as forget_features
-from .trials import match_lengths as match_lengths
 from .trials import mean_over_repeats as mean_over_repeats
 from .trials import object_array as object_array
 from .trials import pack as pack
 from .trials import read_features as read_features
 from .trials import read_responses as read_responses
-from .trials import remember_features as remember_features
 from .trials import split_trials as split_trials
 from .trials import warn_if_shuffled as warn_if_shuffled
