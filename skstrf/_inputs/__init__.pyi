@@ -25,6 +25,7 @@ from .marks import stretches as stretches
 from .marks import warn_of_words as warn_of_words
 from .matching import check_features as check_features
 from .matching import forget_features as forget_features
+from .matching import forget_fit as forget_fit
 from .matching import match_lengths as match_lengths
 from .matching import remember_features as remember_features
 from .mne_objects import blank_bad as blank_bad
@@ -69,6 +70,7 @@ from .tidy import read_values as read_values
 from .tidy import stack_by_name as stack_by_name
 from .tidy import subject_labels as subject_labels
 from .tidy import widen as widen
+from .trials import FILL_OR_OMIT as FILL_OR_OMIT
 from .trials import LENGTH_TOLERANCE as LENGTH_TOLERANCE
 from .trials import TIME_FIRST as TIME_FIRST
 from .trials import Layout as Layout

@@ -61,6 +61,12 @@ def match_lengths(
     return crop(first), crop(second)
 
 
+def forget_fit(estimator: Any) -> None:
+    """Remove every fitted attribute, so that a fit that fails leaves no earlier one in use."""
+    for name in [name for name in vars(estimator) if name.endswith("_") and name[0] != "_"]:
+        delattr(estimator, name)
+
+
 def forget_features(estimator: Any) -> None:
     """Remove what `remember_features` set."""
     for name in ("n_features_in_", "feature_names_in_"):

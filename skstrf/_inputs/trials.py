@@ -16,6 +16,8 @@ Layout = Literal["single", "list", "stacked"]
 #: Resampling two signals separately can leave their lengths this many samples apart.
 LENGTH_TOLERANCE = 2
 
+FILL_OR_OMIT = 'Fill it in, or pass nan_policy="omit" to leave out the samples it affects.'
+
 TIME_FIRST = (
     "Time must come first: a trial is (n_times, n_channels). If yours are channels-first, as "
     "MNE's (n_epochs, n_channels, n_times) is, transpose each trial or use skstrf.as_trials."

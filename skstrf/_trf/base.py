@@ -10,8 +10,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._engine import SCORINGS, LaggedSignal, agreement
 from .._inputs import (
+    FILL_OR_OMIT,
     Trials,
     check_features,
+    forget_fit,
     match_lengths,
     pack,
     per_output,
@@ -86,9 +88,8 @@ class TrialRegressor(RegressorMixin, BaseEstimator):
 
     def _read_features(self, X: Any) -> Trials:
         check_choice(self.nan_policy, "nan_policy", ("raise", "omit"))
-        remedy = 'Fill it in, or pass nan_policy="omit" to leave out the samples it affects.'
         warn_if_shuffled(X)
-        return read_features(X, nan_remedy=None if self.nan_policy == "omit" else remedy)
+        return read_features(X, nan_remedy=None if self.nan_policy == "omit" else FILL_OR_OMIT)
 
     def _read_training(self, features: Trials, y: Any, *, n_lags: int = 1) -> tuple[Trials, Trials]:
         """Pair ``features`` with ``y``, and remember the names and shapes of both."""
@@ -109,8 +110,7 @@ class TrialRegressor(RegressorMixin, BaseEstimator):
                 "Every channel of y is flat, so there is nothing to fit.", DataWarning, stacklevel=4
             )
         # A fit that fails from here on must not leave an earlier fit's weights in use.
-        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
-            delattr(self, name)
+        forget_fit(self)
         remember_features(self, features)
         self.n_outputs_ = responses.n_columns
         self.y_ndim_ = 1 if responses.one_dimensional else 2

@@ -13,8 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._engine import SCORINGS, agreement, column_means
 from .._inputs import (
+    FILL_OR_OMIT,
     Trials,
     check_features,
+    forget_fit,
     match_lengths,
     pack,
     read_features,
@@ -91,8 +93,9 @@ class TrialAdapter(MetaEstimatorMixin, TrialTransformer):
         self.scoring = scoring
 
     def _read(self, X: Any) -> Trials:
-        remedy = 'Fill it in, or pass nan_policy="omit" to leave out the samples it affects.'
-        return read_features(X, nan_remedy=None if get_tags(self).input_tags.allow_nan else remedy)
+        return read_features(
+            X, nan_remedy=None if get_tags(self).input_tags.allow_nan else FILL_OR_OMIT
+        )
 
     def _table(self, trials: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """Join trials, and mark the rows that the estimator can take."""
@@ -138,8 +141,7 @@ class TrialAdapter(MetaEstimatorMixin, TrialTransformer):
             raise TypeError(
                 f"TrialAdapter takes a transformer or regressor, not {self.estimator!r}."
             )
-        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
-            delattr(self, name)
+        forget_fit(self)
         features = self._read(X)
         # Feature selectors do not say whether their score needs y.
         selects = y is not None and hasattr(self.estimator, "score_func")
