@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from .._inputs import neuroprobe_protocol as protocol
+from ..model_selection import neuroprobe_protocol as protocol
 
 _DETAILS = {
     "model_name": "the model's name",

@@ -1,4 +1,4 @@
-"""Turn what users pass into arrays: trials, MNE objects, lags, folds, names and tables."""
+"""Turn what estimators are passed into arrays: trials, MNE objects, lags, folds and names."""
 
 import lazy_loader
 

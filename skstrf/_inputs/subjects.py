@@ -1,7 +1,6 @@
-"""Match a table of subjects to their values, and turn it into a linear model."""
+"""Match a table of subjects to their values."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -121,7 +120,8 @@ def match_subjects(table: Any, subjects: list[Any] | None, count: int, name: str
     return table.set_axis(subjects if are_names(subjects) else table.index)
 
 
-def _check_complete(table: pd.DataFrame, name: str) -> None:
+def check_complete(table: pd.DataFrame, name: str) -> None:
+    """Raise if a subject lacks a value."""
     for column, values in table.items():
         if (missing := values.isna() | values.isin([np.inf, -np.inf])).any():
             raise ValueError(
@@ -130,7 +130,7 @@ def _check_complete(table: pd.DataFrame, name: str) -> None:
             )
 
 
-def _levels(column: pd.Series) -> tuple[list[Any], np.ndarray]:
+def list_levels(column: pd.Series) -> tuple[list[Any], np.ndarray]:
     """Return the labels that occur, sorted or in a Categorical's order, and each row's code."""
     codes, levels = pd.factorize(column, sort=True)
     return list(levels.tolist()), codes
@@ -141,117 +141,6 @@ def split_subjects(groups: Any, subjects: list[Any] | None, count: int) -> dict[
     table = match_subjects(groups, subjects, count, "groups")
     if table.shape[1] != 1:
         raise ValueError(f"groups must be one label for each subject; got {brief(table.columns)}.")
-    _check_complete(table, "groups")
-    levels, codes = _levels(table.iloc[:, 0])
+    check_complete(table, "groups")
+    levels, codes = list_levels(table.iloc[:, 0])
     return {level: np.flatnonzero(codes == code) for code, level in enumerate(levels)}
-
-
-@dataclass(frozen=True)
-class SubjectDesign:
-    """A linear model over subjects.
-
-    Attributes
-    ----------
-    rows : ndarray of shape (n_subjects,)
-        The positions of the subjects who take part.
-    effect : ndarray of shape (n_subjects, n_tested)
-    nuisance : ndarray of shape (n_subjects, n_nuisance)
-        The intercept, and columns of mean 0 and variance 1.
-    groups : ndarray of shape (n_subjects,)
-        Codes of the groups that each have a variance of their own; all 0 for a covariate.
-    contrast : str
-        What is tested, in words.
-    """
-
-    rows: np.ndarray
-    effect: np.ndarray
-    nuisance: np.ndarray
-    groups: np.ndarray
-    contrast: str
-
-
-def _is_numeric(column: pd.Series) -> bool:
-    return pd.api.types.is_numeric_dtype(column.infer_objects())
-
-
-def _columns(column: pd.Series) -> np.ndarray:
-    """Return numbers as they are, and labels as an indicator of each level but the first."""
-    if _is_numeric(column):
-        return column.to_numpy(float)[:, None]
-    levels, codes = _levels(column)
-    if len(levels) > max(2, len(column) / 2):
-        raise ValueError(
-            f"design's column {column.name!r} holds labels, {len(levels)} different ones for "
-            f"{len(column)} subjects: {brief(levels, 6)}. If they are numbers, convert them with "
-            "pd.to_numeric. Every column is modelled, so drop those that are not meant to be."
-        )
-    return np.eye(len(levels))[codes, 1:]
-
-
-def _read_effect(effect: Any, table: pd.DataFrame) -> tuple[Any, list[Any]]:
-    """Return the column to test, and the two groups to compare if they were given."""
-    if effect is None and table.shape[1] == 1:
-        return table.columns[0], []
-    column, *pair = effect if isinstance(effect, tuple | list) and effect else [effect]
-    if column not in table.columns or len(pair) not in (0, 2):
-        raise ValueError(
-            f"effect must be a column of design, one of {brief(table.columns)}, or (column, first "
-            f"group, second group); got {effect!r}."
-        )
-    return column, pair
-
-
-def read_design(
-    design: Any, effect: Any, subjects: list[Any] | None, count: int, *, one_sided: bool
-) -> SubjectDesign:
-    """Model ``effect``, with every other column of ``design`` as a nuisance."""
-    table = match_subjects(design, subjects, count, "design")
-    name, pair = _read_effect(effect, table)
-    _check_complete(table[[name]], "design")
-    levels, rows = _levels(table[name])[0], np.arange(count)
-    if pair:
-        if pair[0] == pair[1] or any(level not in levels for level in pair):
-            raise ValueError(f"effect compares {pair}, but {name!r} has the groups {levels}.")
-        rows = np.flatnonzero(table[name].isin(pair))
-        table = table.iloc[rows].copy()
-        table[name] = pd.Categorical(table[name].tolist(), pair[::-1])
-    _check_complete(table, "design")
-    column = table[name]
-    levels, groups = _levels(column)
-    if len(levels) < 2:
-        raise ValueError(f"Every subject has {name} = {levels[0]!r}, so there is nothing to test.")
-    if _is_numeric(column) and len(levels) > 2:
-        tested, groups, contrast = _columns(column), np.zeros_like(groups), f"slope of {name}"
-    else:
-        tested = _columns(column.astype("category"))
-        contrast = f"{levels[1]} - {levels[0]}" if len(levels) == 2 else f"any difference by {name}"
-        _check_groups(column, levels, groups, one_sided)
-    others = np.hstack(
-        [np.empty((len(rows), 0)), *(_columns(table[c]) for c in table if c != name)]
-    )
-    others = others[:, np.ptp(others, axis=0) > 0]
-    nuisance = np.c_[np.ones(len(rows)), (others - others.mean(axis=0)) / others.std(axis=0)]
-    full = np.c_[nuisance, (tested - tested.mean(axis=0)) / tested.std(axis=0)]
-    rank = np.linalg.matrix_rank(full)
-    if rank >= len(rows) or rank < np.linalg.matrix_rank(nuisance) + tested.shape[1]:
-        raise ValueError(
-            f"With {len(rows)} subjects, the effect of {name!r} cannot be told from the other "
-            f"columns of design, {brief([c for c in table if c != name])}, or from noise. Every "
-            "column is modelled, so drop those that repeat it or are not meant to be."
-        )
-    return SubjectDesign(rows, tested, nuisance, groups, contrast)
-
-
-def _check_groups(column: pd.Series, levels: list[Any], codes: np.ndarray, one_sided: bool) -> None:
-    if (sizes := np.bincount(codes)).min() < 2:
-        raise ValueError(
-            f"The group {levels[sizes.argmin()]!r} of {column.name!r} has one subject, which "
-            "leaves its variance unknown. Leave it out, or merge it with another."
-        )
-    ordered = _is_numeric(column) or isinstance(column.dtype, pd.CategoricalDtype)
-    if one_sided and (len(levels) > 2 or not ordered):
-        raise ValueError(
-            f"A one-sided test needs a direction among {brief(levels)}. To test one group minus "
-            f"another, pass effect={(column.name, *levels[1::-1])!r}; or use "
-            'alternative="two-sided".'
-        )

@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from .._engine import n_frames
-from .._inputs import read_table
+from .._formats import read_table
 from .._utils import check_choice, progress_bar
 from ..exceptions import DataWarning
 from ._alice_files import SEGMENTS, AliceFiles, Subjects, fetch_alice_files

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs import Layout, audio_duration, split_trials
+from .._formats import audio_duration
+from .._inputs import Layout, split_trials
 from .._utils import brief, check_positive
 
 

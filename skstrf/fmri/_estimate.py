@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import linalg
 
-from .._inputs import read_table
+from .._formats import read_table
 from .._utils import check_choice
 from ._glm import RunDesign, make_design
 from ._images import as_runs, masked_series

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
-from .._inputs import read_table
+from .._formats import read_table
 from ._realign import MOTION_COLUMNS
 
 _SPATIAL_ENTITIES = ("space", "cohort", "res")

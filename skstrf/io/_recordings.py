@@ -11,8 +11,8 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from .._engine import n_frames
+from .._formats import audio_duration, read_table
 from .._inputs import (
-    audio_duration,
     blank_bad,
     channel_names,
     check_span,
@@ -20,7 +20,6 @@ from .._inputs import (
     is_mark,
     object_array,
     projected,
-    read_table,
     stretches,
     warn_of_words,
 )

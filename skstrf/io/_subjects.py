@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from sklearn.utils import Bunch
 
-from .._inputs import read_table
+from .._formats import read_table
 from .._utils import brief
 
 

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs import as_floats
 from .._utils import check_choice
-from ..rsa import UNLABELLED_METRICS, check_method, compare_rdms, compute_rdm
+from ..rsa import UNLABELLED_METRICS, as_floats, check_method, compare_rdms, compute_rdm
 
 
 def make_rsa_scorer(

@@ -2,4 +2,4 @@
 
 from .._utils import attach
 
-__getattr__, __dir__, __all__ = attach(__name__, __file__)
+__getattr__, __dir__, __all__ = attach(__name__, __file__, ["neuroprobe_protocol"])

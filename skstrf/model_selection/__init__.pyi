@@ -1,3 +1,4 @@
+from . import neuroprobe_protocol as neuroprobe_protocol
 from ._blocks import ContiguousBlockSplit as ContiguousBlockSplit
 from ._grouped import CrossSessionSplit as CrossSessionSplit
 from ._grouped import CrossSubjectSplit as CrossSubjectSplit

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
-from .._inputs import neuroprobe_protocol as protocol
 from .._utils import check_choice
+from . import neuroprobe_protocol as protocol
 
 Parts = tuple[np.ndarray, np.ndarray, np.ndarray]
 

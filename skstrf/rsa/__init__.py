@@ -8,6 +8,6 @@ NaN marks a pair that was not measured. Square DataFrames are matched by their l
 
 from .._utils import attach
 
-_INTERNAL = ["UNLABELLED_METRICS", "check_method"]
+_INTERNAL = ["UNLABELLED_METRICS", "as_floats", "check_method", "read_rdms", "square_note"]
 
 __getattr__, __dir__, __all__ = attach(__name__, __file__, _INTERNAL)

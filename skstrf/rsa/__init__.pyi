@@ -14,6 +14,9 @@ from ._noise import NoisePrecision as NoisePrecision
 from ._noise import noise_precision as noise_precision
 from ._permutation import PermutationResult as PermutationResult
 from ._permutation import permutation_test as permutation_test
+from ._rdm_labels import read_rdms as read_rdms
+from ._rdms import as_floats as as_floats
+from ._rdms import square_note as square_note
 from ._reweighting import FeatureReweighter as FeatureReweighter
 from ._scaler import RunScaler as RunScaler
 from ._searchlight import searchlight as searchlight

@@ -9,17 +9,12 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from scipy.spatial.distance import squareform
 
-from .._inputs import (
-    as_floats,
-    count_items,
-    drop_single,
-    rdm_names,
-    read_rdms,
-)
 from .._utils import RandomState, as_generator, check_choice, check_count, progress_bar
 from . import _similarity
 from ._ceiling import ceiling_by_subject
 from ._permutation import read_blocks
+from ._rdm_labels import rdm_names, read_rdms
+from ._rdms import as_floats, count_items, drop_single
 
 
 @dataclass(frozen=True, eq=False, repr=False)

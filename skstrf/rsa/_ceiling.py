@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inputs import read_rdms
 from .._utils import check_choice
 from . import _similarity
+from ._rdm_labels import read_rdms
 
 
 def noise_ceiling(

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inputs import check_enough_pairs, measured_pairs, read_rdms
+from ._rdm_labels import read_rdms
+from ._rdms import check_enough_pairs, measured_pairs
 from ._similarity import check_method, similarity
 
 

@@ -5,9 +5,10 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 from scipy.spatial.distance import squareform
 
-from .._inputs import as_floats, as_patterns, count_items, match_rows, read_rdms
 from .._utils import RandomState, check_count, permutation_pvalue
 from ._permutation import PermutationResult, Scorer, read_blocks, sample_null
+from ._rdm_labels import match_rows, read_rdms
+from ._rdms import as_floats, as_patterns, count_items
 from ._similarity import centre, unit_rows
 
 _MIN_FREE = 5  # dimensions of the items that the covariates must leave; fewer test next to nothing

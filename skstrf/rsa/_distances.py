@@ -12,10 +12,12 @@ from scipy import sparse
 from scipy.linalg.blas import dtrmm
 from scipy.spatial.distance import pdist
 
-from .._inputs import as_floats, as_labelled_frame, as_patterns, encode_labels
+from .._inputs import encode_labels
 from .._utils import brief, check_choice
 from ..exceptions import DataWarning
 from ._noise import NoisePrecision, whitened_parts
+from ._rdm_labels import as_labelled_frame
+from ._rdms import as_floats, as_patterns
 from ._similarity import centre, row_norms
 
 UNLABELLED_METRICS = ("correlation", "cosine", "sqeuclidean")  # need nothing but the patterns

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import squareform
 
-from .._inputs import as_patterns, drop_single, match_rows, read_rdms
+from ._rdm_labels import match_rows, read_rdms
+from ._rdms import as_patterns, drop_single
 from ._similarity import centre
 
 

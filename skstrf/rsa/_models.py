@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._inputs import as_floats, as_labelled_frame
+from ._rdm_labels import as_labelled_frame
+from ._rdms import as_floats
 
 
 def _pairs(values: np.ndarray, name: str) -> tuple[np.ndarray, ...]:

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
 
-from .._inputs import as_patterns, encode_labels
+from .._inputs import encode_labels
 from .._utils import check_choice
+from ._rdms import as_patterns
 
 NOISE_METHODS = ("shrinkage_diag", "shrinkage_eye", "diag", "full")
 

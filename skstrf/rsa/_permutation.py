@@ -9,12 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import squareform
 
-from .._inputs import (
-    count_items,
-    drop_single,
-    encode_labels,
-    read_rdms,
-)
+from .._inputs import encode_labels
 from .._utils import (
     RandomState,
     as_generator,
@@ -23,6 +18,8 @@ from .._utils import (
     permutation_pvalue,
     progress_bar,
 )
+from ._rdm_labels import read_rdms
+from ._rdms import count_items, drop_single
 from ._similarity import COSINE, KENDALL, check_comparison, embed, similarity
 
 _BATCH_CELLS = 2**16  # permutations x pairs held at once; small enough to stay in cache

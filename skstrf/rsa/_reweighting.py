@@ -12,10 +12,12 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._inputs import as_floats, encode_labels, read_rdms, square_note
+from .._inputs import encode_labels
 from .._utils import check_choice
 from ._compare import compare_rdms
 from ._distances import UNLABELLED_METRICS, compute_rdm
+from ._rdm_labels import read_rdms
+from ._rdms import as_floats, square_note
 from ._similarity import centre, check_method
 
 

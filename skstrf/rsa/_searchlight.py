@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._inputs import as_floats, as_patterns, drop_single, read_rdms
 from .._utils import check_flag, import_optional
 from ..exceptions import DataWarning
 from ._distances import ConditionDesign, check_metric
 from ._patches import Noise, PatchAnalysis, prepare_scores
+from ._rdm_labels import read_rdms
+from ._rdms import as_floats, as_patterns, drop_single
 
 # Whole spheres always miss a mask's rim: a fifth of the MNI brain in 3 mm voxels at radius 2.
 _ORDINARY_RIM = 0.25

@@ -10,8 +10,8 @@ from functools import lru_cache, partial
 import numpy as np
 from scipy import sparse
 
-from .._inputs import check_enough_pairs, count_items, measured_pairs
 from .._utils import check_choice
+from ._rdms import check_enough_pairs, count_items, measured_pairs
 
 KENDALL = ("tau-a", "tau-b", "kendall")
 RANKED = ("spearman", "rho-a")

@@ -9,19 +9,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._inputs import (
-    ItemEpochs,
-    as_floats,
-    encode_labels,
-    read_item_epochs,
-    read_neighbourhoods,
-    read_rdms,
-)
+from .._inputs import encode_labels
 from .._utils import check_flag, check_positive, require_memory
 from ..exceptions import DataWarning
 from ._distances import WEIGHTED, ConditionDesign, check_metric, check_precision
+from ._item_epochs import ItemEpochs, read_item_epochs, read_neighbourhoods
 from ._noise import NoisePrecision
 from ._patches import Noise, PatchAnalysis, invert, prepare_scores
+from ._rdm_labels import read_rdms
+from ._rdms import as_floats
 
 
 def time_resolved(

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from .._inputs import drop_single, read_rdms
+from ._rdm_labels import read_rdms
+from ._rdms import drop_single
 from ._similarity import check_comparison, similarity
 
 

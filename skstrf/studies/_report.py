@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._inputs import write_table
+from .._formats import write_table
 from .._utils import atomic_path
 
 _STYLE = """

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import squareform
 from scipy.stats import rankdata
 
-from .._inputs import encode_labels, read_rdms, square_note
+from .._inputs import encode_labels
+from ..rsa import read_rdms, square_note
 from ._common import get_axes
 
 if TYPE_CHECKING:

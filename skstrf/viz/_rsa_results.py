@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import false_discovery_control
 
-from .._inputs import as_floats
 from .._utils import check_choice
+from ..rsa import as_floats
 from ._common import get_axes, plain, read_mask
 from ._curves import check_tested_times, draw_band, mark_stretches, mean_and_margin, time_axis
 

@@ -8,7 +8,7 @@ from scipy import stats
 
 from skstrf import rsa
 from skstrf.rsa import _bootstrap, _permutation
-from skstrf.stats._equivalence import equivalence_test
+from skstrf.stats._tables.equivalence import equivalence_test
 
 from . import plain
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._inputs import read_table
+from ..._formats import read_table
 from ...exceptions import DataWarning
 from .._download import read_json
 

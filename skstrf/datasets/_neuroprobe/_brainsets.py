@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._inputs import neuroprobe_protocol as protocol
+from ...model_selection import neuroprobe_protocol as protocol
 
 _WITHIN = [("within_session", fold, part) for fold in (0, 1) for part in ("val", "test")]
 _ACROSS = [("cross_x", 0, "val"), ("cross_x", 0, "test")]

@@ -11,10 +11,10 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from ..._inputs import LazyEpochs
-from ..._inputs import neuroprobe_protocol as protocol
 from ..._utils import check_choice, progress_bar
 from ...exceptions import DataWarning
 from ...model_selection import NeuroprobeSplit
+from ...model_selection import neuroprobe_protocol as protocol
 from ._brainsets import stored_windows
 from ._channels import channel_tables
 from ._files import DataHome, NeuroprobeFiles

@@ -8,7 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from ..._inputs import neuroprobe_protocol as protocol
+from ...model_selection import neuroprobe_protocol as protocol
 from .._download import (
     RemoteFile,
     data_folder,

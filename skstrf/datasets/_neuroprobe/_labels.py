@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..._inputs import neuroprobe_protocol as protocol
-from ..._inputs import read_table
+from ..._formats import read_table
+from ...model_selection import neuroprobe_protocol as protocol
 from .._download import read_json
 from ._files import NeuroprobeFiles
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from scipy.signal import resample_poly
 
-from ..._inputs import Trials, read_audio, read_features
+from ..._formats import read_audio
+from ..._inputs import Trials, read_features
 from ..._utils import check_positive
 from ...exceptions import DataWarning
 from .._records import has_rate, is_path, naming_trial, read_excerpt, split_pair

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from ..._inputs import PAUSES, object_array
+from ..._formats import PAUSES
+from ..._inputs import object_array
 from ..._utils import check_choice, check_count, progress_bar
 from ...exceptions import DataWarning
 from .._base import read_names

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._inputs import read_table
+from ..._formats import read_table
 from ..._utils import brief
 from ...exceptions import DataWarning
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ..._inputs import PAUSES
+from ..._formats import PAUSES
 from ..._utils import brief, check_choice
 from .._base import read_names
 from ._base import EventTransformer

@@ -8,14 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._inputs import (
-    is_mark,
-    read_table,
-    read_textgrid,
-    split_trials,
-    textgrid_tiers,
-    warn_of_words,
-)
+from ..._formats import read_table, read_textgrid, textgrid_tiers
+from ..._inputs import is_mark, split_trials, warn_of_words
 from ..._utils import brief
 from .._records import is_path
 

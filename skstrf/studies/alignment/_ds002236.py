@@ -12,7 +12,7 @@ from scipy import linalg
 from sklearn.utils import Bunch
 
 from ... import fmri
-from ..._inputs import write_table
+from ..._formats import write_table
 from ..._storage import ResultStore
 from ..._utils import check_choice, import_optional, progress_bar
 from ...datasets import AGE_BINS, fetch_ds002236, select_runs

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ..._inputs import read_table
+from ..._formats import read_table
 from ...exceptions import DataWarning
 from ...fmri import Patterns, warn_if_alike
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from sklearn.utils import Bunch
 
 from ... import _trf
-from ..._inputs import read_text
+from ..._formats import read_text
 from ..._utils import brief
 from ._kinds import KINDS
 from ._run import describe_error

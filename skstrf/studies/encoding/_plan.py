@@ -13,11 +13,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import Bunch
 
 from ... import _trf
-from ..._inputs import lag_windows, read_design, read_table
+from ..._formats import read_table
+from ..._inputs import lag_windows
 from ..._storage import fingerprint
 from ..._utils import brief, progress_bar
 from ...exceptions import SkstrfWarning
 from ...features import TrialScaler
+from ...stats import read_design
 from ._file import ESTIMATORS, Problems, read_study_file, suggest
 from ._kinds import KINDS
 from ._predictors import Predictor, make_predictors

@@ -14,7 +14,8 @@ from sklearn.utils import Bunch
 
 from ... import features, io
 from ..._engine import n_frames
-from ..._inputs import audio_duration, object_array, read_table
+from ..._formats import audio_duration, read_table
+from ..._inputs import object_array
 from ..._storage import ResultStore, fingerprint
 from ..._utils import brief, import_optional
 from .._work import Piece, Result

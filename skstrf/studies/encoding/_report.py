@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from sklearn.utils import Bunch
 
-from ..._inputs import read_text
+from ..._formats import read_text
 from .._report import Report
 from . import _figures
 from ._methods import SCORES

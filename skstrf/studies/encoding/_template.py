@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from ... import io
-from ..._inputs import textgrid_tiers
+from ..._formats import textgrid_tiers
 from ..._utils import atomic_path, brief
 from ._file import Problems, read_data_table
 from ._recordings import Recordings, list_sounds, natural_order

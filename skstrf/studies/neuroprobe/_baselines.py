@@ -6,7 +6,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch
 
-from ..._inputs import neuroprobe_protocol as protocol
 from ..._utils import check_choice
 from ...features import (
     BandPower,
@@ -17,6 +16,7 @@ from ...features import (
     ShaftMeanReference,
     STFTSpectrogram,
 )
+from ...model_selection import neuroprobe_protocol as protocol
 from ._readout import RidgeReadout
 from ._scaler import FlatScaler
 

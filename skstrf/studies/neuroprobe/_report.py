@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ..._inputs import neuroprobe_protocol as protocol
-from ..._inputs import read_table, write_table
+from ..._formats import read_table, write_table
 from ..._utils import atomic_path, check_choice
+from ...model_selection import neuroprobe_protocol as protocol
 from ...viz import get_axes, plain
 
 Scores: TypeAlias = pd.DataFrame | str | os.PathLike[str]

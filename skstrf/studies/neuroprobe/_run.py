@@ -11,11 +11,11 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Bunch
 
-from ..._inputs import neuroprobe_protocol as protocol
 from ..._storage import ResultStore, fingerprint
 from ..._utils import check_choice, progress_bar, temporary_path
 from ...datasets import NeuroprobeFiles, fetch_neuroprobe
 from ...model_selection import NeuroprobeSplit
+from ...model_selection import neuroprobe_protocol as protocol
 from .._work import Piece, Work
 from ._baselines import BASELINES, PARAM_GRIDS, make_baseline
 from ._features import FeatureCache, split_stateless

@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skstrf._inputs import neuroprobe_protocol as protocol
 from skstrf.datasets import fetch_neuroprobe, neuroprobe_windows
 from skstrf.datasets._neuroprobe import _fetch, _labels
 from skstrf.features import LaplacianReference, STFTSpectrogram
 from skstrf.model_selection import NeuroprobeSplit
+from skstrf.model_selection import neuroprobe_protocol as protocol
 from skstrf.studies.neuroprobe import make_baseline
 
 from . import standin

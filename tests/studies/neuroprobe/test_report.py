@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from skstrf._cli import main
-from skstrf._inputs import neuroprobe_protocol as protocol
+from skstrf.model_selection import neuroprobe_protocol as protocol
 from skstrf.studies import neuroprobe
 from skstrf.studies.neuroprobe import plot_scores, published_scores, summarize, write_leaderboard
 

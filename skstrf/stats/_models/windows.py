@@ -1,0 +1,63 @@
+"""Read the lag window and the sampling rate of any estimator or pipeline."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..._trf import LaggedCCA, final_step
+from ..._utils import check_choice, check_positive
+from ...exceptions import DataWarning
+
+
+def _steps(estimator: Any) -> list[Any]:
+    """List the model that an estimator ends in, and then a pipeline's steps from the last."""
+    return [final_step(estimator), *(step for _, step in getattr(estimator, "steps", ())[::-1])]
+
+
+def is_cca(model: Any) -> bool:
+    """Tell whether a model, pipeline or search ends in CCA."""
+    return isinstance(final_step(model), LaggedCCA)
+
+
+def lag_range(estimator: Any) -> tuple[float, float] | None:
+    """Return the first and last lag in seconds of whichever step has a lag window."""
+    for step in _steps(estimator):
+        ends: list[Any] = [getattr(step, name, None) for name in ("tmin", "tmax")]
+        if all(end is not None for end in ends):
+            tmin, tmax = (list(e.values()) if isinstance(e, Mapping) else e for e in ends)
+            spill = (getattr(step, "basis", None) or 0) / 2
+            # CCA lags its stimulus too, which widens the range of lags between the two.
+            first = np.min(tmin) - spill - getattr(step, "stimulus_tmax", 0)
+            return float(first), float(np.max(tmax) + spill - getattr(step, "stimulus_tmin", 0))
+    return None
+
+
+def read_sfreq(estimator: Any, sfreq: Any) -> float:
+    """Return the rate of ``y``: as given, or that of the estimator's last step."""
+    rates = (getattr(s, "sfreq_out", None) or getattr(s, "sfreq", None) for s in _steps(estimator))
+    own = next((rate for rate in rates if rate is not None), None)
+    if sfreq is None and own is None:
+        raise ValueError("The estimator has no sfreq. Pass sfreq=, the rate of y in Hz.")
+    if not (sfreq is None or own is None or np.isclose(sfreq, own)):
+        raise ValueError(f"sfreq={sfreq} differs from the estimator's, {own}. Leave it out.")
+    return check_positive(own if sfreq is None else sfreq, "sfreq")
+
+
+def read_stimulus_side(estimator: Any, stimulus_in: str | None) -> str:
+    """Return "X" for a forward model and "y" for a decoder, and check a decoder's window."""
+    check_choice(stimulus_in, "stimulus_in", ("X", "y", None))
+    if is_cca(estimator):
+        # It checks its own windows.
+        return stimulus_in or "y"
+    lags = lag_range(estimator)
+    if stimulus_in == "y" and lags is not None and lags[1] > 2 * max(-lags[0], 0):
+        warnings.warn(
+            f"The decoder's lags, {lags[0]:g} to {lags[1]:g} s, read the recording before the "
+            "stimulus, where there is no response to it. A decoder's lags are negative: for the "
+            f"{lags[1]:g} s that follow, pass tmin={-lags[1]:g}, tmax={0 - lags[0]:g}.",
+            DataWarning,
+            stacklevel=3,
+        )
+    return stimulus_in or ("y" if lags is not None and sum(lags) < 0 else "X")

@@ -1,0 +1,1 @@
+"""Tests of tables: each subject's scores, kernels and peaks."""

@@ -1,0 +1,185 @@
+"""Test one effect of a linear model over subjects, at many points, by Freedman and Lane's method.
+
+The residuals of the nuisance columns are rearranged, and the whole model is fitted to them. Two
+kinds of rearrangement are drawn. Permutations are exact when subjects are alike, however skewed
+their values, but not when a small group is the noisier one. Sign flips leave every subject their
+own variance, but need symmetry. A result must pass both.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import orth
+
+from .design import SubjectDesign
+
+# Relative to data of norm 1, anything smaller is rounding error.
+_ROUNDING = 1e-12
+
+
+def t_to_z(t: np.ndarray, dof: np.ndarray | float) -> np.ndarray:
+    """Return the normal deviate that is as rare as ``t``, by Wallace's approximation."""
+    return np.sign(t) * (8 * dof + 1) / (8 * dof + 3) * np.sqrt(dof * np.log1p(t**2 / dof))
+
+
+def _f_to_z(f: np.ndarray, n_tested: int, dof: np.ndarray) -> np.ndarray:
+    """Do the same for the upper tail of F, by Paulson's approximation."""
+    a, b, root = 2 / (9 * n_tested), 2 / (9 * dof), np.cbrt(f)
+    return ((1 - b) * root - (1 - a)) / np.sqrt(b * root**2 + a)
+
+
+def draw_rearrangements(count: int, n_subjects: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """Draw permutations, and sign flips. Each is (count, 2, n_subjects): an order, then signs."""
+    same = np.tile(np.arange(n_subjects, dtype=np.int32), (count, 1))
+    signs = 1 - 2 * rng.integers(2, size=same.shape, dtype=np.int32)
+    shuffled = rng.permuted(same, axis=1)
+    return [np.stack([shuffled, np.ones_like(same)], axis=1), np.stack([same, signs], axis=1)]
+
+
+def restrict_orders(orders: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """Turn permutations of all subjects into ones of those present, changing as little as may be.
+
+    Following each cycle past the absent keeps the permutations uniform, and keeps channels that
+    lack different subjects as correlated as they are in the data.
+    """
+    picks = orders[:, present]
+    while (lost := ~present[picks]).any():
+        picks[lost] = orders[np.nonzero(lost)[0], picks[lost]]
+    return (np.cumsum(present) - 1)[picks]
+
+
+@dataclass(frozen=True)
+class _Model:
+    """The model of one set of subjects, and its residuals at the points that just they have.
+
+    Attributes
+    ----------
+    residuals : ndarray of shape (n_present, n_points)
+        Of the nuisance columns, divided by ``norms``.
+    basis : ndarray of shape (n_present, rank)
+        Orthonormal, and spanning the whole design.
+    estimator : ndarray of shape (n_tested, n_present)
+        Gives the tested coefficients.
+    members : ndarray of shape (n_groups, n_present)
+    dofs : ndarray of shape (n_groups,)
+        Each group's share of the residual degrees of freedom.
+    """
+
+    present: np.ndarray
+    points: np.ndarray
+    residuals: np.ndarray
+    norms: np.ndarray
+    basis: np.ndarray
+    estimator: np.ndarray
+    members: np.ndarray
+    dofs: np.ndarray
+
+    def statistic(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return t or F for each column, and its degrees of freedom.
+
+        Each group has its own variance. Without nuisance columns, that is Welch's t or F; with
+        one group, it is the t of least squares.
+        """
+        coef, errors = self.estimator @ values, self.basis @ (self.basis.T @ values)
+        errors -= values
+        squares = np.maximum(self.members @ np.square(errors, out=errors), _ROUNDING)
+        variances, dofs, q = squares / self.dofs[:, None], self.dofs[:, None], len(coef)
+        shares = np.einsum("gn,in,jn->gij", self.members, self.estimator, self.estimator)
+        if q == 1:
+            parts = shares[:, 0] * variances
+            total = parts.sum(axis=0)
+            return coef[0] / np.sqrt(total), total**2 / np.sum(parts**2 / dofs, axis=0)
+        precision = _invert(np.tensordot(shares, variances, axes=(0, 0)))
+        wald = np.einsum("ip,ijp,jp->p", coef, precision, coef)
+        spread = np.sum((np.tensordot(shares, precision) * variances) ** 2 / dofs, axis=0)
+        return wald / (q + 2 * (q - 1) / (q + 2) * spread), q * (q + 2) / (3 * spread)
+
+    def z(self, values: np.ndarray) -> np.ndarray:
+        """Put the statistic on one scale, whatever the degrees of freedom."""
+        statistic, dof = self.statistic(values)
+        q = len(self.estimator)
+        return t_to_z(statistic, dof) if q == 1 else _f_to_z(statistic, q, dof)
+
+
+def _invert(matrices: np.ndarray) -> np.ndarray:
+    """Invert positive definite (q, q, n) in place. LAPACK is slow on millions of tiny matrices."""
+    for k in range(len(matrices)):
+        pivot, column = matrices[k, k].copy(), matrices[:, k].copy()
+        column[k], matrices[:, k] = 0, 0
+        matrices[k, k] = 1
+        matrices[k] /= pivot
+        matrices -= column[:, None] * matrices[k]
+    return matrices
+
+
+def _fit(
+    values: np.ndarray, design: SubjectDesign, present: np.ndarray, points: np.ndarray
+) -> _Model | None:
+    """Return the model of the subjects present, or None if they are too few to test."""
+    members = np.eye(design.groups.max() + 1)[:, design.groups[present]]
+    if members.sum(axis=1).min() < 2:
+        return None
+    nuisance, effect = orth(design.nuisance[present]), design.effect[present]
+    effect = effect - effect.mean(axis=0)
+    own = effect - nuisance @ (nuisance.T @ effect)
+    if np.linalg.svd(own, compute_uv=False)[-1] ** 2 <= _ROUNDING * np.sum(effect**2):
+        return None
+    basis = np.c_[nuisance, orth(own)]
+    dofs = members @ (1 - np.sum(basis**2, axis=1))
+    if dofs.min() ** 2 <= _ROUNDING:
+        return None
+    data = values[np.ix_(present, points)]
+    residuals = data - nuisance @ (nuisance.T @ data)
+    norms = np.linalg.norm(residuals, axis=0)
+    norms[norms <= _ROUNDING * np.linalg.norm(data, axis=0)] = 0
+    residuals /= np.where(norms > 0, norms, np.inf)
+    return _Model(present, points, residuals, norms, basis, np.linalg.pinv(own), members, dofs)
+
+
+class DesignMap:
+    """The test of a design at each column of (n_subjects, n_points), skipping NaN."""
+
+    def __init__(self, values: np.ndarray, design: SubjectDesign) -> None:
+        missing = np.isnan(values)
+        _, first, pattern = np.unique(
+            np.packbits(missing, axis=0), axis=1, return_index=True, return_inverse=True
+        )
+        fits = (
+            _fit(values, design, ~missing[:, column], np.flatnonzero(pattern.ravel() == index))
+            for index, column in enumerate(first)
+        )
+        self._models = [model for model in fits if model is not None]
+        self.tested = np.zeros(values.shape[1], dtype=bool)
+        self.observed = np.zeros(values.shape[1])
+        for model in self._models:
+            self.tested[model.points] = True
+            self.observed[model.points] = model.z(model.residuals)
+
+    def describe(self) -> dict[str, np.ndarray]:
+        """Return the statistic, its degrees of freedom and the effect's size at each point."""
+        statistic, dof, estimate, correlation = np.full((4, len(self.tested)), np.nan)
+        for model in self._models:
+            statistic[model.points], dof[model.points] = model.statistic(model.residuals)
+            if len(model.estimator) == 1:
+                coef = model.estimator[0] @ model.residuals
+                estimate[model.points] = coef * model.norms
+                correlation[model.points] = coef / np.linalg.norm(model.estimator)
+        return {
+            "statistic": statistic,
+            "dof": dof,
+            "estimate": estimate,
+            "correlation": correlation,
+        }
+
+    def drawn(self, draws: np.ndarray) -> np.ndarray:
+        """Return z under each rearrangement, as (n_draws, n_points)."""
+        maps = np.zeros((len(draws), len(self.tested)))
+        for model in self._models:
+            values = model.residuals[restrict_orders(draws[:, 0], model.present).T]
+            values *= draws[:, 1, model.present].T[..., None]
+            maps[:, model.points] = model.z(values.reshape(len(values), -1)).reshape(len(draws), -1)
+        return maps
+
+    def comparable(self, z: np.ndarray) -> np.ndarray:
+        """Return z as it is: it has one scale at every point."""
+        return z
