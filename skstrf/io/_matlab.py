@@ -1,12 +1,17 @@
 """Make sense of MATLAB's structures, whose axes of length 1 are gone after reading."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.sparse import issparse
 
 from .._utils import check_positive
+from ._channels import INTRACRANIAL, type_by_name
+from ._links import check_fetched
+
+if TYPE_CHECKING:
+    import mne
 
 _CHANNEL_TYPES = {"eeg": "eeg", "ecog": "ecog", "ieeg": "ecog", "seeg": "seeg"}
 # In metres: MNE's default head. EEGLAB's positions have no unit.
@@ -17,7 +22,7 @@ def read_struct(path: Path, variables: list[str], fields: list[str]) -> dict[str
     """Return the first of ``variables`` that a file has, with ``fields`` and a rate ``fs``."""
     from pymatreader import read_mat
 
-    path.open("rb").close()
+    check_fetched(path)
     try:
         content = read_mat(path, variable_names=variables)
     except Exception as error:  # SciPy, zlib and HDF5 raise many kinds for a damaged file.
@@ -85,7 +90,9 @@ def _position(location: dict[str, Any]) -> np.ndarray:
     return np.array([np.sin(azimuth) * np.sin(tilt), np.cos(azimuth) * np.sin(tilt), np.cos(tilt)])
 
 
-def eeglab_info(struct: dict[str, Any], n_channels: int, extra: list[str], path: Path) -> Any:
+def eeglab_info(
+    struct: dict[str, Any], n_channels: int, extra: list[str], path: Path
+) -> "mne.Info":
     """Make an ``mne.Info`` from EEGLAB's ``chanlocs``, with ``extra`` channels after them."""
     import mne
 
@@ -99,13 +106,23 @@ def eeglab_info(struct: dict[str, Any], n_channels: int, extra: list[str], path:
         )
     names = names or [f"ch{number}" for number in range(1, n_channels + 1)]
     kind = _CHANNEL_TYPES.get(str(struct.get("dataType", "eeg")).lower(), "misc")
-    kinds = [kind] * n_channels + ["misc"] * len(extra)
-    info = mne.create_info(names + extra, struct["fs"], kinds, verbose="error")
-    placed = dict(zip(names, map(_position, locations), strict=False))
-    placed = {name: place for name, place in placed.items() if np.linalg.norm(place) > 0}
-    if placed and kind != "misc":
+    stated = [str(own.get("type", "")) for own in locations] or [""] * n_channels
+    is_other = [
+        kind == "eeg" and any(type_by_name(text) not in ("eeg", *INTRACRANIAL) for text in pair)
+        for pair in zip(names, stated, strict=True)
+    ]
+    kinds = ["misc" if other else kind for other in is_other] + ["misc"] * len(extra)
+    if len(set(names + extra)) < len(kinds):
+        raise ValueError(f"{path}: two groups of extChan have one description. Rename one.")
+    info = mne.create_info(names + extra, struct["fs"], kinds)
+    placed = {
+        name: place
+        for name, place, own in zip(names, map(_position, locations), kinds, strict=False)
+        if own != "misc" and np.linalg.norm(place) > 0
+    }
+    if placed:
         radius = np.median(np.linalg.norm(list(placed.values()), axis=1))
         scaled = {name: place * _HEAD_RADIUS / radius for name, place in placed.items()}
         montage = mne.channels.make_dig_montage(scaled, coord_frame="head")
-        info.set_montage(montage, on_missing="ignore", verbose="error")
+        info.set_montage(montage, on_missing="ignore", verbose="warning")
     return info
