@@ -17,11 +17,11 @@ from ..._utils import (
     run_tasks,
 )
 from ...exceptions import AlphaEdgeWarning, InferenceWarning
-from .models.decisions import accuracy_table, column_weights, from_x, from_y, read_windows
-from .models.held_out import Splits, SubjectData, fit_on, make_splits
-from .models.stimuli import same_stimulus
-from .models.windows import read_sfreq, read_stimulus_side
+from .decisions import accuracy_table, column_weights, from_x, from_y, read_windows
+from .held_out import Splits, SubjectData, fit_on, make_splits
 from .pairings import distinct_draws
+from .stimuli import same_stimulus
+from .windows import read_sfreq, read_stimulus_side
 
 
 def window_correlations(

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._inputs import Layout, encode_groups
 from ..._utils import check_count
-from .models.held_out import Splits, SubjectData, find_stimuli, make_splits
+from .held_out import Splits, SubjectData, find_stimuli, make_splits
 
 
 def cut_into_blocks(

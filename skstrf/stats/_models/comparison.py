@@ -11,9 +11,9 @@ import pandas as pd
 
 from ..._utils import RandomState, as_generator, check_choice
 from ...exceptions import AlphaEdgeWarning
-from .models.blocks import split_data
-from .models.control import N_SHIFTS, Control, chance_level
-from .models.held_out import Metric, Splits, SubjectData, fit_on, held_out_scores, read_metric
+from .blocks import split_data
+from .control import N_SHIFTS, Control, chance_level
+from .held_out import Metric, Splits, SubjectData, fit_on, held_out_scores, read_metric
 from .subsets import columns_of, restrict
 
 Model = tuple[Any, Any]

@@ -13,9 +13,9 @@ from ..._inputs import read_features
 from ..._trf import RidgeTRFCV
 from ..._utils import mean_of_scored
 from ...exceptions import InferenceWarning, SkstrfWarning
-from .models.held_out import SubjectData
-from .models.windows import lag_range, read_sfreq
+from .held_out import SubjectData
 from .pairings import allowed_shifts
+from .windows import lag_range, read_sfreq
 
 #: Shifts that each model is scored under. In simulations, 8 gave hardly more power.
 N_SHIFTS = 4

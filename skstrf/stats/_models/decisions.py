@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..._trf import final_step
 from ..._utils import check_positive, permutation_pvalue
-from .models.windows import is_cca
+from .windows import is_cca
 
 
 def read_windows(windows: Any, overlap: float, sfreq: float) -> list[tuple[int, int]]:

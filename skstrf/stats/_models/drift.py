@@ -18,7 +18,7 @@ from scipy.special import ndtri
 from ..._utils import mean_of_scored
 from ...exceptions import InferenceWarning
 from .copies import as_signal
-from .models.held_out import SubjectData
+from .held_out import SubjectData
 
 _TERMS = ("mean", "mean and slope", "mean, slope and curvature")
 # The chance that independent trials pass for drifting ones, on one side. It takes both sides.

@@ -14,8 +14,8 @@ from ...exceptions import AlphaEdgeWarning
 from .blocks import split_data
 from .decisions import accuracy_table, column_weights, from_x, from_y, read_windows
 from .held_out import Splits, SubjectData, fit_on
-from .models.windows import read_sfreq, read_stimulus_side
 from .permutation import features_of, shift_margin, shift_pairings, warn_if_few
+from .windows import read_sfreq, read_stimulus_side
 
 # Windows compared with all of their impostors at once, which bounds the memory.
 _WINDOWS_AT_ONCE = 512

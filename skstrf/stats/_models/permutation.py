@@ -20,12 +20,12 @@ from ..._utils import (
     run_tasks,
 )
 from ...exceptions import AlphaEdgeWarning, InferenceWarning
+from .blocks import cut_into_blocks
 from .drift import join_ends, remove_drift
-from .models.blocks import cut_into_blocks
-from .models.held_out import Metric, Splits, SubjectData, held_out_scores, make_splits, read_metric
-from .models.windows import lag_range, read_sfreq, read_stimulus_side
+from .held_out import Metric, Splits, SubjectData, held_out_scores, make_splits, read_metric
 from .pairings import FEW_PAIRS, draw_derangements, draw_orders, draw_shifts
 from .stimuli import same_stimulus
+from .windows import lag_range, read_sfreq, read_stimulus_side
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from sklearn.base import OneToOneFeatureMixin, clone
 
 from ..._inputs import find_features, read_bands, read_features
 from ...features import TrialScaler
-from .models.held_out import SubjectData
+from .held_out import SubjectData
 
 
 def describe_features(data: SubjectData) -> tuple[np.ndarray | None, int]:

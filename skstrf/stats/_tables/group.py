@@ -19,11 +19,11 @@ from ..._utils import (
     mean_of_scored,
 )
 from ...exceptions import InferenceWarning
+from .clusters import Map, cluster_test, point_blocks, pointwise_test
 from .design import SubjectDesign, read_design
 from .linear_model import DesignMap, draw_rearrangements
 from .samples import Sample, align, check_paired, order_like, read_sample
 from .sign_flips import TMap, draw_signs
-from .tables.clusters import Map, cluster_test, point_blocks, pointwise_test
 
 # The fewest with which a two-sided test can reach 0.05: 2 in 64 sign flips, or 2 in 70 splits.
 _FEWEST_SUBJECTS, _FEWEST_IN_A_GROUP = 6, 4

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .tables.linear_model import t_to_z
+from .linear_model import t_to_z
 
 
 def are_exhaustive(n_permutations: int, n_subjects: int, two_sided: bool) -> bool:
