@@ -1,8 +1,15 @@
+from .arrays import ARRAY_SUFFIXES as ARRAY_SUFFIXES
+from .arrays import ArrayFile as ArrayFile
+from .arrays import MissingRate as MissingRate
+from .arrays import read_array as read_array
+from .sounds import SOUND_SUFFIXES as SOUND_SUFFIXES
 from .sounds import audio_duration as audio_duration
+from .sounds import audio_shape as audio_shape
 from .sounds import read_audio as read_audio
 from .tables import read_table as read_table
 from .tables import write_table as write_table
 from .text import read_text as read_text
+from .textgrids import EVENT_SUFFIXES as EVENT_SUFFIXES
 from .textgrids import PAUSES as PAUSES
 from .textgrids import read_textgrid as read_textgrid
 from .textgrids import textgrid_tiers as textgrid_tiers

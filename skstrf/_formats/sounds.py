@@ -9,6 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from .arrays import ARRAY_SUFFIXES, MissingRate, read_array
+
+SOUND_SUFFIXES = (".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".w64")
 # libsndfile reads what is left of a WAV or AIFF file, and only notes the loss in its log.
 _SHORT_CHUNK = re.compile(r"(?:data|SSND) : (\d+) \(should be (\d+)\)")
 # Programs that stream a WAV file write a size near 2 or 4 GB in place of the true one.
@@ -40,14 +43,40 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[Any]:
         ) from error
 
 
-def audio_duration(path: str | os.PathLike[str]) -> float:
-    """Return a sound's length in seconds, from its header."""
+def _from_array(path: str | os.PathLike[str]) -> tuple[np.ndarray, float] | None:
+    """Read a sound that is saved as an array, with its integers at their type's full scale."""
+    if Path(path).suffix.lower() not in ARRAY_SUFFIXES:
+        return None
+    values, sfreq = read_array(path)
+    if sfreq is None:
+        raise MissingRate(
+            f"{path} does not state one rate for its array. Give it as sound_sfreq, or save it in "
+            "the file as fs."
+        )
+    if values.dtype.kind in "iu":
+        scale = 2.0 ** (8 * values.dtype.itemsize - 1)
+        return values / scale - (values.dtype.kind == "u"), sfreq
+    return values.astype(np.float64), sfreq
+
+
+def audio_shape(path: str | os.PathLike[str]) -> tuple[int, int, float]:
+    """Return a sound's numbers of samples and of channels, and its rate in Hz."""
+    if array := _from_array(path):
+        return len(array[0]), array[0].shape[1], array[1]
     with _opened(path) as sound:
-        return sound.frames / sound.samplerate
+        return sound.frames, sound.channels, float(sound.samplerate)
+
+
+def audio_duration(path: str | os.PathLike[str]) -> float:
+    """Return a sound's length in seconds."""
+    n_samples, _, sfreq = audio_shape(path)
+    return n_samples / sfreq
 
 
 def read_audio(path: str | os.PathLike[str]) -> tuple[np.ndarray, float]:
     """Read a WAV or FLAC file, or any other that libsndfile reads.
+
+    A MATLAB or HDF5 file will do too, if it holds one array and its rate, named like ``fs``.
 
     Parameters
     ----------
@@ -67,6 +96,8 @@ def read_audio(path: str | os.PathLike[str]) -> tuple[np.ndarray, float]:
     ValueError
         If the file is truncated or holds no sound.
     """
+    if array := _from_array(path):
+        return (array[0][:, 0], array[1]) if array[0].shape[1] == 1 else array
     with _opened(path) as sound:
         waveform = sound.read(dtype="float64")
         if len(waveform) < sound.frames and sound.format == "FLAC":

@@ -10,6 +10,8 @@ import pandas as pd
 
 from .text import read_text
 
+#: The files that may hold a sound's words or other events.
+EVENT_SUFFIXES = (".TextGrid", ".textgrid", ".tsv", ".csv")
 #: What Praat users, MFA, P2FA, WebMAUS and TIMIT write where nobody speaks.
 PAUSES = frozenset(
     ["", "sp", "sil", "<sil>", "[sil]", "<eps>", "{sl}", "<p:>", "<p>", "pau", "h#", "epi", "#"]
