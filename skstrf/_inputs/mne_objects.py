@@ -23,11 +23,18 @@ Span = tuple[int, int]
 
 
 def channel_names(instance: Any, picks: Any) -> list[str]:
-    """List the channels that ``instance.pick(picks)`` would keep."""
+    """List the channels that ``instance.pick(picks)`` would keep.
+
+    MEG's reference sensors record the room, so "data" and "meg" leave them out.
+    """
     import mne
 
     info = instance.info
-    return mne.io.RawArray(np.zeros((info["nchan"], 1)), info, verbose="error").pick(picks).ch_names
+    kept = mne.io.RawArray(np.zeros((info["nchan"], 1)), info, verbose="error").pick(picks)
+    asked = {pick for pick in np.ravel(picks).tolist() if isinstance(pick, str)}
+    is_broad = bool(asked & {"data", "data_or_ica", "meg"}) and "ref_meg" not in asked
+    kinds = zip(kept.ch_names, kept.get_channel_types(), strict=True)
+    return [name for name, kind in kinds if not (is_broad and kind == "ref_meg")]
 
 
 def projected(instance: Any) -> Any:

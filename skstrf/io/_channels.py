@@ -24,7 +24,10 @@ _TYPE_BY_NAME = {
     "seeg": r"seeg .+",
     "dbs": r"dbs .+",
 }
-INTRACRANIAL = ("ecog", "seeg", "dbs")
+#: The types of electrodes that record the brain.
+ELECTRODES = ("eeg", "ecog", "seeg", "dbs")
+#: In metres: MNE's default head, for positions that have no unit.
+HEAD_RADIUS = 0.095
 
 
 def type_by_name(name: str) -> str:
@@ -33,8 +36,17 @@ def type_by_name(name: str) -> str:
     return next((kind for kind, form in _TYPE_BY_NAME.items() if re.fullmatch(form, label)), "eeg")
 
 
+def is_spare_electrode(name: str) -> bool:
+    """Tell whether a channel is one of BioSemi's loose electrodes, which may be on the scalp."""
+    return bool(re.fullmatch(r"exg ?\d+", name, re.IGNORECASE))
+
+
 def set_types(info: "mne.Info", types: Mapping[str, str]) -> None:
     """Change the types of channels. Only the label of their unit follows, and not their values."""
     present = dict(zip(info.ch_names, info.get_channel_types(), strict=True))
     changes = {name: kind for name, kind in types.items() if present[name] != kind}
+    # MNE refuses for a channel that a projector names, even one that was applied long ago.
+    projectors = [*info["projs"]]
+    info["projs"].clear()
     info.set_channel_types(changes, on_unit_change="ignore", verbose="warning")
+    info["projs"].extend(projectors)

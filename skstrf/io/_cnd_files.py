@@ -23,7 +23,7 @@ import pandas as pd
 
 from .._utils import brief
 from ..exceptions import DataWarning
-from ._channels import INTRACRANIAL
+from ._channels import ELECTRODES
 from ._matlab import as_list, as_signal, cell_rows, eeglab_info, read_struct, struct_list
 
 if TYPE_CHECKING:
@@ -224,7 +224,7 @@ def read_subject(path: Path, external: bool = False) -> Subject:
         name = group.get("description", f"external{index}")
         extra += [f"{name}_{k}" for k in range(max(other.shape[1] for other in others))]
     info = eeglab_info(eeg, widths.pop(), extra, path)
-    is_other = np.isin(info.get_channel_types(), ["eeg", *INTRACRANIAL], invert=True)
+    is_other = np.isin(info.get_channel_types(), ELECTRODES, invert=True)
     order = np.argsort(is_other, kind="stable")[: None if external else (~is_other).sum()]
     if not is_other.all() and not np.array_equal(order, range(len(is_other))):
         info = mne.pick_info(info, order)

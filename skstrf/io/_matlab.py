@@ -7,15 +7,13 @@ import numpy as np
 from scipy.sparse import issparse
 
 from .._utils import check_positive
-from ._channels import INTRACRANIAL, type_by_name
+from ._channels import ELECTRODES, HEAD_RADIUS, type_by_name
 from ._links import check_fetched
 
 if TYPE_CHECKING:
     import mne
 
 _CHANNEL_TYPES = {"eeg": "eeg", "ecog": "ecog", "ieeg": "ecog", "seeg": "seeg"}
-# In metres: MNE's default head. EEGLAB's positions have no unit.
-_HEAD_RADIUS = 0.095
 
 
 def read_struct(path: Path, variables: list[str], fields: list[str]) -> dict[str, Any]:
@@ -108,7 +106,7 @@ def eeglab_info(
     kind = _CHANNEL_TYPES.get(str(struct.get("dataType", "eeg")).lower(), "misc")
     stated = [str(own.get("type", "")) for own in locations] or [""] * n_channels
     is_other = [
-        kind == "eeg" and any(type_by_name(text) not in ("eeg", *INTRACRANIAL) for text in pair)
+        kind == "eeg" and any(type_by_name(text) not in ELECTRODES for text in pair)
         for pair in zip(names, stated, strict=True)
     ]
     kinds = ["misc" if other else kind for other in is_other] + ["misc"] * len(extra)
@@ -122,7 +120,7 @@ def eeglab_info(
     }
     if placed:
         radius = np.median(np.linalg.norm(list(placed.values()), axis=1))
-        scaled = {name: place * _HEAD_RADIUS / radius for name, place in placed.items()}
+        scaled = {name: place * HEAD_RADIUS / radius for name, place in placed.items()}
         montage = mne.channels.make_dig_montage(scaled, coord_frame="head")
         info.set_montage(montage, on_missing="ignore", verbose="warning")
     return info
