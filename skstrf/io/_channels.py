@@ -32,7 +32,8 @@ HEAD_RADIUS = 0.095
 
 def type_by_name(name: str) -> str:
     """Return MNE's type for a channel that was stored with none."""
-    label = re.sub(r"^(eeg|pol) ", "", name.strip().lower())
+    # Clinical exporters put one prefix before every label, as in "EEG EKG1" and "POL EOG".
+    label = re.sub(r"^(pol |eeg (?=e[ckmo]g|resp))", "", name.strip().lower())
     return next((kind for kind, form in _TYPE_BY_NAME.items() if re.fullmatch(form, label)), "eeg")
 
 

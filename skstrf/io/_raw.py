@@ -19,10 +19,25 @@ from ._sidecars import apply_channels, apply_electrodes
 if TYPE_CHECKING:
     import mne
 
-#: Those that BIDS allows and MNE opens without being told more. Some name a folder.
-RECORDING_SUFFIXES = (".vhdr", ".edf", ".bdf", ".set", ".fif", ".ds", ".con", ".sqd", ".mefd")
+#: Those found in BIDS folders that MNE opens without being told more. Some name a folder.
+RECORDING_SUFFIXES = (
+    ".vhdr",
+    ".edf",
+    ".bdf",
+    ".set",
+    ".fif",
+    ".ds",
+    ".con",
+    ".sqd",
+    ".mefd",
+    ".cdt",
+)
 # What belongs to a recording that is spread over several files, beside the one that MNE opens.
-_COMPANIONS = (".vmrk", ".eeg", ".dat", ".fdt")
+_COMPANIONS = {
+    ".vhdr": (".vmrk", ".eeg", ".dat"),
+    ".set": (".fdt",),
+    ".cdt": (".cdt.dpa", ".cdt.dpo", ".cdt.cef", ".cdt.ceo"),
+}
 _SPLIT = re.compile(r"_split-(\d+)(?=_)")
 # Warnings after which the signal, its timing or its breaks may be wrong.
 _FATAL = re.compile(
@@ -74,7 +89,7 @@ def _split_number(path: Path) -> int:
 def _companions(path: Path) -> list[Path]:
     if path.is_dir():
         return sorted(own for own in path.rglob("*") if not own.is_dir())
-    named = map(path.with_suffix, _COMPANIONS if path.suffix.lower() in (".vhdr", ".set") else ())
+    named = map(path.with_suffix, _COMPANIONS.get(path.suffix.lower(), ()))
     return [own for own in named if own.is_symlink() or own.exists()]
 
 
@@ -190,7 +205,14 @@ def brain_channels(raw: "mne.io.BaseRaw", picks: str | Sequence[str] = "data") -
     If one of them is stored at a lower rate than others, the signal is loaded: MNE can resample
     it rightly only as a whole.
     """
-    names = channel_names(raw, picks)
+    try:
+        names = channel_names(raw, picks)
+    except ValueError as error:
+        kinds = zip(raw.ch_names, raw.get_channel_types(), strict=True)
+        raise ValueError(
+            f"{error} It has {brief([f'{name} ({kind})' for name, kind in kinds])}. Any of those "
+            "can be chosen by name."
+        ) from error
     path = Path(raw.filenames[0] or "")
     is_edf = path.suffix.lower() in EDF_SUFFIXES
     if is_edf and not raw.preload and set(names).intersection(slow_channels(raw, path)):

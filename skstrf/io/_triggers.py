@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -31,71 +31,89 @@ class _Level(NamedTuple):
 
 
 class _AmbiguousError(Exception):
-    """The step from one level to the next has two readings."""
+    """A level has two readings. The arguments are it and the code of the other reading."""
 
 
-def _settled(levels: list[_Level], longest: int) -> list[_Level]:
-    """Drop the values that a port passes through, as its lines switch one after the other."""
-    groups = [[*own] for _, own in groupby(levels, lambda x: x.value > 0 and x.length <= longest)]
-    kept: list[_Level] = []
-    for index, group in enumerate(groups):
-        if 0 < index < len(groups) - 1 and group[0].value and group[0].length <= longest:
-            before, after = kept[-1].value, groups[index + 1][0]
+class _Decoder:
+    """Read one channel's levels. ``wanted``, if given, tells the codes that start a trial."""
+
+    def __init__(self, levels: list[_Level], wanted: Callable[[int], bool] | None) -> None:
+        self.levels = levels
+        self.is_wanted = wanted or (lambda code: False)
+        self.may_matter = wanted or (lambda code: True)
+
+    def triples(self) -> Iterator[tuple[int, _Level, int]]:
+        """Yield each level between the values before and after it."""
+        values = [0, *(level.value for level in self.levels), 0]
+        return zip(values, self.levels, values[2:], strict=False)
+
+    def pulses(self) -> list[_Level]:
+        """List the codes that are alone, with the port at rest on either side."""
+        return [own for before, own, after in self.triples() if own.value and not before | after]
+
+    def settle(self, instant: int) -> None:
+        """Drop the values that a port passes through for an instant, as its lines switch."""
+        lengths = [pulse.length for pulse in self.pulses()]
+        codes_are_brief = bool(lengths) and np.median(lengths) <= instant
+
+        def is_brief(level: _Level) -> bool:
+            return level.value > 0 and level.length <= instant
+
+        groups = [[*own] for _, own in groupby(self.levels, is_brief)]
+        kept = groups[0]
+        for group, following in pairwise(groups[1:]):
+            before, first, after = kept[-1].value, group[0], following[0]
             common, either = before & after.value, before | after.value
-            if all(x.value & common == common and x.value | either == either for x in group):
-                early = after.start - group[0].start
-                groups[index + 1][0] = _Level(group[0].start, after.length + early, after.value)
+            is_between = all(not common & ~x.value and not x.value & ~either for x in group)
+            if not (is_brief(first) and is_between):
+                kept += group
+            elif codes_are_brief and self.may_matter(first.value):
+                raise _AmbiguousError(first, after.value or before)
+            else:
+                length = after.start + after.length - first.start
+                following[0] = _Level(first.start, length, after.value)
+        self.levels = kept + (groups[-1] if len(groups) > 1 else [])
+
+    def codes(self) -> Iterator[tuple[int, int]]:
+        """Yield the first sample and the code of each trigger after the first level.
+
+        A step between two values is either a code that replaces another, or the start or end of
+        one that overlaps another, so that their bits add up. Only the rest of the channel, and
+        which codes the user wants, can tell.
+        """
+        alone = {pulse.value for pulse in self.pulses()}
+        # A port that never pulses, and raises some lines as it lowers others, is written whole.
+        values = [level.value for level in self.levels]
+        is_held = not alone and any(a & ~b and b & ~a for a, b in pairwise(values))
+
+        def is_known(code: int) -> bool:
+            return code in alone or self.is_wanted(code)
+
+        # The codes that are up, and whether the last came by replacing another.
+        up, replaced = {values[0]}, False
+        for before, level, after in islice(self.triples(), 1, None):
+            value = level.value
+            raised, lowered = value & ~before, before & ~value
+            if lowered and not raised and len(up) > 1 and value == sum(c for c in up if c & value):
+                up = {own for own in up if own & value}
                 continue
-        kept += group
-    return kept
-
-
-def _codes(
-    levels: list[_Level], is_wanted: Callable[[int], bool] | None
-) -> Iterator[tuple[int, int]]:
-    """Yield the first sample and the code of each trigger after the first level.
-
-    A step between two values is either a code that replaces another, or the start or end of one
-    that overlaps another, so that their bits add up. Only the rest of the channel, and which
-    codes the user wants, can tell.
-    """
-    values = [0, *(level.value for level in levels), 0]
-    triples = list(zip(values, values[1:], values[2:], strict=False))
-    alone = {value for before, value, after in triples if not before and not after} - {0}
-    # A port that never rests, and raises some lines as it lowers others, is written as a whole.
-    is_held = not alone and any(a & ~b and b & ~a for a, b in pairwise(values))
-    wanted = is_wanted or (lambda code: False)
-    may_matter = is_wanted or (lambda code: True)
-
-    def is_known(code: int) -> bool:
-        return code in alone or wanted(code)
-
-    overlapping = False
-    for level, (before, value, after) in zip(levels[1:], triples[1:], strict=True):
-        raised, lowered = value & ~before, before & ~value
-        if not value:
-            overlapping = False
-        elif not before or is_held or (raised and lowered):
-            overlapping = False
-            yield level.start, value
-        elif lowered and not overlapping:
-            could_be_two = not is_known(before) and is_known(value) and is_known(lowered)
-            if could_be_two and (may_matter(value) or may_matter(lowered)):
-                raise _AmbiguousError(level.start, before, value, lowered)
-            yield level.start, value
-        elif raised:
-            ends_apart = after in (before, raised)
-            if ends_apart and not is_known(value):
-                overlapping = True
-                yield level.start, raised
-                continue
-            if may_matter(raised) and (ends_apart or not is_known(value)):
-                raise _AmbiguousError(level.start, before, value, raised)
-            # A return to the earlier value may be its end as well as a new start.
-            if after == before and may_matter(before):
-                raise _AmbiguousError(level.start, before, value, raised)
-            overlapping = after == before
-            yield level.start, value
+            if before and raised and not lowered:
+                ends_apart, is_whole = after in (before, raised), is_held or replaced
+                if ends_apart and not is_known(value) and not is_whole:
+                    up.add(raised)
+                    yield level.start, raised
+                    continue
+                is_certain = is_known(value) and (is_whole or not ends_apart)
+                if self.may_matter(raised) and not is_certain:
+                    raise _AmbiguousError(level, raised)
+            elif value and lowered and not raised and not is_held and not is_known(before):
+                # Two codes may have begun at once.
+                are_codes = is_known(value) and is_known(lowered)
+                if are_codes and (self.may_matter(value) or self.may_matter(lowered)):
+                    raise _AmbiguousError(level, before)
+            up, replaced = {value}, bool(before and value)
+            if value:
+                yield level.start, value
 
 
 def _read_channel(
@@ -113,28 +131,33 @@ def _read_channel(
     # BioSemi keeps its status above the sixteenth bit, and MEGIN stores that bit as a sign.
     if path.suffix.lower() == ".bdf" or -(2**15) <= values.min() < 0:
         values &= 0xFFFF
+
+    def is_wanted(code: int) -> bool:
+        return wanted is not None and (wanted(str(code)) or wanted(f"{name}:{code}"))
+
     # Lines that are not connected stay high. Codes keep those bits, as MNE shows them.
-    rest = int(np.bitwise_and.reduce(values))
+    always = int(np.bitwise_and.reduce(values))
+    rest = 0 if is_wanted(always) else always
     starts = np.flatnonzero(np.diff(values, prepend=values[0] - 1))
     columns = starts, np.diff(starts, append=len(values)), values[starts] & ~rest
     levels = [_Level(*row) for row in np.column_stack(columns).tolist()]
-    levels = _settled(levels, max(1, int(_SETTLING * sfreq)))
-    is_wanted = None if wanted is None else lambda code: wanted(str(code | rest))
+    decoder = _Decoder(levels, None if wanted is None else lambda code: is_wanted(code | rest))
     try:
-        found = list(_codes(levels, is_wanted))
+        decoder.settle(max(1, int(_SETTLING * sfreq)))
+        found = list(decoder.codes())
     except _AmbiguousError as error:
-        start, before, value, part = error.args
+        level, other = error.args
         raise ValueError(
-            f"{path}: at {start / sfreq:g} s, the trigger channel {name!r} goes from "
-            f"{before | rest} straight to {value | rest}. That may be a code of its own, or an "
-            f"overlap with the code {part | rest}. {_WAY_OUT}"
+            f"{path}: at {level.start / sfreq:g} s, the trigger channel {name!r} shows "
+            f"{level.value | rest} for {level.length} sample(s), right beside another code. That "
+            f"may be a code of its own, or come from an overlap with {other | rest}. {_WAY_OUT}"
         ) from None
     if first := levels[0].value:
         # A pulse as long as the others began with the recording, and not before it.
-        lengths = [level.length for level in levels[1:] if level.value]
+        lengths = [level.length for level in decoder.levels[1:] if level.value]
         if lengths and levels[0].length == np.median(lengths):
             found.insert(0, (0, first))
-        elif is_wanted is None or is_wanted(first):
+        elif decoder.may_matter(first):
             warnings.warn(
                 f"{path} starts with the code {first | rest} already on {name!r}. Its onset is "
                 "unknown, so it starts no trial. If it should, give a table of trials.",
@@ -174,7 +197,12 @@ def read_marks(
     n_channels = Counter(code for own in found.values() for code in {code for _, code in own})
     for name, own in found.items():
         for start, code in own:
-            label = f"{name}:{code}" if n_channels[code] > 1 else code
+            label = f"{name}:{code}" if n_channels[code] > 1 else str(code)
+            if wanted is not None and wanted(str(code)) and label != str(code):
+                raise ValueError(
+                    f"{raw.filenames[0]} has the code {code} on several of the trigger channels "
+                    f"{names}. Say which starts the trial, as in {label!r}."
+                )
             rows.append((start / raw.info["sfreq"], 0, label))
     table = pd.DataFrame(rows, columns=["onset", "duration", "trial_type"])
     table = table.astype({"onset": float, "duration": float, "trial_type": str})
