@@ -41,7 +41,7 @@ def projected(instance: Any) -> Any:
     """Apply the pending projectors, such as an average reference, in a copy."""
     if all(projector["active"] for projector in instance.info["projs"]):
         return instance
-    return instance.copy().apply_proj(verbose="error")
+    return instance.copy().apply_proj(verbose="warning")
 
 
 def blank_bad(raw: Any, trial: np.ndarray, names: list[str], start: int) -> None:
@@ -114,7 +114,7 @@ def from_raw(raw: Any, names: list[str], spans: list[Span]) -> list[np.ndarray]:
     """Return each span as (n_times, n_channels)."""
     trials = []
     for start, stop in spans:
-        trials.append(raw.get_data(names, start, stop, verbose="error").T.copy())
+        trials.append(raw.get_data(names, start, stop, verbose="warning").T.copy())
         blank_bad(raw, trials[-1], names, start)
     return trials
 

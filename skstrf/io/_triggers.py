@@ -54,10 +54,17 @@ class _Decoder:
     def settle(self, instant: int) -> None:
         """Drop the values that a port passes through for an instant, as its lines switch."""
         lengths = [pulse.length for pulse in self.pulses()]
+        alone = {pulse.value for pulse in self.pulses()}
         codes_are_brief = bool(lengths) and np.median(lengths) <= instant
 
         def is_brief(level: _Level) -> bool:
             return level.value > 0 and level.length <= instant
+
+        def is_sum(whole: int, part: int) -> bool:
+            """Tell whether a value is no code, but a wanted one on top of another that occurs."""
+            pair = part, whole & ~part
+            has_both = any(self.is_wanted(a) and b in alone for a, b in (pair, pair[::-1]))
+            return has_both and not (whole in alone or self.is_wanted(whole))
 
         groups = [[*own] for _, own in groupby(self.levels, is_brief)]
         kept = groups[0]
@@ -69,6 +76,8 @@ class _Decoder:
                 kept += group
             elif codes_are_brief and self.may_matter(first.value):
                 raise _AmbiguousError(first, after.value or before)
+            elif is_sum(either, first.value):
+                raise _AmbiguousError(first, either & ~first.value)
             else:
                 length = after.start + after.length - first.start
                 following[0] = _Level(first.start, length, after.value)
@@ -109,7 +118,7 @@ class _Decoder:
             elif value and lowered and not raised and not is_held and not is_known(before):
                 # Two codes may have begun at once.
                 are_codes = is_known(value) and is_known(lowered)
-                if are_codes and (self.may_matter(value) or self.may_matter(lowered)):
+                if self.is_wanted(lowered) or (are_codes and self.may_matter(value)):
                     raise _AmbiguousError(level, before)
             up, replaced = {value}, bool(before and value)
             if value:

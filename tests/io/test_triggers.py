@@ -62,6 +62,7 @@ def test_codes_that_follow_one_another_or_overlap(levels, wanted, expected):
         ([0, 64, 66, 0], None),
         ([0, 1, 3, 2, 0], [1, 2, 3]),
         ([0, 66, 2, 0, 64, 0], [2]),
+        ([0, 66, 64, 0], [2]),
     ],
 )
 def test_two_readings_are_refused(levels, wanted):
@@ -80,6 +81,11 @@ def test_an_instant_may_be_a_code_where_all_are_as_brief():
     with pytest.raises(ValueError, match=r"shows 1 for 1 sample"):
         found(recording(STI=signal), [1, 2, 4])
     assert found(recording(STI=[0, 1, 2, 0, 4, 0])) == [(1, "1"), (2, "2"), (4, "4")]
+
+
+def test_an_instant_may_be_a_code_that_a_wanted_one_joins():
+    with pytest.raises(ValueError, match=r"shows 64 for 1 sample.*overlap with 2"):
+        found(recording(STI=[0, 64, 64, 64, 0, 64, 66, 66, 66, 0]), [2])
 
 
 def test_a_code_at_the_first_sample():
