@@ -1,190 +1,123 @@
-"""Fit every model to every subject, keeping each fit as it finishes."""
+"""Run a study file: predictors, fits, group tests and the report."""
 
+import json
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import Any
-from urllib.parse import quote
+from dataclasses import asdict
 
 import pandas as pd
 from sklearn.utils import Bunch
 
-from ..._storage import ResultStore
-from ..._utils import RandomState, atomic_path, progress_bar
-from ...exceptions import DataWarning
-from ...stats import Comparison
+from ... import __version__
+from ...exceptions import DataWarning, InferenceWarning, SkstrfWarning
+from ...stats import with_warnings
 from .._report import write_results
-from .._work import Key, Piece, Result, Work
-from ._fits import fit_piece, make_piece, repeat_warnings
-
-#: The middle of a piece's key, (subject, kind, model): a scored model, or a refit for its kernel.
-SCORED, REFIT = "model", "kernels"
-#: What a study file's run writes beside the scores. It must not outlive them.
-REPORTED = (
-    *(f"{name}.csv" for name in ("quality", "summary", "tests", "clusters", "peaks", "kernels")),
-    *("methods.txt", "settings.json"),
-    *(f"figures/figure-*.{kind}" for kind in ("svg", "pdf")),
-)
+from ._plan import Plan, read_plan
+from .fits import REPORTED, fit_plan
+from .quality import BETWEEN_FLAGS, check_alignment, tabulate_quality
+from .report import describe_methods
+from .statistics import analyze, summarize, tabulate_kernels
 
 
-def run_study(
-    models: Mapping[str, Any],
-    X: Any,
-    y: Any,
+def run_study_file(
+    path: str | os.PathLike[str],
     *,
-    output_dir: str | os.PathLike[str],
-    baseline: str | None = None,
-    cv: Any = 5,
-    groups: Any = None,
-    scoring: Any = "corrcoef",
-    control: str | None = None,
-    n_blocks: int | None = None,
-    random_state: RandomState = 0,
+    report: bool = True,
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> Bunch:
-    """Run :func:`~skstrf.stats.compare_models` so that it resumes, and keep each fitted model.
+    """Do what ``skstrf run`` does: check a study file, fit its models, test them and report.
 
-    Subjects are loaded one at a time, so ``X`` and ``y`` may be mappings that read from disk, as
-    those of :mod:`skstrf.io` do. They may differ in stimuli, trials and named channels. Each model
-    of each subject is stored as it finishes, and is reused while its own columns of ``X``, its
-    ``y``, its estimator and its folds stay the same.
-
-    For group tests and a report as well, see :func:`run_study_file`.
+    See :doc:`/tutorials/own_study` for the workflow, and :doc:`/reference/study_file` for the
+    file's keys and the output. A repeated call fits only what is new or has changed.
 
     Parameters
     ----------
-    models, X, y
-        As for :func:`~skstrf.stats.compare_models`.
-    output_dir : path
-        Receives ``scores.csv``, the stored fits in ``store``, and
-        ``models/<model>/<subject>.trf.npz`` for :func:`~skstrf.load_trf`. That is written for a
-        linear TRF, alone or after a :class:`~skstrf.features.TrialScaler`, and takes unscaled
-        input.
-    baseline, cv, groups, scoring, control, n_blocks, random_state, n_jobs, progress
-        As for :func:`~skstrf.stats.compare_models`. ``n_jobs`` can use a :doc:`cluster
-        </topics/dask>`, whose workers need no access to the files.
+    path : str or Path
+        The study file, in TOML.
+    report : bool, default=True
+        Whether to draw the figures and write ``report.html``. The tables are always written.
+    n_jobs : int, optional
+        Fits to run at once, also on a :doc:`cluster </topics/dask>`. The results do not depend
+        on it.
+    progress : bool, default=True
+        Whether long work shows progress bars.
 
     Returns
     -------
     results : sklearn.utils.Bunch
-        With these fields.
+        The fields of :func:`run_study`, and these.
 
-        scores : DataFrame
-            The table of :func:`~skstrf.stats.compare_models`.
-        kernels : dict
-            By model and then by subject, :func:`~skstrf.get_kernel` of a fit to all of the
-            subject's data. Models without a kernel have no entries.
-        failed : dict
-            The error message of each subject who could not be read or fitted, and so is in
-            neither of those.
-        n_fitted, n_reused : int
-            How many fits this call computed, and how many it found stored.
+        trials, quality, summary, tests, clusters, peaks : DataFrame
+            The tables, as written to the output folder.
+        flags : list of str
+            What the checks of quality found.
+        methods : str
+            The methods paragraph.
+        folder : Path
+            The output folder.
+
+    Raises
+    ------
+    ValueError
+        Before any fit, with every problem of the file and of the data's headers.
 
     Warns
     -----
     DataWarning
-        If a subject failed. If all did, the first one's error is raised.
-
-    Examples
-    --------
-    >>> import tempfile
-    >>> from skstrf import RidgeTRF
-    >>> from skstrf.datasets import make_trf
-    >>> data = make_trf(n_features=2, n_times=300, random_state=0)
-    >>> trf = RidgeTRF(0, 0.4, data.sfreq, alpha=100)
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     first = run_study({"one": (trf, [0])}, data.X, {"S01": data.y}, output_dir=folder)
-    ...     models = {"one": (trf, [0]), "both": trf}
-    ...     second = run_study(models, data.X, {"S01": data.y}, output_dir=folder)
-    >>> second.n_reused, second.n_fitted
-    (1, 1)
+        For each subject who is left out, or is flagged by a check of quality.
     """
-    comparison = Comparison(
-        models,
-        X,
-        y,
-        baseline=baseline,
-        cv=cv,
-        groups=groups,
-        scoring=scoring,
-        control=control,
-        n_blocks=n_blocks,
-        random_state=random_state,
-    )
-
-    def pieces_of(subject: Any) -> list[Piece]:
-        units = comparison.units(subject)
-        return [make_piece((subject, SCORED, name), unit) for name, unit in units.items()]
-
-    folder = Path(output_dir).expanduser()
-    results = fit_subjects([comparison], pieces_of, len(models), folder, n_jobs, progress)
-    write_results(folder, {"scores": results.scores}, None, stale=REPORTED)
-    for subject, message in results.failed.items():
-        warnings.warn(f"Subject {subject!r} is left out: {message}", DataWarning, stacklevel=2)
+    plan = read_plan(path, progress=progress)
+    results = run_plan(plan, report=report, n_jobs=n_jobs, progress=progress)
+    left_out = [f"{subject} is left out: {why}" for subject, why in results.failed.items()]
+    for message in left_out + results.flags:
+        warnings.warn(message, DataWarning, stacklevel=2)
     return results
 
 
-def fit_subjects(
-    comparisons: Sequence[Comparison],
-    pieces_of: Callable[[Any], Iterable[Piece]],
-    n_pieces: int,
-    folder: Path,
-    n_jobs: int | None,
-    progress: bool,
-) -> Bunch:
-    """Compute the ``n_pieces`` of each subject, and return what :func:`run_study` does."""
+def run_plan(plan: Plan, *, report: bool, n_jobs: int | None, progress: bool) -> Bunch:
+    """Run a study that has passed its checks. Warnings of the fits also go into the report."""
+    measured: dict[str, Bunch] = {}
+    results, caught = with_warnings(fit_plan, plan, measured, n_jobs, progress)
+    distinct = {str(warning): warning for warning in caught}
+    for warning in distinct.values():
+        warnings.warn(warning, stacklevel=3)
+    notes = [text for text, warning in distinct.items() if isinstance(warning, SkstrfWarning)]
 
-    def save_model(key: Key, result: Result) -> Result:
-        if "model" in result:
-            with atomic_path(_model_path(folder, key)) as temporary:
-                result.pop("model").tofile(temporary)
-            saved.append(key)
-        return result
+    # The report has its own words for few subjects and for outlying ones.
+    with warnings.catch_warnings(action="ignore", category=InferenceWarning):
+        group = analyze(plan, results, n_jobs, progress)
+        measured = {subject: measured[subject] for subject in group.subjects}
+        group.alignment = check_alignment(measured, group.layout.shared)
+        first = next(iter(group.scores.values())).mean(axis=1)
+        delays = plan.recordings.delays
+        quality = tabulate_quality(measured, group.alignment, first, group.outliers, delays)
+        quality["amplitude"] *= group.layout.scale
+        tables = {"scores": results.scores, "quality": quality, "summary": summarize(group)}
+        tables |= {"tests": group.tests.table(), "clusters": group.tests.clusters()}
+        tables |= {"peaks": group.peaks, "trials": plan.table}
+        results.update(tables, folder=plan.folder, flags=_list_flags(quality, group))
+        results.methods = describe_methods(plan, group, quality, results.failed)
+        settings = {"format_version": 1, "skstrf_version": __version__, **asdict(plan.study)}
+        text, page = json.dumps(settings, indent=2, ensure_ascii=False, default=str) + "\n", None
+        if report:
+            from .report.page import make_report
 
-    subjects, saved = comparisons[0].subjects, list[Key]()
-    folder.mkdir(parents=True, exist_ok=True)
-    # The models beside a report must be its own.
-    (folder / "report.html").unlink(missing_ok=True)
-    with progress_bar(desc="Fits", total=len(subjects) * n_pieces, enabled=progress) as bar:
-        work = Work(open_store(folder), bar, n_jobs, save_model)
-        work.run_subjects(subjects, pieces_of, fit_piece)
-    if len(work.failed) == len(subjects):
-        raise work.failed[subjects[0]]
-    done = {key: result for key, result in work.results.items() if key[0] not in work.failed}
-    repeat_warnings(done.values())
-    current = {_model_path(folder, key) for key in saved if key in done}
-    for path in set(folder.glob("models/*/*.trf.npz")) - current:
-        path.unlink()
-
-    scored = {(s, name): result for (s, kind, name), result in done.items() if kind == SCORED}
-    kernels: dict[str, dict[Any, Bunch]] = {name: {} for c in comparisons for name in c.models}
-    for name, subject in ((name, subject) for name in kernels for subject in subjects):
-        result = done.get((subject, REFIT, name)) or scored.get((subject, name), {})
-        if "kernel" in result:
-            kernels[name][subject] = Bunch(**result["kernel"])
-    n_fitted = sum(key in done and key[1] == SCORED for key in work.computed)
-    return Bunch(
-        scores=pd.concat([each.table(scored) for each in comparisons], ignore_index=True),
-        kernels=kernels,
-        failed={s: describe_error(work.failed[s]) for s in subjects if s in work.failed},
-        n_fitted=n_fitted,
-        n_reused=len(scored) - n_fitted,
-    )
+            page = make_report(plan, results, group, plan.notes + notes)
+    files = {"settings.json": text.encode(), "methods.txt": f"{results.methods}\n".encode()}
+    write_results(plan.folder, tables | {"kernels": tabulate_kernels(group)}, page, files, REPORTED)
+    return results
 
 
-def open_store(folder: Path) -> ResultStore:
-    """Return the store of an output folder."""
-    return ResultStore(folder / "store", "encoding")
-
-
-def describe_error(error: BaseException) -> str:
-    """Give an error's message, with its kind unless it is one that speaks for itself."""
-    plain = isinstance(error, ValueError | OSError | MemoryError | ImportError)
-    return str(error) if plain else f"{type(error).__name__}: {error}"
-
-
-def _model_path(folder: Path, key: Key) -> Path:
-    subject, model = (quote(str(name), safe=" +").replace(".", "%2E") for name in key[::2])
-    return folder / "models" / model / f"{subject}.trf.npz"
+def _list_flags(quality: pd.DataFrame, group: Bunch) -> list[str]:
+    flags = [
+        f"{row.subject}: {flag}"
+        for row in quality.itertuples()
+        for flag in filter(None, row.flags.split(BETWEEN_FLAGS))
+    ]
+    if group.alignment.group_off:
+        flags.append(
+            f"All subjects: The mean response peaks at {1000 * group.alignment.group:.0f} ms, "
+            "where none is expected. If all triggers are off, set trigger_delay in [data]."
+        )
+    return flags

@@ -39,3 +39,9 @@ def toml(value: Any) -> str:
 def toml_key(name: str) -> str:
     """Quote a key if TOML needs that."""
     return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else toml(name)
+
+
+def describe_error(error: BaseException) -> str:
+    """Give an error's message, with its kind unless it is one that speaks for itself."""
+    plain = isinstance(error, ValueError | OSError | MemoryError | ImportError)
+    return str(error) if plain else f"{type(error).__name__}: {error}"

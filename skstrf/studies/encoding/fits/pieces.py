@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from ... import exceptions
-from ..._storage import fingerprint
-from ..._trf import LinearTRF, final_step, get_kernel, save_trf
-from ...features import TrialScaler
-from ...stats import Unit, warn_once, with_warnings
-from .._work import Key, Piece, Result
+from .... import exceptions
+from ...._storage import fingerprint
+from ...._trf import LinearTRF, final_step, get_kernel, save_trf
+from ....features import TrialScaler
+from ....stats import Unit, warn_once, with_warnings
+from ..._work import Key, Piece, Result
 
 
 def make_piece(key: Key, unit: Unit, *, scored: bool = True, backward: bool = False) -> Piece:

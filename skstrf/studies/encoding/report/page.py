@@ -6,13 +6,13 @@ from typing import Any
 import pandas as pd
 from sklearn.utils import Bunch
 
-from ..._formats import read_text
-from .._report import Report
-from . import _figures
-from ._methods import SCORES
-from ._plan import Plan
-from ._quality import USUAL_SHIFT, VISIBLE
-from ._words import counted, listed
+from ...._formats import read_text
+from ..._report import Report
+from .._plan import Plan
+from .._words import counted, listed
+from ..quality import USUAL_SHIFT, VISIBLE
+from . import figures
+from .methods import SCORES
 
 # With fewer subjects a two-sided test cannot reach p < 0.05, and with fewer in a group it is rough.
 _ENOUGH, _ENOUGH_IN_A_GROUP = 6, 4
@@ -135,7 +135,7 @@ def _add_quality(page: _Page, plan: Plan, results: Bunch, group: Bunch, notes: l
             "is too weak to judge."
         )
     page.figure(
-        _figures.draw_alignment(group.alignment), "Alignment of sound and recording", caption
+        figures.draw_alignment(group.alignment), "Alignment of sound and recording", caption
     )
 
 
@@ -153,7 +153,7 @@ def _add_scores(page: _Page, plan: Plan, results: Bunch, group: Bunch) -> None:
     page.add("p", text)
     page.table(results.summary)
     caption = "Grey: each subject. Red: the mean and its 95 % interval."
-    page.figure(_figures.draw_scores(group, tests, label), "Held-out scores", caption)
+    page.figure(figures.draw_scores(group, tests, label), "Held-out scores", caption)
     page.add(
         "p",
         f"One-sided tests against zero. p is for the mean over {outputs}. p over channels is the "
@@ -162,7 +162,7 @@ def _add_scores(page: _Page, plan: Plan, results: Bunch, group: Bunch) -> None:
     rows = tests[tests["measure"].isin(["score", "gain"]) & (tests["effect"] == "")]
     page.table(rows.drop(columns="contrast"))
     caption = "Means over subjects. White dots: channels with a corrected p ≤ 0.05."
-    page.figure(_figures.draw_maps(group), "Scalp maps", caption)
+    page.figure(figures.draw_maps(group), "Scalp maps", caption)
 
 
 def _add_effects(page: _Page, plan: Plan, results: Bunch, group: Bunch) -> None:
@@ -175,9 +175,9 @@ def _add_effects(page: _Page, plan: Plan, results: Bunch, group: Bunch) -> None:
         rows = tests[tests["measure"].isin(["score", "gain"]) & (tests["effect"] == effect)]
         page.table(rows.drop(columns="effect"))
         caption = "A dot for each subject, not adjusted."
-        page.figure(_figures.draw_effect(group, column, tests), f"Scores by {effect}", caption)
+        page.figure(figures.draw_effect(group, column, tests), f"Scores by {effect}", caption)
         caption = "White dots: channels with a corrected p ≤ 0.05."
-        page.figure(_figures.draw_maps(group, effect), f"Effect of {effect} on the scalp", caption)
+        page.figure(figures.draw_maps(group, effect), f"Effect of {effect} on the scalp", caption)
 
 
 def _add_kernels(page: _Page, plan: Plan, results: Bunch, group: Bunch) -> None:
@@ -202,11 +202,11 @@ def _add_kernels(page: _Page, plan: Plan, results: Bunch, group: Bunch) -> None:
                 "Lines are means over subjects, and bands one standard error each way. Shaded lags "
                 f"and white dots have a corrected p ≤ 0.05.{summed}"
             )
-            figure = _figures.draw_kernel(group, response, name, plan.design)
+            figure = figures.draw_kernel(group, response, name, plan.design)
             page.figure(figure, f"Response to {name}{within}", caption)
         if len(response.predictor.columns) > len(response.curves):
             title = f"Response to each column of {response.predictor.name}{within}"
-            page.figure(_figures.draw_columns(group, response), title, "Means over subjects.")
+            page.figure(figures.draw_columns(group, response), title, "Means over subjects.")
 
 
 def _add_peaks(page: _Page, results: Bunch, group: Bunch) -> None:

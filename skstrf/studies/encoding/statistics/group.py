@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
-from ..._inputs import check_positions, read_info
-from ..._trf import Kernels, find_outliers, read_kernels
-from ..._utils import mean_of_scored
-from ...stats import group_test, measure_peaks
-from ._plan import Plan
+from ...._inputs import check_positions, read_info
+from ...._trf import Kernels, find_outliers, read_kernels
+from ...._utils import mean_of_scored
+from ....stats import group_test, measure_peaks
+from .._plan import Plan
+from ..data import INTRACRANIAL
 
 #: What stands for all channels, where those of different subjects are not the same places.
 RMS = "root mean square"
@@ -21,10 +22,9 @@ RMS = "root mean square"
 _FRONTOCENTRAL = ("fz", "fcz", "cz", "fc1", "fc2")
 # A predictor with more columns than this is shown as an image only.
 _MOST_CURVES = 4
-_INTRACRANIAL = {"ecog", "seeg", "dbs"}
 # From MNE's units to the customary ones.
 _UNITS = {"mag": ("fT", 1e15), "grad": ("fT/cm", 1e13)}
-_UNITS |= dict.fromkeys(["eeg", *_INTRACRANIAL], ("µV", 1e6))
+_UNITS |= dict.fromkeys(["eeg", *INTRACRANIAL], ("µV", 1e6))
 _LABELS = ["measure", "model", "predictor", "effect"]
 _PEAKS = ["model", "predictor", "subject", "peak", "mode", "latency", "amplitude"]
 _PEAKS += ["mean_amplitude", "unit"]
@@ -54,7 +54,7 @@ def find_layout(plan: Plan, subjects: list[str]) -> Layout:
     # CND files do not state their unit.
     known = plan.study.data.format != "cnd" and kind in _UNITS
     unit, scale = _UNITS[kind] if known else ("recording's unit", 1.0)
-    shared = len(subjects) == 1 or kind not in _INTRACRANIAL
+    shared = len(subjects) == 1 or kind not in INTRACRANIAL
     info = _scalp(infos, names) if kind in ("eeg", "mag", "grad") else None
     return Layout(names, shared, info, unit, scale)
 

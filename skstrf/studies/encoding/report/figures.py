@@ -7,11 +7,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.utils import Bunch
 
-from ... import viz
-from ..._utils import mean_of_scored
-from ...viz import plain
-from ._group import RMS
-from ._quality import CLEAR, USUAL_SHIFT
+from .... import viz
+from ...._utils import mean_of_scored
+from ....viz import plain
+from ..quality import CLEAR, USUAL_SHIFT
+from ..statistics import RMS
 
 _WIDTH = 9.5
 # Panels in a row.

@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 from sklearn.utils import Bunch
 
-from ... import __version__
-from ._plan import Plan
-from ._predictors import Predictor
-from ._words import counted, listed
+from .... import __version__
+from .._plan import Plan
+from .._words import counted, listed
+from ..predictors import Predictor
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "mne")
 _ESTIMATORS = {
@@ -34,8 +34,8 @@ def _settings(options: dict[str, Any]) -> str:
 
 
 def _predictor(predictor: Predictor) -> str:
-    keys = ("of", "columns", "n_components", "tmin", "tmax")
-    options = {key: predictor.spec.get(key) for key in keys} | predictor.spec.options
+    keys = ("of", "sound", "channel", "columns", "n_components", "tmin", "tmax")
+    options = {key: getattr(predictor.spec, key) for key in keys} | predictor.spec.options
     if predictor.kind.source == "words":
         options |= {"model": predictor.step.model, "revision": predictor.version}
     count = f"{len(predictor.columns)} columns" * (len(predictor.columns) > 1)
@@ -64,7 +64,7 @@ def _data(plan: Plan, quality: pd.DataFrame, failed: dict[str, str]) -> list[str
     if spec.reference:
         to = "their average" if spec.reference == ["average"] else listed(spec.reference)
         sentences.append(f"Channels were referenced to {to}.")
-    if spec.get("amplitude"):
+    if spec.amplitude:
         sentences.append(
             "The signal was the amplitude from {:g} to {:g} Hz.".format(*spec.amplitude)
         )

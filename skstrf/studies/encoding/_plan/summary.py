@@ -1,0 +1,69 @@
+"""What ``skstrf run --check`` prints."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ...._utils import brief
+from .._words import counted, listed
+
+if TYPE_CHECKING:
+    from .plan import Plan
+
+# A longer study shows the subjects with the fewest and the most minutes.
+_MOST_SUBJECTS = 40
+
+
+def _data(plan: "Plan", table: pd.DataFrame) -> list[tuple[str, str]]:
+    headers, data = plan.headers, plan.recordings.data
+    each = [counted(headers[f"{noun}s"], noun) for noun in ("minute", "trial", "channel")]
+    each.insert(2, counted(headers["stimuli"], "stimulus", "different stimuli"))
+    rate = plan.recordings.sfreq
+    lines = [("Subjects", f"{len(headers)}, each with {listed(each)} at {rate:g} Hz")]
+    for name in [name for name in ("task", "session") if name in table]:
+        if levels := sorted(map(str, table[name].dropna().unique())):
+            is_pooled = table.groupby("subject")[name].nunique().max() > 1
+            lines.append((f"{name.title()}s", listed(levels) + ", pooled" * int(is_pooled)))
+    sounds = list(table["sound"].dropna().unique())
+    lines.append(("Sounds", f"{len(sounds)}: {brief(sounds, 4)}" if sounds else "none"))
+    first = table.iloc[0]
+    played = f", plays {first['sound']}" if pd.notna(first["sound"]) else ""
+    span = f"{first['duration']:g} s from {first['onset']:g} s"
+    lines.append(("First trial", f"{first['recording']}, {span}{played}"))
+    if sounds and (marks := sorted(data.unused_marks)):
+        lines.append(("Other marks", f"{brief(marks, 10)}, which start no trial"))
+    return lines
+
+
+def _work(plan: "Plan") -> list[tuple[str, str]]:
+    study, headers, lines = plan.study, plan.headers, []
+    for predictor in plan.used:
+        made = counted(len(predictor.records), "time")
+        columns = counted(len(predictor.columns), "column")
+        lines.append(("Predictor", f"{predictor.name}: {columns}, made {made}"))
+    for name in study.models:
+        tmin, tmax = (np.rint(end * plan.recordings.sfreq) for end in plan.window(name))
+        n_lags = np.broadcast_to(tmax - tmin + 1, len(plan.owners()))[plan.columns(name)]
+        weights = n_lags[0] * headers["channels"] if plan.backward else n_lags.sum()
+        output = "column" if plan.backward else "channel"
+        lines.append(("Model", f"{name}: {counted(weights, 'weight')} for each {output}"))
+    held_out = "blocks of time" if plan.in_time else "whole stimuli"
+    lines.append(("Held out", f"{held_out}, in {plan.folds}"))
+    lines += [("Effects", listed(plan.design))] if len(plan.design.columns) else []
+    kind = f"{study.estimator.direction} {study.estimator.kind} model"
+    total = counted(len(headers) * len(study.models), kind)
+    return [*lines, ("To fit", f"{total}, less any that are stored in {plan.folder}")]
+
+
+def describe_plan(plan: "Plan") -> str:
+    """Give a line for each fact of the study, and a row for each subject."""
+    table = plan.table
+    by_subject = table.groupby("subject", sort=False)
+    names = [name for name in ("session", "recording", "trial", "sound") if name in table]
+    counts = by_subject[names].nunique().add_suffix("s").assign(trials=by_subject.size())
+    counts = counts.assign(minutes=plan.headers["minutes"].round(1)).reset_index()
+    if len(counts) > _MOST_SUBJECTS:
+        counts = counts.sort_values("minutes", kind="stable")
+    lines = [f"{label:<12}{text}" for label, text in [*_data(plan, table), *_work(plan)]]
+    return "\n".join([*lines, "", counts.to_string(index=False, max_rows=_MOST_SUBJECTS)])

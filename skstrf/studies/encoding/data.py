@@ -1,0 +1,147 @@
+"""Open the data set that ``[data]`` describes, and prepare one subject's signal at a time."""
+
+import inspect
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ... import features, io
+from ..._utils import brief, mean_of_scored
+from .study_file import DataKeys, suggest
+
+if TYPE_CHECKING:
+    from mne import Info
+
+#: The types of channel whose names mean other places in each subject.
+INTRACRANIAL = {"ecog", "seeg", "dbs"}
+
+
+class Trial(NamedTuple):
+    """What is known of a trial without its signal.
+
+    ``row`` is its row of the table. ``record`` may have ``audio`` and ``events``. ``frames`` are a
+    CND folder's features.
+    """
+
+    row: Mapping[str, Any]
+    record: Mapping[str, Any]
+    frames: pd.DataFrame | None = None
+
+    @property
+    def duration(self) -> float:
+        """Its length in seconds."""
+        return float(self.row["duration"])
+
+    @property
+    def sound(self) -> str | None:
+        """The name of what was played."""
+        return None if pd.isna(name := self.row.get("sound")) else str(name)
+
+
+class Recordings:
+    """The recordings of the table ``[data]``, whose paths are relative to ``base``."""
+
+    def __init__(self, spec: DataKeys, base: Path) -> None:
+        self.spec, self.root = spec, base / Path(spec.path).expanduser()
+        if not self.root.is_dir():
+            raise FileNotFoundError(f"There is no folder {self.root}. Correct path.")
+        if spec.amplitude and (spec.band or not spec.sfreq):
+            raise ValueError("amplitude takes the place of band, and needs sfreq for its output.")
+        self.data, self.excluded = self._open(base), list[str]()
+        if spec.exclude:
+            everyone = self.data.subjects
+            self.excluded = io.select_subjects(spec.exclude, everyone, "exclude: the study")
+            if not (rest := [subject for subject in everyone if subject not in self.excluded]):
+                raise ValueError("exclude leaves no subject. Shorten it.")
+            self.data = self.data.select(rest)
+        self.subjects, self.stimuli = self.data.subjects, self.data.stimuli
+        self.sfreq = float(spec.sfreq or self.data.sfreq)
+        self.participants = self.data.participants
+        self.bad = {s: np.atleast_1d(v).tolist() for s, v in self._own("bad_channels", []).items()}
+        self.delays: dict[str, float] = self._own("trigger_delay", 0.0)
+
+    def _open(self, base: Path) -> io.Dataset:
+        """Pass the reader each key that it has an argument for."""
+        spec = self.spec
+        options = vars(spec) | {
+            "picks": spec.channels or "data",
+            "external": spec.reference not in (None, ["average"]),
+        }
+        for name in ("stimuli", "participants", "trials"):
+            options[name] = options[name] and base / Path(options[name]).expanduser()
+        if spec.amplitude:
+            options["sfreq"] = None
+        reader = getattr(io, f"read_{spec.format}")
+        known = inspect.signature(reader).parameters
+        return reader(self.root, **{name: options[name] for name in options if name in known})
+
+    def _own(self, key: str, default: object) -> dict[str, Any]:
+        """Return each subject's value of a key, which is one for all or a table by subject."""
+        given, known = getattr(self.spec, key), [*self.subjects, *self.excluded]
+        if not isinstance(given, dict):
+            return dict.fromkeys(self.subjects, given)
+        named = {io.select_subjects(k, known, f"{key}: the study")[0]: v for k, v in given.items()}
+        return dict.fromkeys(self.subjects, default) | named
+
+    def trials(self, subject: str) -> list[Trial]:
+        """Read a subject's headers."""
+        trials = []
+        for row, x in zip(
+            self.data.trials[subject].to_dict("records"), self.data.X[subject], strict=True
+        ):
+            trial = Trial(row, {}, x) if isinstance(x, pd.DataFrame) else Trial(row, x)
+            if trial.frames is not None and trial.sound:
+                trial = trial._replace(record={"audio": self.data.find_sound(trial.sound)})
+            trials.append(trial)
+        return trials
+
+    def info(self, subject: str) -> "Info":
+        """Describe the channels that are analysed."""
+        import mne
+
+        info, spec = self.data.infos[subject].copy(), self.spec
+        where = f"The recording of {subject}"
+        named = [] if spec.reference in (None, ["average"]) else spec.reference or []
+        chosen = spec.channels if spec.format == "cnd" else None
+        named = [*named, *(chosen or []), *self.bad[subject]]
+        for name in [name for name in named if name not in info.ch_names]:
+            raise ValueError(f"{where} has no channel {name!r}. {suggest(name, info.ch_names)}")
+        kinds = info.get_channel_types()
+        if spec.format == "cnd":
+            # External channels come last, and serve only as a reference.
+            chosen = chosen or [
+                n for n, k in zip(info.ch_names, kinds, strict=True) if k == kinds[0]
+            ]
+            info = mne.pick_info(info, mne.pick_channels(info.ch_names, chosen), verbose="error")
+        elif len(set(kinds)) > 1 and not set(kinds) <= INTRACRANIAL:
+            raise ValueError(
+                f"{where} has channels of the types {sorted(set(kinds))}, whose units differ. "
+                f'Choose one in [data], as in channels = "{kinds[0]}".'
+            )
+        if spec.montage:
+            try:
+                info.set_montage(spec.montage, match_case=False, verbose="error")
+            except ValueError as error:
+                raise ValueError(f"{where} does not fit montage: {brief(str(error))}") from error
+        return info
+
+    def load(self, subject: str) -> list[pd.DataFrame]:
+        """Read a subject's trials: referenced, at the study's rate, and aligned with the sound."""
+        spec, names, trials = self.spec, self.info(subject).ch_names, []
+        delay = round(self.delays[subject] * self.sfreq)
+        for trial in self.data.y[subject]:
+            trial.loc[:, self.bad[subject]] = np.nan
+            signal = trial[names].to_numpy(copy=True)
+            if spec.reference == ["average"]:
+                signal -= mean_of_scored(signal, axis=1)[:, None]
+            elif spec.reference:
+                signal -= trial[spec.reference].to_numpy().mean(axis=1, keepdims=True)
+            if spec.amplitude:
+                step = features.BandEnvelope(self.data.sfreq, self.sfreq, band=spec.amplitude)
+                signal = step.fit_transform(signal)
+            frame = pd.DataFrame(signal, columns=names, copy=False)
+            trials.append(frame.shift(delay) if delay else frame)
+        return trials
