@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from .._inputs import channel_names
 from .._utils import brief
 from ..exceptions import DataWarning
@@ -218,6 +220,12 @@ def brain_channels(raw: "mne.io.BaseRaw", picks: str | Sequence[str] = "data") -
     if is_edf and not raw.preload and set(names).intersection(slow_channels(raw, path)):
         raw.load_data(verbose="warning")
     return names
+
+
+def read_samples(raw: "mne.io.BaseRaw", names: list[str], start: int, stop: int) -> np.ndarray:
+    """Read (n_channels, n_times). A damaged block, which MNE fills with zeros, is an error."""
+    with _passing_on_doubts(Path(raw.filenames[0] or "The recording")):
+        return raw.get_data(names, start, stop, verbose="warning")
 
 
 def recording_files(raw: "mne.io.BaseRaw", path: Path) -> list[Path]:

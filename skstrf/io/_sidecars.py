@@ -89,7 +89,13 @@ def _by_channel(table: pd.DataFrame, info: "mne.Info", path: Path) -> pd.DataFra
 
 def _words(table: pd.DataFrame, column: str) -> pd.Series:
     """Return a column in capitals, without the cells that state nothing."""
-    words = table.get(column, pd.Series(dtype=object)).dropna().astype(str).str.upper()
+    words = (
+        table.get(column, pd.Series(dtype=object))
+        .dropna()
+        .astype(str)
+        .str.normalize("NFKC")
+        .str.upper()
+    )
     return words[~words.isin(_UNSTATED)]
 
 

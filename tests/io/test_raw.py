@@ -1,3 +1,5 @@
+import warnings
+
 import mne
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from skstrf.io._raw import (
     brain_channels,
     is_later_part,
     open_recording,
+    read_samples,
     recorded_time,
     recording_files,
 )
@@ -132,6 +135,15 @@ def test_truncated_files_are_refused_and_doubts_name_the_file(tmp_path):
         path.write_bytes(content[:-size])
         with pytest.raises(ValueError, match=r"ann\.fif .*truncated"):
             open_recording(path)
+
+
+def test_a_block_that_mne_fills_with_zeros_is_an_error(tmp_path, monkeypatch):
+    raw = open_recording(save(make_raw(), tmp_path / "a.fif"))
+    assert_allclose(read_samples(raw, ["C1"], 5, 9), raw.get_data()[1:, 5:9])
+    doubt = RuntimeWarning("FIF raw buffer could not be read, acquisition error likely")
+    monkeypatch.setattr(raw, "get_data", lambda *_, **__: warnings.warn(doubt, stacklevel=1))
+    with pytest.raises(ValueError, match=r"a\.fif is truncated or damaged"):
+        read_samples(raw, ["C1"], 5, 9)
 
 
 def test_maxshield_and_reference_sensors(tmp_path):
