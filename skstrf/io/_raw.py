@@ -204,11 +204,19 @@ def open_recording(
 def brain_channels(raw: "mne.io.BaseRaw", picks: str | Sequence[str] = "data") -> list[str]:
     """Name the channels to analyse. ``picks`` is as for ``raw.pick``; "data" is brain signal.
 
-    If one of them is stored at a lower rate than others, the signal is loaded: MNE can resample
-    it rightly only as a whole.
+    Types and names may be mixed, as in ``["data", "EXG1"]``. If one of the channels is stored at
+    a lower rate than others, the signal is loaded: MNE can resample it rightly only as a whole.
     """
+    # MNE takes names or types, but not both.
+    asked = np.ravel(picks).tolist()
+    named = [pick for pick in asked if pick in raw.ch_names]
+    others = [pick for pick in asked if pick not in named]
     try:
-        names = channel_names(raw, picks)
+        if named and others:
+            typed = [name for pick in others for name in channel_names(raw, pick)]
+            names = list(dict.fromkeys(typed + named))
+        else:
+            names = channel_names(raw, picks)
     except ValueError as error:
         kinds = zip(raw.ch_names, raw.get_channel_types(), strict=True)
         raise ValueError(

@@ -91,6 +91,9 @@ def test_biosemis_pauses_and_auxiliary_inputs(tmp_path):
     assert read_marks(raw, triggers=True).query("trial_type == '7'").onset.tolist() == [2, 6.4]
     assert brain_channels(raw) == brain_channels(raw, "eeg") == ["A1", "Fz"]
     assert brain_channels(raw, ["Fz", "EXG1"]) == ["Fz", "EXG1"]
+    assert brain_channels(raw, ["data", "EXG1", "Fz"]) == ["A1", "Fz", "EXG1"]
+    with pytest.raises(ValueError, match="EXG9"):
+        brain_channels(raw, ["data", "EXG1", "EXG9"])
 
 
 def test_typed_labels(tmp_path):
