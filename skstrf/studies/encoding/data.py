@@ -50,6 +50,8 @@ class Recordings:
             raise FileNotFoundError(f"There is no folder {self.root}. Correct path.")
         if spec.amplitude and (spec.band or not spec.sfreq):
             raise ValueError("amplitude takes the place of band, and needs sfreq for its output.")
+        #: The channels whose mean is the reference. They need not be analysed themselves.
+        self.references = [] if spec.reference == ["average"] else spec.reference or []
         self.data, self.excluded = self._open(base), list[str]()
         if spec.exclude:
             everyone = self.data.subjects
@@ -66,10 +68,8 @@ class Recordings:
     def _open(self, base: Path) -> io.Dataset:
         """Pass the reader each key that it has an argument for."""
         spec = self.spec
-        options = vars(spec) | {
-            "picks": spec.channels or "data",
-            "external": spec.reference not in (None, ["average"]),
-        }
+        picks = list(dict.fromkeys([*(spec.channels or ["data"]), *self.references]))
+        options: dict[str, Any] = vars(spec) | {"picks": picks, "external": bool(self.references)}
         for name in ("stimuli", "participants", "trials"):
             options[name] = options[name] and base / Path(options[name]).expanduser()
         if spec.amplitude:
@@ -104,23 +104,21 @@ class Recordings:
 
         info, spec = self.data.infos[subject].copy(), self.spec
         where = f"The recording of {subject}"
-        named = [] if spec.reference in (None, ["average"]) else spec.reference or []
-        chosen = spec.channels if spec.format == "cnd" else None
-        named = [*named, *(chosen or []), *self.bad[subject]]
-        for name in [name for name in named if name not in info.ch_names]:
-            raise ValueError(f"{where} has no channel {name!r}. {suggest(name, info.ch_names)}")
-        kinds = info.get_channel_types()
-        if spec.format == "cnd":
-            # External channels come last, and serve only as a reference.
-            chosen = chosen or [
-                n for n, k in zip(info.ch_names, kinds, strict=True) if k == kinds[0]
-            ]
-            info = mne.pick_info(info, mne.pick_channels(info.ch_names, chosen), verbose="error")
-        elif len(set(kinds)) > 1 and not set(kinds) <= INTRACRANIAL:
+        kinds = dict(zip(info.ch_names, info.get_channel_types(), strict=True))
+        # The other readers have chosen the channels already, by name or by type.
+        named = [name for name in spec.channels or [] if name in kinds or spec.format == "cnd"]
+        for name in [n for n in (*self.references, *named, *self.bad[subject]) if n not in kinds]:
+            raise ValueError(f"{where} has no channel {name!r}. {suggest(name, kinds)}")
+        # CND's external channels come last, and serve only as a reference.
+        own = list(kinds)[:1] if spec.format == "cnd" else kinds.keys() - self.references
+        analysed = {kinds[name] for name in named or own}
+        chosen = named or [name for name in kinds if kinds[name] in analysed]
+        if len(analysed) > 1 and not analysed <= INTRACRANIAL and spec.format != "cnd":
             raise ValueError(
-                f"{where} has channels of the types {sorted(set(kinds))}, whose units differ. "
-                f'Choose one in [data], as in channels = "{kinds[0]}".'
+                f"{where} has channels of the types {sorted(analysed)}, whose units differ. "
+                f'Choose one in [data], as in channels = "{kinds[chosen[0]]}".'
             )
+        info = mne.pick_info(info, mne.pick_channels(info.ch_names, chosen), verbose="error")
         if spec.montage:
             try:
                 info.set_montage(spec.montage, match_case=False, verbose="error")
@@ -137,10 +135,11 @@ class Recordings:
             signal = trial[names].to_numpy(copy=True)
             if spec.reference == ["average"]:
                 signal -= mean_of_scored(signal, axis=1)[:, None]
-            elif spec.reference:
-                signal -= trial[spec.reference].to_numpy().mean(axis=1, keepdims=True)
+            elif self.references:
+                signal -= trial[self.references].to_numpy().mean(axis=1, keepdims=True)
             if spec.amplitude:
-                step = features.BandEnvelope(self.data.sfreq, self.sfreq, band=spec.amplitude)
+                band = spec.amplitude[0], spec.amplitude[1]
+                step = features.BandEnvelope(self.data.sfreq, self.sfreq, band=band)
                 signal = step.fit_transform(signal)
             frame = pd.DataFrame(signal, columns=names, copy=False)
             trials.append(frame.shift(delay) if delay else frame)

@@ -1,13 +1,17 @@
 """Every fault of a study file gets a message with the file and the fix, before any fit."""
 
+from dataclasses import fields
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from skstrf.studies.encoding import read_plan
-from skstrf.studies.encoding._file import _FORMATS, _TABLES, Problems, read_study_file
 from skstrf.studies.encoding._words import toml
+from skstrf.studies.encoding.study_file import PredictorKeys, Problems, read_study_file
+from skstrf.studies.encoding.study_file.keys import TABLES
 from tests.studies.encoding import folders
 from tests.studies.encoding.conftest import command, edit, write_study
 
@@ -27,7 +31,19 @@ def test_check_states_the_work_and_fits_nothing(lab, capsys):
     assert "6, each with 0.4 minutes, 3 trials, 3 different stimuli and 8 channels at 64 Hz" in out
     assert "envelope: 1 column, made 3 times" in out and "b: 46 weights" in out
     assert "whole stimuli, in 3 folds" in out and "12 forward ridge models" in out
+    assert (
+        "data/eeg" not in out and "eeg/S01_raw.fif, 8 s from" in out and "plays story0.wav" in out
+    )
+    assert out.split("\n\n")[1].split()[:10] == [
+        *("subject", "recordings", "trials", "sounds", "minutes", "S01", "1", "3", "3", "0.4")
+    ]
     assert not (lab / "results").exists()
+
+
+def test_the_manual_has_every_key():
+    page = (Path(__file__).parents[3] / "doc/reference/study_file.rst").read_text("utf-8")
+    names = {key.name for keys in (*TABLES.values(), PredictorKeys) for key in fields(keys)}
+    assert {name for name in names if f"``{name}``" not in page} == {"options"}
 
 
 def test_all_problems_come_at_once(lab, capsys):
@@ -92,8 +108,12 @@ def test_a_bad_setting_is_named(lab, parts, message):
         ('{ kind = "events", tier = "syllables" }', "no tier 'syllables'"),
         ('{ kind = "events", file = "data/stimuli/story0.TextGrid" }', "serve every stimulus"),
         ('{ kind = "events", file = "{stimuli}.csv" }', "Did you mean 'stimulus'?"),
+        ('{ kind = "envelope", sound = "{talker}.wav" }', "talker"),
+        ('{ kind = "envelope", channel = "{subject}" }', "counted from 0"),
+        ('{ kind = "envelope", channel = "{trial}" }', "the channels 0 to 0, and no 1"),
+        ('{ kind = "nolab:Prosody" }', "nolab.py"),
         ('{ kind = "edges", of = "p" }', "made from itself"),
-        ('{ kind = "array", file = "x.npy" }', "needs the key sfreq"),
+        ('{ kind = "array", file = "data/participants.tsv" }', "needs the key sfreq"),
         ('{ kind = "envelope", tmax = 600 }', "milliseconds"),
         ('"envelope"', 'Write it as { kind = "envelope" }'),
     ],
@@ -142,8 +162,7 @@ def test_a_file_from_notepad_is_read(lab, encoding):
     assert list(read_plan(path).study.models) == ["Hüllkurve"]
 
 
-KEYS = [(table, key) for table, keys in _TABLES.items() for key in keys]
-KEYS += [("data", key) for keys in _FORMATS.values() for key in keys]
+KEYS = [(table, key.name) for table, keys in TABLES.items() for key in fields(keys)]
 KEYS += [("predictors", "p"), ("models", "m")]
 VALUES = st.recursive(
     st.one_of(st.booleans(), st.integers(-9, 99), st.sampled_from(["", "a", "bids", 0.5])),

@@ -17,7 +17,8 @@ from skstrf.datasets import make_trf
 from skstrf.exceptions import AlphaEdgeWarning, DataWarning
 from skstrf.features import TrialScaler
 from skstrf.stats import compare_models
-from skstrf.studies.encoding import _fits, run_study
+from skstrf.studies.encoding import run_study
+from skstrf.studies.encoding.fits import pieces
 
 TRF = make_pipeline(TrialScaler(), RidgeTRF(0, 0.1, 100, alpha=50.0))
 MODELS = {"first": (TRF, [0]), "both": TRF}
@@ -74,7 +75,7 @@ def test_a_changed_input_refits_only_what_it_touches(data, tmp_path):
 
 
 def test_a_killed_run_resumes(data, tmp_path, monkeypatch):
-    fit, calls = _fits._fit, []
+    fit, calls = pieces._fit, []
 
     def die_at_the_fourth(*args):
         calls.append(1)
@@ -82,7 +83,7 @@ def test_a_killed_run_resumes(data, tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return fit(*args)
 
-    monkeypatch.setattr(_fits, "_fit", die_at_the_fourth)
+    monkeypatch.setattr(pieces, "_fit", die_at_the_fourth)
     with pytest.raises(KeyboardInterrupt):
         run_study(MODELS, *data, output_dir=tmp_path)
     results = run_study(MODELS, *data, output_dir=tmp_path)

@@ -12,10 +12,11 @@ from sklearn.pipeline import make_pipeline
 from skstrf import RidgeTRFCV, as_trials, features
 from skstrf.exceptions import DataWarning
 from skstrf.stats import compare_models
-from skstrf.studies.encoding import _from_file, read_plan, run_study_file
-from skstrf.studies.encoding._predictors import join_frames
-from skstrf.studies.encoding._template import _pattern
+from skstrf.studies.encoding import read_plan, run_study_file
 from skstrf.studies.encoding._words import toml
+from skstrf.studies.encoding.fits import store_predictors
+from skstrf.studies.encoding.predictors import join_frames
+from skstrf.studies.encoding.predictors.sounds import FromSound
 from tests.studies.encoding import folders
 from tests.studies.encoding.conftest import command, edit, write_study
 from tests.studies.encoding.folders import N1
@@ -50,8 +51,9 @@ def by_hand(lab):
 
 def predictors_of(path):
     plan = read_plan(path)
-    _from_file._make_predictors(plan, None, False)
-    return [join_frames(plan.used, trial, 512) for trial in plan.recordings.trials("S01")]
+    store_predictors(plan, None, False)
+    trials = plan.recordings.trials("S01")
+    return [join_frames(plan.used, trial, round(64 * trial.duration)) for trial in trials]
 
 
 def test_nested_models_get_the_control_and_others_do_not(lab):
@@ -95,8 +97,9 @@ def test_every_estimator_finds_the_planted_peaks(lab, kind):
 
 
 def test_each_sound_is_computed_once_and_a_change_refits_only_its_models(lab, monkeypatch):
-    compute, calls = _from_file.compute, []
-    monkeypatch.setattr(_from_file, "compute", lambda *args: calls.append(1) or compute(*args))
+    compute, calls = FromSound.compute, []
+    counted = staticmethod(lambda *args: calls.append(1) or compute(*args))
+    monkeypatch.setattr(FromSound, "compute", counted)
     parts = {"data": TWO, "models": 'a = ["envelope"]\nb = ["words"]'}
     assert (run(lab, **parts).n_fitted, len(calls)) == (4, 3)
     folders.write_textgrid(lab / "data/stimuli/story0.TextGrid", 8, {"words": [(1, 2, "a")]})
@@ -205,29 +208,8 @@ def test_a_file_for_each_trial(lab):
         path.unlink()
     assert command("init", lab / "data", "--output", lab / "study.toml") == 0
     recordings = read_plan(lab / "study.toml").recordings
-    assert [trial.stimulus for trial in recordings.trials("bo")] == ["story0", "story1", "story2"]
+    assert [trial.sound for trial in recordings.trials("bo")] == [f"story{n}.wav" for n in range(3)]
     assert_allclose(np.array(recordings.load("bo")), np.stack(expected))
-
-
-@pytest.mark.parametrize(
-    ("names", "pattern"),
-    [
-        (["S1.edf"], "{subject}.edf"),
-        (["eeg/S1_raw.fif"], "eeg/{subject}_raw.fif"),
-        (["a/run1.set", "a/run2.set", "b/run1.set"], "{subject}/*.set"),
-        (["x_01_r1.bdf", "x_01_r2.bdf", "x_02_r1.bdf"], "x_{subject}_*.bdf"),
-        (["a/one.vhdr", "b/one_more.vhdr"], "{subject}/*.vhdr"),
-    ],
-)
-def test_init_finds_the_subject_in_the_paths(names, pattern):
-    assert _pattern(names, set()) == pattern
-
-
-def test_init_keeps_an_existing_file(lab, capsys):
-    path = write_study(lab)
-    before = path.read_text()
-    assert command("init", lab / "data", "--output", path) == 1
-    assert "--overwrite" in capsys.readouterr().err and path.read_text() == before
 
 
 def test_intracranial_channels_are_not_matched_by_name(lab):
@@ -294,3 +276,13 @@ def test_recordings_that_stand_out_are_flagged(lab):
 def test_triggers_that_are_all_late_are_flagged(lab, data, who):
     with pytest.warns(DataWarning, match=f"{who}.* peaks at -"):
         run(lab, data=f"{data}\ntrigger_delay = -0.5")
+
+
+@pytest.mark.parametrize("channels", ["", 'channels = "eeg"', 'channels = ["Fz", "Cz"]'])
+def test_a_reference_need_not_be_analysed(lab, channels):
+    y, raw = by_hand(lab)[1][0], read_raw(lab, "S01")
+    save(raw.set_channel_types({"Oz": "misc"}, verbose="error"), lab, "S01")
+    path = write_study(lab, data=f'{ONE}\nreference = ["Oz"]\n{channels}')
+    loaded = read_plan(path).recordings.load("S01")[0]
+    assert "Oz" not in loaded
+    assert_allclose(loaded["Cz"], y[:, raw.ch_names.index("Cz")] - y[:, -1], atol=1e-12)

@@ -1,7 +1,7 @@
 """What all predictors share: from a trial to a record, and from a record to frames."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ...._formats import EVENT_SUFFIXES, ArrayFile, MissingRate, audio_duration
+from ...._formats import EVENT_SUFFIXES, ArrayFile, MissingRate, audio_duration, audio_shape
 from ...._storage import ResultStore, fingerprint
 from ..._work import Piece, Result
 from ..data import Recordings, Trial
@@ -28,7 +28,9 @@ class Sources:
 
     def __init__(self, recordings: Recordings, base: Path, store: ResultStore) -> None:
         self.recordings, self.base, self.store = recordings, base, store
-        self.digest, self.seconds = cache(_digest_file), cache(_seconds)
+        self.digest: Callable[[File], str] = cache(_digest_file)
+        self.seconds: Callable[[File | None], float | None] = cache(_seconds)
+        self.shape: Callable[[File], tuple[int, int, float]] = cache(audio_shape)
 
 
 def _digest_file(file: File) -> str:

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from ...._formats import EVENT_SUFFIXES, audio_shape
+from ...._formats import EVENT_SUFFIXES
 from ..data import Trial
 from ..study_file import Problems, suggest
 from .base import Predictor, Record, is_as_long
@@ -27,8 +27,8 @@ def _take_modules(folder: Path) -> dict[str, ModuleType]:
     """Remove the modules that were imported from a folder from Python's memory."""
 
     def is_beside(name: str) -> bool:
-        file, top = vars(sys.modules[name]).get("__file__"), folder / name.partition(".")[0]
-        return bool(file) and (Path(file) == top.with_suffix(".py") or top in Path(file).parents)
+        file, top = vars(sys.modules[name]).get("__file__") or "", folder / name.partition(".")[0]
+        return Path(file) == top.with_suffix(".py") or top in Path(file).parents
 
     modules = [name for name, module in sys.modules.items() if isinstance(module, ModuleType)]
     names = [name for name in modules if name.partition(".")[0] != "skstrf" and is_beside(name)]
@@ -91,7 +91,7 @@ class FromOwnClass(Predictor):
         known, rates = inspect.signature(classes[name]).parameters, {"sfreq": self.sfreq}
         sounds = [record["audio"] for record in self.records.values() if "audio" in record]
         if "sfreq_out" in known and sounds and not self.other:
-            rates["sfreq"] = min(audio_shape(sound)[2] for sound in sounds)
+            rates["sfreq"] = min(self.sources.shape(sound)[2] for sound in sounds)
         rates["sfreq_out"] = self.sfreq
         return classes[name](**{n: rates[n] for n in rates if n in known} | self.spec.options)
 

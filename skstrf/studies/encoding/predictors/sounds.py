@@ -1,13 +1,12 @@
 """Predictors that are computed from a waveform."""
 
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from ...._formats import EVENT_SUFFIXES, audio_shape, read_audio
+from ...._formats import EVENT_SUFFIXES, read_audio
 from ...._utils import brief
 from ..._work import Result
 from ..data import Recordings, Trial
@@ -18,17 +17,13 @@ from .base import LENGTH_TOLERANCE, Record, Stored, is_as_long
 class FromSound(Stored):
     """One of the transformers of sounds."""
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._shape = cache(audio_shape)
-
     def record(self, trial: Trial) -> Record:
         """Return the sound, its channel, and the seconds of silence that the trial has after it."""
         if (sound := self.sound(trial)) is None:
             raise ValueError(_no_sound(trial, self.sources.recordings))
         if Path(sound).suffix in EVENT_SUFFIXES:
             raise ValueError(f'{sound} is a table, and no waveform. Write kind = "events".')
-        (n_samples, n_channels, rate), channel = self._shape(sound), self.channel(trial)
+        (n_samples, n_channels, rate), channel = self.sources.shape(sound), self.channel(trial)
         seconds = n_samples / rate
         # Only in CND is a trial's length not set by its sound or by the user.
         if trial.frames is not None and not is_as_long(seconds, trial.duration, self.sfreq):
@@ -46,7 +41,7 @@ class FromSound(Stored):
     def check(self, problems: Problems) -> None:
         """Fit the step to one sound."""
         # At one rate, a band has the same frequencies in every sound.
-        rate = min(self._shape(record["audio"])[2] for record in self.records.values())
+        rate = min(self.sources.shape(record["audio"])[2] for record in self.records.values())
         self.step = self.kind.transformer()(rate, self.sfreq, progress=False, **self.spec.options)
         sound = next(iter(self.records.values()))["audio"]
         self.name_columns(clone(self.step).fit([sound]).get_feature_names_out())

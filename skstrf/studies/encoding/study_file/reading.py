@@ -148,10 +148,8 @@ def _read_models(given: dict[str, Any], study: Study, problems: Problems) -> Non
             )
     if not given:
         problems.append('[models] needs a model, such as: acoustic = ["envelope"].')
-    for where, names in [
-        ("[validation] baseline", [study.validation.baseline]),
-        ("[kernels] models", study.kernels.models or []),
-    ]:
+    named = {"[validation] baseline": [study.validation.baseline or ""]}
+    for where, names in (named | {"[kernels] models": study.kernels.models or []}).items():
         for name in [name for name in names if name and name not in given]:
             problems.append(f"{where} names no model {name!r}. {suggest(name, given)}")
 
@@ -168,7 +166,9 @@ def read_study_file(path: Path, problems: Problems) -> Study:
     estimator = getattr(_trf, ESTIMATORS.get(str(kind), ESTIMATORS["ridge"]))
     for name in [name for name in TABLES if name != "data"]:
         arguments = _arguments(estimator) if name == "estimator" else None
-        keys = _read_table(TABLES[name], tables[name], f"[{name}]", problems, arguments=arguments)
+        keys: object = _read_table(
+            TABLES[name], tables[name], f"[{name}]", problems, arguments=arguments
+        )
         setattr(study, name, keys)
     for name in ("predictors", "models"):
         if not isinstance(tables[name], dict):

@@ -76,7 +76,7 @@ def _such_as(example: str, item: Test) -> Rule:
 _LIST = 'a list such as ["a", "b"]'
 _WINDOW = '[start, end] in seconds, or [start, end, "negative" or "positive"]'
 _RECODING = '{ side = { from = "ear", values = { left = 0, right = 1 } } }'
-Label = str | float
+Label = str | int
 
 Text = Annotated[str, Rule("text in quotes", _text)]
 PathText = Annotated[str, Rule("a path in quotes", _text)]
