@@ -1,13 +1,7 @@
-"""Read a lab's own files: sounds, TextGrids, and folders in CND or BIDS."""
+"""Read a lab's own files: sounds, TextGrids, and studies in BIDS, in CND or as plain files."""
 
 from .._utils import attach
 
-_INTERNAL = [
-    "Resampler",
-    "SOUND_SUFFIXES",
-    "read_participants",
-    "read_recordings",
-    "select_subjects",
-]
+_INTERNAL = ["Resampler", "natural_order", "select_subjects", "survey"]
 
 __getattr__, __dir__, __all__ = attach(__name__, __file__, _INTERNAL)

@@ -1,9 +1,10 @@
 from ._bids import read_bids as read_bids
 from ._cnd import read_cnd as read_cnd
-from ._files import read_audio as read_audio
-from ._files import read_textgrid as read_textgrid
-from ._recordings import SOUND_SUFFIXES as SOUND_SUFFIXES
-from ._recordings import read_recordings as read_recordings
+from ._dataset import Dataset as Dataset
+from ._files import read_files as read_files
 from ._resampling import Resampler as Resampler
-from ._subjects import read_participants as read_participants
+from ._single import read_audio as read_audio
+from ._single import read_textgrid as read_textgrid
 from ._subjects import select_subjects as select_subjects
+from ._survey import survey as survey
+from ._templates import natural_order as natural_order

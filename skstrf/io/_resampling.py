@@ -17,6 +17,8 @@ _FILTER_CYCLES, _TRANSITION = 3.3, 2.0
 _POLYPHASE_REACH = 10
 # Any ratio of rates is within 1e-8 of such a fraction: under 0.1 ms in an hour.
 _MAX_DENOMINATOR = 10_000
+# The most samples to filter at once, so that the copies of a long, fast recording stay small.
+_BLOCK = 2**23
 
 
 @dataclass(frozen=True)
@@ -71,19 +73,19 @@ class Resampler:
         # A lead of whole periods puts the trial's first sample on the new grid.
         lead, length = math.ceil(margin / down) * down, math.ceil(n_times * down / up)
         first, stop = start - lead, start + length + margin
-        padding = max(-first, 0), max(stop - len(signal), 0)
+        padding = (0, 0), (max(-first, 0), max(stop - len(signal), 0))
         result = np.empty((n_times, signal.shape[1]), dtype=signal.dtype)
         kept = slice(lead * up // down, lead * up // down + n_times)
-        columns = []
-        for column in signal[max(first, 0) : stop].T:
-            padded = np.pad(_bridged(column), padding, mode="reflect")
+        width = max(_BLOCK // (stop - first), 1)
+        for block in (slice(k, k + width) for k in range(0, signal.shape[1], width)):
+            padded = np.pad(_bridged(signal[max(first, 0) : stop, block].T), padding, "reflect")
             # The polyphase branches differ a little in gain, which makes an offset a ripple.
-            mean = padded.mean()
-            columns.append(resample_poly(padded - mean, up, down) + mean)
-        filtered = np.array(columns)
-        if self.low or self.high:
-            filtered = filter_data(filtered, sfreq, self.low, self.high, verbose="error")
-        result[:] = filtered[:, kept].T
+            mean = padded.mean(axis=1, keepdims=True)
+            padded -= mean
+            filtered = resample_poly(padded, up, down, axis=1) + mean
+            if self.low or self.high:
+                filtered = filter_data(filtered, sfreq, self.low, self.high, verbose="error")
+            result[:, block] = filtered[:, kept].T
         own = signal[start : start + length]
         # A filter would turn a flat channel into rounding noise, which then looks measured.
         flat = np.fmax.reduce(own) == np.fmin.reduce(own)
@@ -108,8 +110,11 @@ def _nearest(samples: np.ndarray, ratio: float, length: int) -> np.ndarray:
     return np.floor(samples * ratio + 0.5).astype(int).clip(0, length - 1)
 
 
-def _bridged(column: np.ndarray) -> np.ndarray:
-    measured = np.flatnonzero(~np.isnan(column))
-    if len(measured) in (0, len(column)):
-        return np.nan_to_num(column.astype(np.float64))
-    return np.interp(np.arange(len(column)), measured, column[measured])
+def _bridged(channels: np.ndarray) -> np.ndarray:
+    """Join the measured samples of each row of (n_channels, n_samples), in a float64 copy."""
+    channels = np.array(channels, np.float64, order="C")
+    for index in np.flatnonzero(np.isnan(channels).any(axis=1)):
+        row = channels[index]
+        measured = np.flatnonzero(~np.isnan(row))
+        row[:] = np.interp(np.arange(len(row)), measured, row[measured]) if len(measured) else 0
+    return channels

@@ -1,84 +1,46 @@
-"""Data sets that read one subject at a time."""
+"""Match the names of subjects, and read the table of participants."""
 
+import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
-from sklearn.utils import Bunch
 
 from .._formats import read_table
 from .._utils import brief
+from ._links import check_fetched
+from ._templates import NO_VALUE, as_values, spell
+
+#: One subject or several, in any spelling: "sub-01", "01" or 1.
+Subjects = str | int | Iterable[str | int] | None
 
 
-class Reader:
-    """Reads the parts of one subject: a subclass has a method for each of `PARTS`."""
-
-    PARTS = ("X", "y", "groups", "trials", "infos", "files")
-
-    def __init__(self, subjects: Iterable[str], sfreq: float | None) -> None:
-        self.subjects, self.sfreq = list(subjects), sfreq
-        self._last: dict[str, tuple[Any, Any]] = {}
-
-    def remember(self, kind: str, key: Any, read: Callable[[Any], Any]) -> Any:
-        """Return ``read(key)``, keeping only the latest result of each kind."""
-        latest = self._last.pop(kind, None)
-        if latest is None or latest[0] != key:
-            del latest
-            latest = key, read(key)
-        self._last[kind] = latest
-        return latest[1]
-
-    def latest(self, kind: str) -> Any:
-        """Return what `remember` read last."""
-        return self._last[kind][1]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_last": {}}
-
-
-class PerSubject(Mapping[str, Any]):
-    """A mapping whose values are read from disk when they are asked for."""
-
-    def __init__(self, reader: Reader, part: str) -> None:
-        self._reader, self._part = reader, part
-
-    def __getitem__(self, subject: str) -> Any:
-        if subject not in self:
-            raise KeyError(f"There is no subject {subject!r}. Choose one of {brief(list(self))}.")
-        return getattr(self._reader, self._part)(subject)
-
-    def __contains__(self, subject: object) -> bool:
-        return subject in self._reader.subjects
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._reader.subjects)
-
-    def __len__(self) -> int:
-        return len(self._reader.subjects)
-
-    def __repr__(self) -> str:
-        return f"<{self._part} of {brief(list(self), 4)}, read on demand>"
-
-
-def _plain(subject: Any) -> str:
+def plain(subject: object) -> str:
     """Make "sub-01", "Sub1", "01" and 1 equal."""
-    return re.sub(r"^(sub-?)?0*(?=.)", "", str(subject).strip().lower())
+    return re.sub(r"^(sub-?)?0*(?=.)", "", spell(subject).strip().lower())
 
 
-def _match(label: Any, found: list[str]) -> str | None:
-    exact = [name for name in found if name in (label, f"sub-{label}")]
-    alike = exact or [name for name in found if _plain(name) == _plain(label)]
-    return alike[0] if len(alike) == 1 else None
+def _matcher(found: Sequence[str]) -> Callable[[object], str | None]:
+    """Return a function from a label to the one subject whom it can mean."""
+    exact, alike = {spell(name): name for name in found}, defaultdict(list)
+    for name in found:
+        alike[plain(name)].append(name)
+
+    def match(label: object) -> str | None:
+        named = exact.get(label) or exact.get(f"sub-{label}") if isinstance(label, str) else None
+        return named or (own[0] if len(own := alike[plain(label)]) == 1 else None)
+
+    return match
 
 
-def select_subjects(wanted: Any, found: list[str], where: str) -> list[str]:
+def select_subjects(wanted: Subjects, found: list[str], where: str) -> list[str]:
     """Return the subjects asked for, as the files spell them."""
     if wanted is None:
         return found
-    wanted = [wanted] if isinstance(wanted, str | int) else list(wanted)
-    matches = [_match(label, found) for label in wanted]
+    wanted = as_values(wanted)
+    matches = list(map(_matcher(found), wanted))
     if None in matches or not matches:
         missing = [label for label, match in zip(wanted, matches, strict=True) if not match]
         raise ValueError(
@@ -87,35 +49,29 @@ def select_subjects(wanted: Any, found: list[str], where: str) -> list[str]:
     return list(dict.fromkeys(map(str, matches)))
 
 
+def find_participants(given: str | os.PathLike[str] | None, *folders: Path) -> Path | None:
+    """Return the table that the user gave, or else the first in the folders."""
+    if given is not None:
+        return Path(given).expanduser().absolute()
+    tables = (folder / f"participants.{suffix}" for folder in folders for suffix in ("tsv", "csv"))
+    return next(filter(os.path.lexists, tables), None)
+
+
 def read_participants(path: Path | None, subjects: list[str]) -> pd.DataFrame:
     """Return a row for each subject, which is empty if the table lacks the subject."""
     index, key = pd.Index(subjects, name="subject"), ["participant_id"]
     if path is None:
         return pd.DataFrame(index=index)
-    table = read_table(path, required=key, text=key, complete=key)
-    labels = table.pop(key[0]).tolist()
-    rows = [
-        [row for row, label in enumerate(labels) if label == subject]
-        or [row for row, label in enumerate(labels) if _match(label, subjects) == subject]
-        for subject in subjects
-    ]
+    table = read_table(check_fetched(path), required=key, text=key, complete=key)
+    match, exact, alike = _matcher(subjects), defaultdict(list), defaultdict(list)
+    for row, label in enumerate(table.pop(key[0])):
+        exact[label].append(row)
+        alike[match(label)].append(row)
+    rows = [exact[subject] or alike[subject] for subject in subjects]
     for subject, own in zip(subjects, rows, strict=True):
         if len(own) > 1:
             raise ValueError(f"{path} has {len(own)} rows for {subject}. Keep one.")
+    # R adds a column of row numbers without a name, and its NA must not become a group.
+    table = table.drop(columns="Unnamed: 0", errors="ignore")
+    table = table.mask(table.isin(NO_VALUE))
     return table.reindex([own[0] if own else -1 for own in rows]).set_axis(index)
-
-
-def as_dataset(reader: Reader, participants: Path | None) -> Bunch:
-    """Bundle the parts. The first subject who can be read gives ``info`` and the rate."""
-    parts = {part: PerSubject(reader, part) for part in reader.PARTS}
-    first_error = None
-    for subject in reader.subjects:
-        try:
-            info = parts["infos"][subject]
-        except (ValueError, OSError) as error:
-            first_error = first_error or error
-            continue
-        reader.sfreq = float(info["sfreq"])
-        table = read_participants(participants, reader.subjects)
-        return Bunch(**parts, sfreq=reader.sfreq, info=info, participants=table)
-    raise first_error or ValueError("There are no subjects to read.")
