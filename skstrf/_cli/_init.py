@@ -17,14 +17,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the study file to write (default: %(default)s)",
     )
     add("--overwrite", action="store_true", help="replace that file if it exists")
+    add("--events-only", action="store_true", help="model the events alone, and use no sound")
 
 
 def run(args: argparse.Namespace) -> None:
     """Write the file, and say what running it takes or what it still lacks."""
     from ..studies.encoding import read_plan, write_study_file
 
-    write_study_file(args.folder.expanduser(), args.output.expanduser(), overwrite=args.overwrite)
-    print(f"Wrote {args.output}\n", flush=True)
-    plan = read_plan(args.output)
+    folder, path = args.folder.expanduser(), args.output.expanduser()
+    draft = write_study_file(folder, path, overwrite=args.overwrite, events_only=args.events_only)
+    print(f"Wrote {args.output}\n", *draft.notes, sep="\n", flush=True)
+    if draft.to_do:
+        raise ValueError(draft.to_do)
+    plan = read_plan(path)
     print(plan.describe(), *plan.describe_faults(), sep="\n")
     print(f"\nRead it and change what you like. Then: skstrf run {shlex.quote(str(args.output))}")
