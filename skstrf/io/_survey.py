@@ -35,7 +35,7 @@ class Survey:
         """Return the rows of a recording's ``events.tsv`` or, outside BIDS, its marks."""
         path = self.root / recording
         if not self.is_bids:
-            return read_marks(open_recording(path), triggers=True)
+            return read_marks(open_recording(path), triggers=True, wanted=lambda code: False)
         if table := find_sidecar(path, self.root, "events", ".tsv"):
             return read_table(table, required=["onset"], numeric=["onset"], allow_empty=True)
         return pd.DataFrame({"onset": []})
