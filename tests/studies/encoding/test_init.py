@@ -117,7 +117,14 @@ def test_a_recording_without_events_gets_a_row(bids):
     for path in bids.glob("data/sub-*/eeg/*_events.tsv"):
         path.unlink()
     assert init(bids) == 1 and '# start = "recording"' in (bids / "study.toml").read_text("utf-8")
-    assert list(pd.read_csv(bids / "trials.csv")["subject"]) == ["sub-01", "sub-02"]
+    rows = pd.read_csv(bids / "trials.csv")
+    assert list(rows["subject"]) == ["sub-01", "sub-02"] and list(rows["onset"]) == [0, 0]
+
+
+def test_an_event_without_a_time_is_not_lost(bids):
+    change_events(bids, lambda rows: rows.drop(columns="stim_file").assign(onset=[2, None, 22]))
+    assert init(bids) == 1
+    assert_allclose(pd.read_csv(bids / "trials.csv")["onset"], [2, np.nan, 22] * 2)
 
 
 def test_cues_are_not_taken_for_the_stimuli(bids, capsys):

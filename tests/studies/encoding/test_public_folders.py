@@ -12,7 +12,7 @@ from skstrf.studies.encoding.study_file import read_data_table
 from tests.studies.encoding.conftest import command
 
 
-@pytest.mark.parametrize("name", ["ds003688", "ds004408"])
+@pytest.mark.parametrize("name", ["ds003688", "ds004015", "ds004408"])
 def test_the_planted_response_is_found(test_data, tmp_path, pytestconfig, monkeypatch, name):
     packs = test_data.parent / "folders"
     monkeypatch.syspath_prepend(packs)

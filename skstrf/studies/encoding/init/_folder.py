@@ -222,7 +222,7 @@ def read_folder(root: Path, base: Path, *, events_only: bool) -> Folder:
             faults.append(error)
     if not events:
         raise faults[0]
-    folder.events = pd.concat(events, ignore_index=True).dropna(subset="onset")
+    folder.events = pd.concat(events, ignore_index=True)
     if found.is_bids:
         _choose_tasks(folder, events_only)
     for name in folder.recordings.groupby("subject", sort=False)["recording"].first():

@@ -41,7 +41,9 @@ def table_to_complete(folder: Folder, starts: pd.DataFrame) -> pd.DataFrame:
     table = folder.recordings[["subject", "recording"]]
     if len(cells):
         table = table.merge(cells.drop_duplicates(), on="recording", how="left")
-    onsets = table.pop("onset").fillna(0.0) if "onset" in table else 0.0
+    # An event without a time stays so, for the user to complete.
+    onsets = table.pop("onset") if "onset" in table else pd.Series(np.nan, table.index)
+    onsets = onsets.where(table["recording"].isin(starts["recording"]), 0.0)
     first = table[["subject", "recording"]].assign(onset=onsets, sound="")
     rest = table.drop(columns=["subject", "recording"]).astype(object).map(as_text)
     return pd.concat([first, rest], axis=1)
