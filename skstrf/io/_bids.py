@@ -10,7 +10,7 @@ from .._utils import brief, check_choice
 from ..exceptions import DataWarning
 from ._continuous import Picks, Recording, as_dataset
 from ._dataset import Dataset
-from ._keys import Columns, Duration, Keys, NewColumns, Sound, Start
+from ._keys import RESERVED, Columns, Duration, Keys, NewColumns, Sound, Start
 from ._listed import Trials, read_listed
 from ._raw import RECORDING_SUFFIXES, is_later_part
 from ._resampling import Resampler
@@ -20,10 +20,10 @@ from ._subjects import Subjects, plain, select_subjects
 from ._templates import as_values, comparable, natural_order
 
 _DATATYPES = ("eeg", "meg", "ieeg")
-# The columns for the parts of a name. Those of MNE-BIDS, but that the table has its own recording.
+# The columns for the parts of a name. Those of MNE-BIDS, but for names that the table has.
 _COLUMNS = {"sub": "subject", "ses": "session", "acq": "acquisition", "proc": "processing"}
-_COLUMNS |= {"desc": "description", "rec": "reconstruction", "recording": "recording_label"}
-_ENTITIES = (*_COLUMNS.values(), "task", "run", "space")
+_COLUMNS |= {"desc": "description", "rec": "reconstruction"}
+_COLUMNS |= {name: f"{name}_label" for name in RESERVED}
 # Files that agree in these hold the same stretch of time.
 _IDENTITY = ("subject", "session", "task", "acquisition", "run")
 
@@ -101,7 +101,7 @@ def _listed(root: Path, trials: Trials) -> list[Recording]:
 def _choose(found: list[Recording], wanted: Mapping[str, Any], where: str) -> list[Recording]:
     """Keep the recordings that have one of the wanted values of each entity."""
     for entity, values in wanted.items():
-        known = {*_ENTITIES, *(name for recording in found for name in recording.cells)}
+        known = {*_IDENTITY, *(name for recording in found for name in recording.cells)}
         check_choice(entity, "Each key of entities", sorted(known))
         present, chosen = sorted({str(r.cells.get(entity)) for r in found}), set()
         for value in map(str, as_values(values)):
@@ -116,13 +116,28 @@ def _choose(found: list[Recording], wanted: Mapping[str, Any], where: str) -> li
     return found
 
 
+def _identity(recording: Recording) -> tuple[str, ...]:
+    cells = recording.cells | {"run": comparable(recording.cells.get("run"))}
+    return tuple(cells.get(name, "") for name in _IDENTITY)
+
+
+def _warn_of_versions(found: list[Recording], chosen: list[Recording]) -> None:
+    """Name the runs that lack the version which was chosen, such as the cleaned one."""
+    present = set(map(_identity, chosen))
+    if lost := [own.path.name for own in found if _identity(own) not in present]:
+        warnings.warn(
+            f"{brief(lost)} are left out, since no version of them has the chosen entities.",
+            DataWarning,
+            stacklevel=3,
+        )
+
+
 def _check_unique(found: list[Recording], root: Path) -> None:
     if len(present := sorted({recording.path.parent.name for recording in found})) > 1:
         raise ValueError(f"{root} has the task in {present}. Choose one with datatype.")
     seen: dict[tuple[str, ...], Path] = {}
     for recording in found:
-        cells = recording.cells | {"run": comparable(recording.cells.get("run"))}
-        other = seen.setdefault(tuple(cells.get(name, "") for name in _IDENTITY), recording.path)
+        other = seen.setdefault(_identity(recording), recording.path)
         if other != recording.path:
             raise ValueError(
                 f"{other} and {recording.path.name} are two versions of one recording. Remove "
@@ -243,13 +258,15 @@ def read_bids(
         **(entities or {}),
         **({} if sessions is None else {"session": sessions}),
     }
-    found = _choose(found, {name: own for name, own in wanted.items() if own is not None}, where)
-    found.sort(key=_order)
+    wanted = {name: own for name, own in wanted.items() if own is not None}
+    runs = _choose(found, {name: own for name, own in wanted.items() if name in _IDENTITY}, where)
+    found = sorted(_choose(runs, wanted, where), key=_order)
     names = list(dict.fromkeys(recording.cells["subject"] for recording in found))
     names = select_subjects(subjects, names, where if task is None else f"{task!r} in {where}")
     found = [recording for recording in found if recording.cells["subject"] in names]
     if trials is None:
         _check_unique(found, root)
+        _warn_of_versions([own for own in runs if own.cells["subject"] in names], found)
         _warn_of_absent(root, everyone if subjects is None else set(names), found)
     folder = Stimuli(root, stimuli, None, sound_variable, sound_sfreq)
     resampler = Resampler.of(sfreq, band)

@@ -172,7 +172,8 @@ class Continuous(Source):
         starts = self._starts(recording, events, cells, origin)
         is_mark = marked(events)
         if starts.kind == "events":
-            if not len(starts.rows) and not sidecars[0] and self.is_bids:
+            is_told = len(starts.rows) and (self.keys.selection or not self.keys.sound)
+            if self.is_bids and not sidecars[0] and not is_told:
                 self._check_events_file(recording)
             is_start = events.index.isin(starts.rows.index)
             if not sidecars[0]:
@@ -181,6 +182,11 @@ class Continuous(Source):
         if sidecars[0]:
             marks = events.reindex(columns=times).assign(label=labels(events))
             add_marks(raw, marks[is_mark])
+        # A sound may be called "badger".
+        spans = enumerate(raw.annotations.description)
+        raw.annotations.delete(
+            [k for k, name in spans if name.lower()[:3] == "bad" and self.stimuli.named_by(name)]
+        )
         timeline, first = Timeline(raw), len(table.rows)
         is_described = self.keys.selection or self.keys.sound or starts.kind == "listed"
         if len(starts.rows):
@@ -204,6 +210,8 @@ class Continuous(Source):
             )
         is_used = restated(events, pd.DataFrame(table.rows[first:]))
         others = events[~is_mark & ~is_used].sort_values("onset", kind="stable")
+        if sidecars[2]:
+            sidecars.append(find_sidecar(sidecars[2], self.stimuli.root, "coordsystem", ".json"))
         files = [*recording_files(raw, path), *filter(None, sidecars)]
         return _Run(timeline, names, others, files)
 

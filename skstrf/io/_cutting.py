@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from .._engine import n_frames
 from .._inputs import LENGTH_TOLERANCE, blank_bad, check_span, find_cuts, stretches
 from ..exceptions import DataWarning
-from ._raw import recorded_time
+from ._raw import read_samples, recorded_time
 from ._resampling import Resampler
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ class Timeline:
         first, stop = self._stretch(start)
         first = max(first, start - margin)
         stop = min(stop, start + n_frames(duration, 1, self.sfreq) + margin)
-        signal = self.raw.get_data(names, first, stop, verbose="error")
+        signal = read_samples(self.raw, names, first, stop)
         signal = (signal.copy() if self.raw.preload else signal).T
         blank_bad(self.raw, signal, names, first)
         return how(signal, self.sfreq, start - first, n_frames(duration, 1, how.rate(self.sfreq)))

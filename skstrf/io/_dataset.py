@@ -38,7 +38,7 @@ class Source(ABC):
         self.stimuli, self.resampler, self.participants = stimuli, resampler, participants
         self.features: dict[str, list[str]] = {}
         self.unused_marks: set[str] = set()
-        self._people = {subject: {} for subject in participants.index}
+        self._people: dict[str, Row] = {subject: {} for subject in participants.index}
         self._people |= participants.to_dict("index")
         self._described: dict[str, Described] = {}
         self._latest: dict[str, tuple[Hashable, Any]] = {}
@@ -177,13 +177,13 @@ class Dataset:
         self.trials = PerSubject(self.subjects, self._trials, "trials")
         self.infos = PerSubject(self.subjects, self._info, "infos")
         self.files = PerSubject(self.subjects, self._files, "files")
-        faults = []
+        faults: list[Exception] = []
         for subject in self.subjects:
             try:
                 self._first = source.described(subject)
                 break
             except (ValueError, OSError) as error:
-                faults.append(error)
+                faults = faults or [error]
         else:
             raise faults[0]
         self.info: mne.Info = self._first.info.copy()
@@ -291,7 +291,7 @@ class Dataset:
             try:
                 tables.append(self._rows(subject))
             except (ValueError, OSError) as error:
-                kept[subject] = error
+                kept[subject] = error.with_traceback(None)
         table = pd.concat(tables, ignore_index=True)
         people = self.participants.drop(columns=table.columns, errors="ignore")
         table = table.join(people, on="subject")

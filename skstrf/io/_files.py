@@ -14,7 +14,7 @@ from ._listed import Trials, read_listed
 from ._raw import is_later_part
 from ._resampling import Resampler
 from ._stimuli import Stimuli, name_within
-from ._subjects import Subjects, select_subjects
+from ._subjects import Subjects, plain, select_subjects
 from ._templates import natural_order, spell
 
 _PLACEHOLDER = re.compile(r"(\{[^\W\d]\w*\}|\*)")
@@ -65,9 +65,12 @@ def _listed(root: Path, trials: Trials, pattern: str | None) -> list[Recording]:
     form = _translate(pattern)[1] if pattern else None
     for path, rows in tables.items():
         match = form.fullmatch(name_within(path, [root])) if form else None
-        cells = match.groupdict() if match else bids_cells(path)
+        cells = bids_cells(path) if path.name.startswith("sub-") else {}
+        cells = match.groupdict() if match else cells
         rows = rows if "subject" in rows else rows.assign(subject=None)
-        subjects = [spell(cell) or cells.get("subject") for cell in rows["subject"]]
+        # A spreadsheet turns the subject 01 into 1.
+        own = cells.get("subject")
+        subjects = [own if plain(cell) in ("", plain(own)) else cell for cell in rows["subject"]]
         if len(names := list(dict.fromkeys(subjects))) > 1 or None in names:
             problem = "no subject" if None in names else f"the subjects {names}"
             row = rows.index[subjects.index(None if None in names else names[1])] + 1

@@ -31,7 +31,7 @@ def read_listed(trials: Trials, root: Path) -> tuple[dict[Path, pd.DataFrame], s
     table = table.drop(columns="Unnamed: 0", errors="ignore").rename(columns=str)
     for name in table.columns.intersection(_TEXT):
         cells = [spell(cell) for cell in table[name]]
-        table[name] = [None if cell in ("", *NO_VALUE) else cell for cell in cells]
+        table[name] = [np.nan if cell in ("", *NO_VALUE) else cell for cell in cells]
     paths = {}
     for index, name in table["recording"].drop_duplicates().items():
         paths[name] = locate(root, spell(name))
@@ -85,7 +85,7 @@ def restated(events: pd.DataFrame, trials: pd.DataFrame) -> np.ndarray:
         if name not in ("onset", "duration")
     }
     is_row = np.zeros(len(events), bool)
-    if not len(trials) or not set(columns.values()) <= set(trials):
+    if not len(trials) or not columns or not set(columns.values()) <= set(trials):
         return is_row
 
     def keys(table: pd.DataFrame, names: list[str]) -> list[tuple[object, ...]]:

@@ -177,6 +177,11 @@ class SubjectTable:
             except (ValueError, FileNotFoundError) as error:
                 kind = ValueError if isinstance(error, ValueError) else FileNotFoundError
                 raise kind(f"{where}: {error}") from error
+            if not row["sound"] and row["duration"] * timeline.sfreq < 1.5:
+                raise ValueError(
+                    f"{where} marks an instant, and names no sound. Give sound, or the seconds "
+                    "that each trial lasts as duration."
+                )
             what = f"{where} starts {row['sound'] or 'a trial'} of {row['duration']:.2f} s"
             row["duration"] = timeline.recorded(row["onset"], row["duration"], what)
             self.rows.append(row)

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping
+from difflib import get_close_matches
 from string import Formatter
 from typing import Any
 
@@ -85,8 +86,10 @@ def fill(template: str, row: Row) -> str:
         if name is None:
             continue
         if name not in row:
+            close = "".join(f"Did you mean {own!r}? " for own in get_close_matches(name, row, 1))
             raise ValueError(
-                f"{template!r} needs the column {name!r}. The columns are {brief(list(row), 60)}."
+                f"{template!r} needs the column {name!r}. {close}The columns are "
+                f"{brief(list(row), 60)}."
             )
         if is_missing(row[name]):
             raise ValueError(f"{template!r} needs {name!r}, which has no value. Fill it in.")

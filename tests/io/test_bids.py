@@ -1,12 +1,13 @@
 import shutil
+import unicodedata
 
 import mne
 import numpy as np
 import pytest
 import soundfile
-from mne_bids import BIDSPath, write_raw_bids
 from numpy.testing import assert_allclose, assert_array_equal
 
+from skstrf.exceptions import DataWarning
 from skstrf.io import read_bids
 
 SFREQ = 500
@@ -22,17 +23,19 @@ def wave(times):
     return 1e-5 * np.sin(2 * np.pi * 3 * times)
 
 
-def write_subject(root, subject, kind="eeg", sfreq=SFREQ, run=None):
+def write_subject(root, subject, kind="eeg", sfreq=SFREQ, run=None, task="listen"):
     """Each channel is a 3 Hz wave on an offset. The last is bad."""
-    info = mne.create_info(["A", "B", "C"], sfreq, kind)
-    info["bads"], info["line_freq"] = ["C"], 50
     signal = wave(np.arange(40 * sfreq) / sfreq) + np.array([[0], [1e-4], [0]])
-    raw = mne.io.RawArray(signal, info, first_samp=70 * (kind == "mag"), verbose="error")
     datatype = {"eeg": "eeg", "mag": "meg", "seeg": "ieeg"}[kind]
-    path = BIDSPath(subject=subject, task="listen", run=run, datatype=datatype, root=root)
-    form = "FIF" if kind == "mag" else "BrainVision"
-    path = write_raw_bids(raw, path, format=form, allow_preload=True, verbose="error")
-    path.copy().update(suffix="events", extension=".tsv").fpath.write_text(EVENTS)
+    (folder := root / f"sub-{subject}" / datatype).mkdir(parents=True, exist_ok=True)
+    stem = f"sub-{subject}_task-{task}" + (f"_run-{run}" if run else "")
+    info = mne.create_info(["A", "B", "C"], sfreq, kind)
+    raw = mne.io.RawArray(signal, info, first_samp=70 * (kind == "mag"), verbose="error")
+    raw.save(folder / f"{stem}_{datatype}.fif", verbose="error")
+    word = {"eeg": "EEG", "mag": "MEGMAG", "seeg": "SEEG"}[kind]
+    rows = [f"{name}\t{word}\t{'bad' if name == 'C' else 'good'}\n" for name in "ABC"]
+    (folder / f"{stem}_channels.tsv").write_text("name\ttype\tstatus\n" + "".join(rows))
+    (folder / f"{stem}_events.tsv").write_text(EVENTS)
     (root / "stimuli").mkdir(exist_ok=True)
     soundfile.write(root / "stimuli/a.wav", np.zeros(32000), 8000)
     soundfile.write(root / "stimuli/b.flac", np.zeros(48000), 16000)
@@ -75,8 +78,10 @@ def test_resampling_and_filtering_shift_nothing(root):
 
 
 def test_a_break_in_the_file_survives_the_table_of_events(root):
-    with (root / "sub-02/eeg/sub-02_task-listen_eeg.vmrk").open("a") as file:
-        file.write("Mk1=New Segment,,1,1,0\nMk2=New Segment,,6001,1,0\n")
+    path = root / "sub-02/eeg/sub-02_task-listen_eeg.fif"
+    raw = mne.io.read_raw(path, preload=True, verbose="error")
+    raw.set_annotations(mne.Annotations(12, 0, "New Segment/"))
+    raw.save(path, overwrite=True, verbose="error")
     with pytest.raises(ValueError, match=r"starts a\.wav .* at 12 s, where 'New Segment/' marks"):
         read_bids(root, task="listen").X["sub-02"]
 
@@ -84,10 +89,12 @@ def test_a_break_in_the_file_survives_the_table_of_events(root):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("a.wav", "c.wav", r"events\.tsv names the sound\(s\) \['c\.wav'\].*Put them there"),
-        ("20.002\t3", "20.002\t2.5", r"starts b\.flac \(3\.00 s\).*gives the trial 2\.5 s"),
-        ("20.002", "39", r"starts b\.flac .* runs past the end of its recording at 40 s"),
-        ("20.002", "12", "before the previous sound has ended"),
+        ("a.wav", "c.wav", r"events\.tsv, row 2 .* no sound 'c\.wav'.*Put it there"),
+        ("a.wav", "a.mp4", r"row 2: stim_file names \['a\.mp4'\] among sounds"),
+        ("20.002\t3", "20.002\t2.5", r"row 1 .* lasts 3\.00 s.* 2\.5 s.*duration = "),
+        ("20.002", "41", r"starts b\.flac .* the recording ends at 40 s"),
+        ("20.002", "12", "before the previous one has ended.*overlapping"),
+        ("20.002", "n/a", "row 1 starts a trial, but has no onset"),
         ("20.002", "-1", "begins before its recording"),
     ],
 )
@@ -97,13 +104,6 @@ def test_a_fault_in_the_events_is_raised_for_that_subject(root, old, new, messag
     assert len(data.y["sub-02"]) == 2
     with pytest.raises((ValueError, FileNotFoundError), match=message):
         data.y["sub-01"]
-
-
-def test_a_truncated_recording_is_named(root):
-    path = root / "sub-02/eeg/sub-02_task-listen_eeg.eeg"
-    path.write_bytes(path.read_bytes()[:120_000])
-    with pytest.raises(ValueError, match=r"sub-02.*the recording is complete"):
-        read_bids(root, task="listen").y["sub-02"]
 
 
 def test_what_is_absent_is_named_beside_what_is_there(root):
@@ -166,19 +166,6 @@ def test_a_sound_without_its_textgrid_gets_no_other_events(root):
     assert "events" not in a and b["events"].name == "b.TextGrid"
 
 
-def test_a_table_that_mne_bids_refuses_is_not_blamed_on_the_recording(root):
-    with pytest.raises(ValueError, match=r"is readable, but .* in lower case"):
-        read_with(root, "Onset Duration stim_file\n1 4 a.wav")
-
-
-def test_megin_files_are_read_as_recorded(tmp_path):
-    path = next(write_subject(tmp_path, "01", "mag").rglob("*_meg.fif"))
-    raw = mne.io.read_raw(path, preload=True, verbose="error")
-    raw.info = mne.Info({**raw.info, "maxshield": True})
-    raw.save(path, overwrite=True, verbose="error")
-    assert len(read_bids(tmp_path, task="listen").y["sub-01"]) == 2
-
-
 @pytest.mark.parametrize("sfreq", [64, 600, 1000, 1500, 2000])
 def test_what_is_bad_has_no_holes_at_any_rate(root, sfreq):
     second = read_bids(root, task="listen", subjects="01", sfreq=sfreq).y["sub-01"][1]
@@ -186,3 +173,107 @@ def test_what_is_bad_has_no_holes_at_any_rate(root, sfreq):
     blank = np.flatnonzero(second["A"].isna())
     assert (np.diff(blank) == 1).all()
     assert_allclose(blank[[0, -1]] / sfreq, [0.998, 1.496], atol=1 / min(sfreq, SFREQ))
+
+
+def onsets(data, subject="sub-01"):
+    return data.trials[subject]["onset"].tolist()
+
+
+def test_a_recording_that_ends_within_its_last_trial_crops_it(root):
+    with pytest.warns(DataWarning, match=r"row 1 .* b\.flac .* ends 1\.00 s into it"):
+        data = read_with(root, "onset duration stim_file\n39 3 b.flac")
+    assert data.X["sub-01"][0]["duration"] == 1 and len(data.y["sub-01"][0]) == SFREQ
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        "onset duration trial_type stim_file\n1 0 a n/a\n9 0 b NA",
+        "onset duration stim_file\n1 0.002 a.wav\n9 1 b.flac",
+        "Onset Duration stim_file\n9 n/a b\n1 4 a\n2 1 cross.png",
+    ],
+)
+def test_events_as_exporters_write_them(root, events):
+    table = read_with(root, events).table[["onset", "duration", "sound"]]
+    assert table.to_numpy().tolist() == [[1, 4, "a.wav"], [9, 3, "b.flac"]]
+
+
+def test_no_sound_is_passed_over(root):
+    (root / "stimuli/c.m4a").write_text("sound")
+    with pytest.raises(ValueError, match=r"c\.m4a is in a format.*Convert"):
+        read_with(root, "onset duration stim_file\n1 0 c.m4a")
+    shutil.copy(root / "stimuli/a.wav", root / "stimuli/story1.wav")
+    events = "onset duration trial_type\n1 0 story1\n9 0 story2"
+    with pytest.raises(FileNotFoundError, match=r"marks \['story2'\].*trial_types"):
+        read_with(root, events)
+    assert onsets(read_with(root, events, trial_types="story1")) == [1]
+
+
+def test_names_with_accents_brackets_and_bad(root):
+    root = root.rename(root.with_name("study [2024]"))
+    for name in (unicodedata.normalize("NFD", "f\xe9e.wav"), "badger.wav"):
+        shutil.copy(root / "stimuli/a.wav", root / "stimuli" / name)
+    (root / "sub-01/eeg/sub-01_task-listen_events.tsv").unlink()
+    events = "onset\tduration\ttrial_type\n1\t4\tf\xe9e\n9\t4\tbadger\n"
+    (root / "task-listen_events.tsv").write_text(events, encoding="utf-8")
+    data = read_bids(root, task="listen")
+    assert data.groups["sub-01"].tolist() == ["f\xe9e.wav", "badger.wav"]
+    assert data.X["sub-01"][0]["audio"].is_file() and data.y["sub-01"][1]["A"].notna().all()
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content", "message"),
+    [
+        ("events.tsv", None, r"run-2_eeg\.fif has no events\.tsv"),
+        ("events.tsv", "onset\tduration\n1\t0\n", r"Nothing in .*run-2_eeg\.fif"),
+        ("eeg.fif", None, r"run-2_events\.tsv belongs to a recording that is missing"),
+    ],
+)
+def test_no_run_vanishes(root, suffix, content, message):
+    for run in "12":
+        write_subject(root, "03", run=run)
+    path = root / f"sub-03/eeg/sub-03_task-listen_run-2_{suffix}"
+    path.write_text(content) if content else path.unlink()
+    with pytest.raises((ValueError, FileNotFoundError), match=message):
+        read_bids(root, task="listen").trials["sub-03"]
+    assert onsets(read_bids(root, subjects=3, entities={"run": 1}), "sub-03") == [10, 20.002]
+
+
+def test_a_subject_whose_events_name_no_sound_is_not_one_long_trial(root):
+    (root / "sub-02/eeg/sub-02_task-listen_events.tsv").write_text("onset\tduration\n1\t0\n")
+    with pytest.raises(ValueError, match=r"No event of .*sub-02.* those of sub-01 do"):
+        read_bids(root).X["sub-02"]
+
+
+def test_tasks_follow_each_other_and_whoever_lacks_one_is_named(root):
+    write_subject(root, "01", task="again")
+    with pytest.raises(ValueError, match=r"tasks \['again', 'listen'\]"):
+        read_bids(root)
+    with pytest.warns(DataWarning, match=r"\['sub-02'\] have no .* 'again'"):
+        trials = read_bids(root, task=["listen", "again"]).trials["sub-01"]
+    assert trials.task.tolist() == ["again"] * 2 + ["listen"] * 2
+    assert trials.trial.tolist() == [1, 2, 3, 4]
+
+
+def test_a_pipelines_derivatives_are_chosen_by_entities(root):
+    for run in "12":
+        write_subject(root, "03", run=run)
+    path = root / "sub-03/eeg/sub-03_task-listen_run-1_eeg.fif"
+    shutil.copy(path, path.with_name("sub-03_task-listen_run-1_proc-clean_raw.fif"))
+    with pytest.raises(ValueError, match="two versions of one recording"):
+        read_bids(root)
+    with pytest.warns(DataWarning, match=r"run-2_eeg\.fif'\] are left out"):
+        data = read_bids(root, subjects="03", entities={"processing": "clean"})
+    assert data.table.processing.tolist() == ["clean"] * 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"","participant_id","group"\n"1","sub-01","old"\n"2","sub-02",NA\n',
+        "\ufeffParticipant ID;group\r\n1;old\r\n2;#N/A\r\n;\r\n",
+    ],
+)
+def test_participants_as_r_and_spreadsheets_save_them(root, text):
+    (root / "participants.tsv").write_bytes(text.encode())
+    assert read_bids(root).participants.fillna("").to_dict("list") == {"group": ["old", ""]}

@@ -168,3 +168,16 @@ def test_text_labels_and_a_trial_that_was_not_played(tmp_path, version):
     assert_array_equal(data.X["Sub1"][0], np.hstack(stim["data"][:, 1]))
     with pytest.raises(ValueError, match="stimIdxs must be whole numbers"):
         read_cnd(write(tmp_path, stim | {"stimIdxs": np.array([1, 2, 2.5, np.nan])}, eeg, version))
+
+
+def test_the_table_names_sounds_and_a_query_keeps_trials_aligned(tmp_path):
+    stim, eeg = simulate()
+    columns = {"level": {"from": "condition", "values": {"quiet": 0, "noise": 1}}}
+    sounds = {4: "fox.wav", 3: "fox.wav"}
+    data = read_cnd(write(tmp_path, stim, eeg), sounds=sounds, columns=columns)
+    assert data.groups["Sub1"].tolist() == ["fox.wav", "fox.wav", "2", "1"]
+    noisy = data.query("level == 1")
+    assert noisy.table[["trial", "onset"]].to_numpy().tolist() == [[2, 0.2], [4, 0.2]]
+    assert_array_equal(noisy.X["Sub1"][1], np.hstack(stim["data"][:, 3]))
+    assert_array_equal(noisy.y["Sub1"][1], data.y["Sub1"][3])
+    assert data.fill("{stimulus}_{trial}", noisy.table.iloc[0]) == "3_2"
