@@ -140,7 +140,7 @@ class Continuous(Source):
         for other in (other for own in self.recordings.values() for other in own):
             is_alike = other.cells.get("task") == recording.cells.get("task")
             try:
-                has_events = is_alike and self._sidecar(other.path, "events")
+                has_events = is_alike and self._sidecar(other.path, "events") is not None
             except (ValueError, OSError):
                 has_events = True
             if has_events:
@@ -218,7 +218,8 @@ class Continuous(Source):
     def _open(self, subject: str) -> tuple[pd.DataFrame, dict[str, _Run]]:
         """Return a subject's table, and the runs that it has trials of."""
         collected = SubjectTable(self.keys, self.stimuli, self.participant(subject))
-        runs, silent, root = {}, [], self.stimuli.root
+        silent: list[str] = []
+        runs, root = {}, self.stimuli.root
         for recording in self.recordings[subject]:
             n_trials, run = len(collected.rows), self._run(recording, collected, silent)
             if len(collected.rows) > n_trials:

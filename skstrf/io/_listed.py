@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from ._table import Starts
 from ._templates import NO_VALUE, comparable, spell
 
 #: A table of trials, or its path.
-Trials = str | os.PathLike[str] | pd.DataFrame | None
+Trials: TypeAlias = str | os.PathLike[str] | pd.DataFrame | None
 
 _TEXT = ["recording", "subject", "sound", "stim_file", "stimulus", "session", "task", "run"]
 
@@ -25,7 +26,7 @@ def read_listed(trials: Trials, root: Path) -> tuple[dict[Path, pd.DataFrame], s
     if isinstance(trials, str | os.PathLike):
         origin = str(trials := check_fetched(Path(trials).expanduser()))
     needed = ["recording", "onset"]
-    options = {"numeric": ["onset", "duration"], "text": _TEXT}
+    options: dict[str, Any] = {"numeric": ["onset", "duration"], "text": _TEXT}
     table = read_table(trials, required=needed, complete=needed, **options).reset_index(drop=True)
     # R adds a column of row numbers without a name.
     table = table.drop(columns="Unnamed: 0", errors="ignore").rename(columns=str)

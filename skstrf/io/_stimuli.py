@@ -99,8 +99,8 @@ class Stimuli:
         return bool(self._named)
 
     def has_sounds(self) -> bool:
-        """Tell whether there is a sound or an array anywhere in the folder."""
-        suffixes = {*SOUND_SUFFIXES, *OTHER_SOUND_SUFFIXES, *ARRAY_SUFFIXES}
+        """Tell whether there is a sound, an array or a table of words anywhere in the folder."""
+        suffixes = {*SOUND_SUFFIXES, *OTHER_SOUND_SUFFIXES, *ARRAY_SUFFIXES, *EVENT_SUFFIXES}
         return any(suffix_of(path) in suffixes for path in self.folder.rglob("*"))
 
     def named_by(self, mark: str) -> str | None:
