@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from _common import start
 
-from skstrf.studies.encoding.quality import check_alignment, measure_subject
+from skstrf.studies.encoding._quality import check_alignment, measure_subject
 
 SFREQ = 64
 # Samples by which the triggers are late: none, 203 ms, and 203 ms early.

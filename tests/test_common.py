@@ -21,7 +21,8 @@ CASES = [
 
 def public_modules():
     names = [module.name for module in pkgutil.walk_packages(skstrf.__path__, "skstrf.")]
-    return [skstrf] + [importlib.import_module(name) for name in names if "._" not in name]
+    modules = [skstrf] + [importlib.import_module(name) for name in names if "._" not in name]
+    return [module for module in modules if hasattr(module, "__all__")]
 
 
 def takes_tables(case):

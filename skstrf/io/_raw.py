@@ -71,7 +71,7 @@ def _passing_on_doubts(path: Path) -> Iterator[list[str]]:
                 "again; otherwise leave the recording out."
             )
         if not issubclass(doubt.category, RuntimeWarning | UserWarning):
-            warnings.warn(doubt.message, stacklevel=4)
+            warnings.warn_explicit(doubt.message, doubt.category, doubt.filename, doubt.lineno)
         elif not _SETTLED.search(text) and not text.startswith(tuple(outdated)):
             warnings.warn(f"{path}: MNE warns: {text}", DataWarning, stacklevel=4)
 

@@ -12,11 +12,11 @@ from ... import __version__
 from ...exceptions import DataWarning, InferenceWarning, SkstrfWarning
 from ...stats import with_warnings
 from .._report import write_results
+from ._fits import REPORTED, fit_plan
 from ._plan import Plan, read_plan
-from .fits import REPORTED, fit_plan
-from .quality import BETWEEN_FLAGS, check_alignment, tabulate_quality
-from .report import describe_methods
-from .statistics import analyze, summarize, tabulate_kernels
+from ._quality import BETWEEN_FLAGS, check_alignment, tabulate_quality
+from ._report import describe_methods
+from ._statistics import analyze, summarize, tabulate_kernels
 
 
 def run_study_file(
@@ -101,7 +101,7 @@ def run_plan(plan: Plan, *, report: bool, n_jobs: int | None, progress: bool) ->
         settings = {"format_version": 1, "skstrf_version": __version__, **asdict(plan.study)}
         text, page = json.dumps(settings, indent=2, ensure_ascii=False, default=str) + "\n", None
         if report:
-            from .report.page import make_report
+            from ._report.page import make_report
 
             page = make_report(plan, results, group, plan.notes + notes)
     files = {"settings.json": text.encode(), "methods.txt": f"{results.methods}\n".encode()}

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from skstrf import RidgeTRF, get_kernel, rsa, viz
 from skstrf.stats import group_test, measure_peaks, peak_latency, prediction_test
 
-from ..test_design import noise, run
+from .test_design import noise, run
 
 pytestmark = pytest.mark.filterwarnings("error::skstrf.exceptions.SkstrfWarning")
 SCORE = np.repeat([0.0, 1.0], 6) + 0.01 * noise(12)

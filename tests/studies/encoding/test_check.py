@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skstrf.studies.encoding import read_plan
+from skstrf.studies.encoding._study_file import PredictorKeys, Problems, read_study_file
+from skstrf.studies.encoding._study_file.keys import TABLES
 from skstrf.studies.encoding._words import toml
-from skstrf.studies.encoding.study_file import PredictorKeys, Problems, read_study_file
-from skstrf.studies.encoding.study_file.keys import TABLES
 from tests.studies.encoding import folders
 from tests.studies.encoding.conftest import command, edit, write_study
 

@@ -12,8 +12,8 @@ import soundfile
 from numpy.testing import assert_allclose
 
 from skstrf.studies.encoding import read_plan
-from skstrf.studies.encoding.init._folder import find_pattern
-from skstrf.studies.encoding.init._guesses import likely_sound
+from skstrf.studies.encoding._init.folder import find_pattern
+from skstrf.studies.encoding._init.guesses import likely_sound
 from tests.studies.encoding import folders
 from tests.studies.encoding.conftest import command, edit
 

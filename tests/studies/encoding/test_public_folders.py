@@ -8,7 +8,7 @@ import tomllib
 import mne
 import pytest
 
-from skstrf.studies.encoding.study_file import read_data_table
+from skstrf.studies.encoding._study_file import read_data_table
 from tests.studies.encoding.conftest import command
 
 

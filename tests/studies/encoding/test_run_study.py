@@ -18,7 +18,7 @@ from skstrf.exceptions import AlphaEdgeWarning, DataWarning
 from skstrf.features import TrialScaler
 from skstrf.stats import compare_models
 from skstrf.studies.encoding import run_study
-from skstrf.studies.encoding.fits import pieces
+from skstrf.studies.encoding._fits import pieces
 
 TRF = make_pipeline(TrialScaler(), RidgeTRF(0, 0.1, 100, alpha=50.0))
 MODELS = {"first": (TRF, [0]), "both": TRF}

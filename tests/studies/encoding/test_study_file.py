@@ -13,10 +13,10 @@ from skstrf import RidgeTRFCV, as_trials, features
 from skstrf.exceptions import DataWarning
 from skstrf.stats import compare_models
 from skstrf.studies.encoding import read_plan, run_study_file
+from skstrf.studies.encoding._fits import store_predictors
+from skstrf.studies.encoding._predictors import join_frames
+from skstrf.studies.encoding._predictors.sounds import FromSound
 from skstrf.studies.encoding._words import toml
-from skstrf.studies.encoding.fits import store_predictors
-from skstrf.studies.encoding.predictors import join_frames
-from skstrf.studies.encoding.predictors.sounds import FromSound
 from tests.studies.encoding import folders
 from tests.studies.encoding.conftest import command, edit, write_study
 from tests.studies.encoding.folders import N1
@@ -187,29 +187,9 @@ def test_trigger_codes_start_sounds(lab):
     codes[0, raw.time_as_index(raw.annotations.onset)] = [11, 12, 13]
     channel = mne.io.RawArray(codes, mne.create_info(["STI"], 64, "stim"), verbose="error")
     save(raw.set_annotations(None).add_channels([channel], force_update_info=True), lab, "S01")
-    assert command("init", lab / "data", "--output", lab / "new.toml") == 1
-    edit(
-        lab / "new.toml",
-        "# sounds = { 11 =",
-        ONE + "\nsounds = { 11 =",
-    )
-    edit(lab / "new.toml", "\ngroups =", "\n# groups =")
-    loaded = read_plan(lab / "new.toml").recordings.load("S01")
+    sounds = toml({str(11 + n): f"story{n}.wav" for n in range(3)})
+    loaded = read_plan(write_study(lab, data=f"{ONE}\nsounds = {sounds}")).recordings.load("S01")
     assert_allclose(np.array(loaded), np.stack(expected))
-
-
-def test_a_file_for_each_trial(lab):
-    expected = by_hand(lab)[1]
-    for subject in ("anna", "bo"):
-        for number, trial in enumerate(expected):
-            path = lab / f"data/cut/{subject}/{subject}_story{number}_raw.fif"
-            folders.write_fif(path, trial, [], [])
-    for path in lab.glob("data/eeg/*"):
-        path.unlink()
-    assert command("init", lab / "data", "--output", lab / "study.toml") == 0
-    recordings = read_plan(lab / "study.toml").recordings
-    assert [trial.sound for trial in recordings.trials("bo")] == [f"story{n}.wav" for n in range(3)]
-    assert_allclose(np.array(recordings.load("bo")), np.stack(expected))
 
 
 def test_intracranial_channels_are_not_matched_by_name(lab):

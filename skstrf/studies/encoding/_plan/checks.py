@@ -13,10 +13,10 @@ from ...._storage import fingerprint
 from ...._utils import progress_bar
 from ....exceptions import SkstrfWarning
 from ....stats import with_warnings
-from ..data import Recordings, Trial
-from ..fits import open_store
-from ..predictors import Predictor, Sources, make_predictors
-from ..study_file import Kind, PredictorKeys, Problems, Study, read_study_file, suggest
+from .._data import Recordings, Trial
+from .._fits import open_store
+from .._predictors import Predictor, Sources, make_predictors
+from .._study_file import Kind, PredictorKeys, Problems, Study, read_study_file, suggest
 from .plan import Plan
 from .settings import check_design, check_estimator, check_settings
 

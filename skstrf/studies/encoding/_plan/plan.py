@@ -10,10 +10,10 @@ from sklearn.pipeline import make_pipeline
 
 from .... import _trf
 from ....features import TrialScaler
+from .._data import Recordings
+from .._predictors import Predictor
+from .._study_file import ESTIMATORS, Study
 from .._words import counted, describe_error
-from ..data import Recordings
-from ..predictors import Predictor
-from ..study_file import ESTIMATORS, Study
 from .summary import describe_plan
 
 if TYPE_CHECKING:

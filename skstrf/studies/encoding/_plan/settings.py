@@ -11,7 +11,7 @@ from ...._inputs import lag_windows
 from ...._utils import brief
 from ....exceptions import SkstrfWarning
 from ....stats import read_design
-from ..study_file import Problems, suggest
+from .._study_file import Problems, suggest
 from .plan import Plan
 
 

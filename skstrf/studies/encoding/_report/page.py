@@ -9,8 +9,8 @@ from sklearn.utils import Bunch
 from ...._formats import read_text
 from ..._report import Report
 from .._plan import Plan
+from .._quality import USUAL_SHIFT, VISIBLE
 from .._words import counted, listed
-from ..quality import USUAL_SHIFT, VISIBLE
 from . import figures
 from .methods import SCORES
 

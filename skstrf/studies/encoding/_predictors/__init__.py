@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from ..data import Trial
-from ..study_file import Kind, PredictorKeys
+from .._data import Trial
+from .._study_file import Kind, PredictorKeys
 from .arrays import FromArray, FromFolder
 from .base import FromFrames, Predictor, Sources
 from .events import FromEvents, FromWords

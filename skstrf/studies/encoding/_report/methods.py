@@ -9,8 +9,8 @@ from sklearn.utils import Bunch
 
 from .... import __version__
 from .._plan import Plan
+from .._predictors import Predictor
 from .._words import counted, listed
-from ..predictors import Predictor
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "mne")
 _ESTIMATORS = {

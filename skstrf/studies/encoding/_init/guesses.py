@@ -10,8 +10,8 @@ import pandas as pd
 from ...._formats import EVENT_SUFFIXES
 from ....io import natural_order
 from .._words import counted
-from ._folder import LONGEST_CUE, Folder, as_text
-from ._lines import data_line
+from .folder import LONGEST_CUE, Folder, as_text
+from .lines import data_line
 
 # Seconds between the starts of trials, if no sound says how long those last.
 _USUAL_SPACING = 5.0

@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 
 from ...._formats import EVENT_SUFFIXES
-from ..data import Trial
-from ..study_file import Problems, suggest
+from .._data import Trial
+from .._study_file import Problems, suggest
 from .base import Predictor, Record, is_as_long
 from .events import find_events
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from ...._formats import ARRAY_SUFFIXES, EVENT_SUFFIXES, read_array, textgrid_tiers
 from .._words import toml_key
-from ._folder import Folder
-from ._lines import data_line, key_line, line
+from .folder import Folder
+from .lines import data_line, key_line, line
 
 if TYPE_CHECKING:
     import mne

@@ -10,13 +10,13 @@ import pandas as pd
 
 from ...._formats import write_table
 from ...._utils import atomic_path, brief
+from .._data import Recordings
+from .._study_file import read_data_table
 from .._words import counted
-from ..data import Recordings
-from ..study_file import read_data_table
-from ._folder import Folder, read_folder, relative
-from ._guesses import candidate_starts, likely_keys, likely_remedies, table_to_complete
-from ._lines import data_line, line
-from ._sections import (
+from .folder import Folder, read_folder, relative
+from .guesses import candidate_starts, likely_keys, likely_remedies, table_to_complete
+from .lines import data_line, line
+from .sections import (
     RATES,
     cnd_predictors,
     event_predictors,

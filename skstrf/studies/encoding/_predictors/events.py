@@ -15,8 +15,8 @@ from ...._formats import EVENT_SUFFIXES, read_table
 from ...._inputs import object_array
 from ...._utils import brief, import_optional
 from ..._work import Piece, Result
-from ..data import Trial
-from ..study_file import Problems
+from .._data import Trial
+from .._study_file import Problems
 from .base import Predictor, Record, Stored
 
 

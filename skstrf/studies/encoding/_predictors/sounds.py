@@ -9,8 +9,8 @@ from sklearn.base import clone
 from ...._formats import EVENT_SUFFIXES, read_audio
 from ...._utils import brief
 from ..._work import Result
-from ..data import Recordings, Trial
-from ..study_file import Problems
+from .._data import Recordings, Trial
+from .._study_file import Problems
 from .base import LENGTH_TOLERANCE, Record, Stored, is_as_long
 
 

@@ -3,6 +3,6 @@
 Only what the files state about sounds becomes an active key. What is merely likely is a comment.
 """
 
-from ._write import write_study_file
+from .write import write_study_file
 
 __all__ = ["write_study_file"]

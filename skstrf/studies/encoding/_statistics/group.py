@@ -13,8 +13,8 @@ from ...._inputs import check_positions, read_info
 from ...._trf import Kernels, find_outliers, read_kernels
 from ...._utils import mean_of_scored
 from ....stats import group_test, measure_peaks
+from .._data import INTRACRANIAL
 from .._plan import Plan
-from ..data import INTRACRANIAL
 
 #: What stands for all channels, where those of different subjects are not the same places.
 RMS = "root mean square"

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ... import features, io
 from ..._utils import brief, mean_of_scored
-from .study_file import DataKeys, suggest
+from ._study_file import DataKeys, suggest
 
 if TYPE_CHECKING:
     from mne import Info

@@ -13,8 +13,8 @@ from ...._utils import progress_bar
 from ....features import TrialScaler
 from ....stats import Comparison
 from ..._work import Piece, Work
-from ..predictors import join_frames
-from ..quality import measure_subject
+from .._predictors import join_frames
+from .._quality import measure_subject
 from .pieces import make_piece
 from .subjects import REFIT, SCORED, fit_subjects, open_store
 

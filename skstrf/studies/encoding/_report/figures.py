@@ -10,8 +10,8 @@ from sklearn.utils import Bunch
 from .... import viz
 from ...._utils import mean_of_scored
 from ....viz import plain
-from ..quality import CLEAR, USUAL_SHIFT
-from ..statistics import RMS
+from .._quality import CLEAR, USUAL_SHIFT
+from .._statistics import RMS
 
 _WIDTH = 9.5
 # Panels in a row.

@@ -1,7 +1,7 @@
 """One line of a study file."""
 
+from .._study_file import describe_key
 from .._words import toml, toml_key
-from ..study_file import describe_key
 
 
 def line(key: str, value: object, comment: str = "", *, active: bool = True) -> str:

@@ -8,8 +8,8 @@ import pandas as pd
 from .... import io
 from ...._engine import n_frames
 from ...._formats import ARRAY_SUFFIXES, ArrayFile, read_array, read_table
-from ..data import Trial
-from ..study_file import Problems, suggest
+from .._data import Trial
+from .._study_file import Problems, suggest
 from .base import Predictor, Record, is_as_long
 
 

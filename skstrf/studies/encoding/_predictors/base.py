@@ -12,8 +12,8 @@ from sklearn.base import clone
 from ...._formats import EVENT_SUFFIXES, ArrayFile, MissingRate, audio_duration, audio_shape
 from ...._storage import ResultStore, fingerprint
 from ..._work import Piece, Result
-from ..data import Recordings, Trial
-from ..study_file import Kind, PredictorKeys, Problems
+from .._data import Recordings, Trial
+from .._study_file import Kind, PredictorKeys, Problems
 
 #: Seconds by which a file may miss its trial's length, as a logged duration may in skstrf.io.
 LENGTH_TOLERANCE = 0.1
