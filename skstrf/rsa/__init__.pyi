@@ -12,7 +12,7 @@ from ._models import scalar_rdm as scalar_rdm
 from ._models import text_rdm as text_rdm
 from ._noise import NoisePrecision as NoisePrecision
 from ._noise import noise_precision as noise_precision
-from ._permutation import PermutationResult as PermutationResult
+from ._permutation import RDMPermutationResult as RDMPermutationResult
 from ._permutation import permutation_test as permutation_test
 from ._rdm_labels import read_rdms as read_rdms
 from ._rdms import as_floats as as_floats

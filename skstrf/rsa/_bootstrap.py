@@ -74,7 +74,7 @@ class BootstrapResult:
 
     @property
     def pvalue(self) -> Any:
-        """The one-sided p-value of a t test that ``statistic`` exceeds zero."""
+        """The one-sided p-value of a t test that ``statistic`` exceeds zero; not corrected."""
         with np.errstate(divide="ignore", invalid="ignore"):
             return stats.t.sf(np.divide(self.statistic, self.standard_error), self.dof)
 

@@ -6,7 +6,7 @@ from scipy import linalg
 from scipy.spatial.distance import squareform
 
 from .._utils import RandomState, check_count, permutation_pvalue
-from ._permutation import PermutationResult, Scorer, read_blocks, sample_null
+from ._permutation import RDMPermutationResult, Scorer, read_blocks, sample_null
 from ._rdm_labels import match_rows, read_rdms
 from ._rdms import as_floats, as_patterns, count_items
 from ._similarity import centre, unit_rows
@@ -24,7 +24,7 @@ def conditional_test(
     blocks: ArrayLike | None = None,
     random_state: RandomState = None,
     progress: bool = True,
-) -> PermutationResult:
+) -> RDMPermutationResult:
     """Test whether a model's features fit an RDM beyond what other features explain.
 
     Partialling out a covariate's RDM cannot do this: distances are not linear in features, so a
@@ -57,7 +57,7 @@ def conditional_test(
 
     Returns
     -------
-    PermutationResult
+    RDMPermutationResult
         ``statistic`` lies between -1 and 1, and near 0 if the model adds nothing. ``pvalue`` is
         one-sided.
 
@@ -99,7 +99,7 @@ def conditional_test(
     statistic = score(np.arange(n_items)[None])
     null = sample_null(score, codes, n_permutations, random_state, progress)
     pvalue = permutation_pvalue(np.vstack([statistic, null]))
-    return PermutationResult(statistic.item(), pvalue.item(), null[:, 0])
+    return RDMPermutationResult(statistic.item(), pvalue.item(), null[:, 0])
 
 
 def _columns(values: ArrayLike, name: str) -> np.ndarray:

@@ -29,15 +29,17 @@ Scorer = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
-class PermutationResult:
-    """The result of :func:`permutation_test`. One model, not in a stack, has no model axis.
+class RDMPermutationResult:
+    """The result of :func:`permutation_test` or :func:`conditional_test`.
+
+    One model, not in a stack, has no model axis.
 
     Attributes
     ----------
     statistic : float or ndarray of shape (n_models,)
         The observed similarity, averaged over subjects.
     pvalue : float or ndarray of shape (n_models,)
-        ``(1 + n_as_extreme) / (1 + n_permutations)``, not corrected for the number of models.
+        ``(1 + n_as_extreme) / (1 + n_permutations)``. **Not corrected** for the number of models.
     null_distribution : ndarray of shape (n_permutations, n_models)
         The statistic under each permutation. All models share the permutations.
     """
@@ -59,7 +61,7 @@ def permutation_test(
     nan_policy: str = "raise",
     random_state: RandomState = None,
     progress: bool = True,
-) -> PermutationResult:
+) -> RDMPermutationResult:
     """Test whether model RDMs fit an RDM better than they do with the items relabelled.
 
     Each permutation reorders rows and columns together, so the null keeps the dependence
@@ -100,8 +102,8 @@ def permutation_test(
 
     Returns
     -------
-    PermutationResult
-        With ``statistic``, ``pvalue`` and ``null_distribution``.
+    RDMPermutationResult
+        With ``statistic``, ``pvalue`` (not corrected) and ``null_distribution``.
 
     Examples
     --------
@@ -138,7 +140,9 @@ def permutation_test(
 
     centred = method not in COSINE and codes.min() == codes.max()
     pvalue = _pvalues(statistic, null, alternative, centred)
-    return PermutationResult(*(drop_single(values, single) for values in (statistic, pvalue, null)))
+    return RDMPermutationResult(
+        *(drop_single(values, single) for values in (statistic, pvalue, null))
+    )
 
 
 def read_blocks(blocks: ArrayLike | None, n_items: int) -> np.ndarray:

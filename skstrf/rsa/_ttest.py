@@ -23,9 +23,10 @@ class TTestResult:
     standard_error : float or ndarray of shape (n_models,)
         Its standard error over subjects.
     pvalue : float or ndarray of shape (n_models,)
-        One-sided, for a mean above zero.
+        One-sided, for a mean above zero. **Not corrected** for the number of models.
     pairwise_pvalue : ndarray of shape (n_models, n_models)
         Two-sided, for the paired difference between two models; 1 where they score alike.
+        Not corrected for the number of pairs.
     scores : ndarray of shape (n_subjects, n_models)
         Each subject's similarity.
     """

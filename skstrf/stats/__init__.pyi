@@ -6,7 +6,7 @@ from ._models.comparison import Unit as Unit
 from ._models.comparison import warn_once as warn_once
 from ._models.comparison import with_warnings as with_warnings
 from ._models.match import match_mismatch as match_mismatch
-from ._models.permutation import PermutationResult as PermutationResult
+from ._models.permutation import TRFPermutationResult as TRFPermutationResult
 from ._models.permutation import permutation_test as permutation_test
 from ._models.predictions import PredictionResult as PredictionResult
 from ._models.predictions import prediction_test as prediction_test

@@ -29,7 +29,7 @@ from .windows import lag_range, read_sfreq, read_stimulus_side
 
 
 @dataclass(frozen=True, eq=False)
-class PermutationResult:
+class TRFPermutationResult:
     """The result of :func:`permutation_test`. A flat or unmeasured channel is NaN throughout.
 
     Attributes
@@ -37,7 +37,8 @@ class PermutationResult:
     statistic : ndarray of shape (n_channels,)
         The held-out score, averaged over folds.
     pvalue : ndarray of shape (n_channels,)
-        For each channel on its own; at least ``(1 + n_as_large) / (1 + n_permutations)``.
+        **Not corrected**, unlike the ``pvalue`` of :class:`GroupResult`: for each channel on its
+        own, and at least ``(1 + n_as_large) / (1 + n_permutations)``.
     corrected_pvalue : ndarray of shape (n_channels,)
         Corrected for all channels, by the largest standardised score of each permutation.
     mean_pvalue : float
@@ -201,7 +202,7 @@ def permutation_test(
     n_jobs: int | None = None,
     random_state: RandomState = None,
     progress: bool = True,
-) -> PermutationResult:
+) -> TRFPermutationResult:
     """Test whether each channel of one subject is predicted better than under wrong pairings.
 
     The whole cross-validation, with any inner search, is repeated for each pairing. Shifting
@@ -248,8 +249,9 @@ def permutation_test(
 
     Returns
     -------
-    PermutationResult
-        With ``statistic``, ``pvalue``, ``corrected_pvalue`` and ``null_distribution``.
+    TRFPermutationResult
+        With ``statistic``, ``pvalue`` (not corrected), ``corrected_pvalue`` (for all channels)
+        and ``null_distribution``.
 
     Examples
     --------
@@ -299,4 +301,6 @@ def permutation_test(
         pvalues = tuple(map(np.maximum, pvalues, exact))
     pvalue, corrected, mean = pvalues
     names = None if data.y.names is None else list(data.y.names)
-    return PermutationResult(wrong[0], pvalue, corrected, float(mean), wrong[1:], pairings, names)
+    return TRFPermutationResult(
+        wrong[0], pvalue, corrected, float(mean), wrong[1:], pairings, names
+    )

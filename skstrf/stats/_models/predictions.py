@@ -38,7 +38,8 @@ class PredictionResult:
     statistic : ndarray of shape (n_channels,)
         Pearson r between the response and its prediction, with trials pooled.
     pvalue : ndarray of shape (n_channels,)
-        For each channel on its own; at least ``1 / (1 + n_permutations)``.
+        **Not corrected**, unlike the ``pvalue`` of :class:`GroupResult`: for each channel on its
+        own, and at least ``1 / (1 + n_permutations)``.
     corrected_pvalue : ndarray of shape (n_channels,)
         Corrected for the number of channels.
     significant : ndarray of bool, of shape (n_channels,)

@@ -19,7 +19,7 @@ class EquivalenceResult:
     dof : int
         The degrees of freedom.
     pvalue : float or ndarray
-        The larger of the two one-sided p-values.
+        The larger of the two one-sided p-values. **Not corrected** for the number of columns.
     confidence_interval : tuple of float or of ndarray
         The 90 % interval of the mean. It lies inside the bounds exactly when ``pvalue < 0.05``.
     """

@@ -40,8 +40,10 @@ class GroupResult:
     statistic, dof : float or ndarray
         t, or F for three or more groups, and the degrees of freedom of its denominator.
     pvalue : float or ndarray
-        Corrected as was asked. With cluster mass, a point has the p-value of its cluster, or 1.
-        NaN where too few subjects were measured.
+        **Already corrected** for all channels and lags, by the method in ``correction``. This
+        differs from the results of the other tests, whose ``pvalue`` is not corrected. With
+        cluster mass, a point has the p-value of its cluster, or 1. NaN where too few subjects
+        were measured.
     clusters : DataFrame
         One row for each cluster, the largest mass first: ``mass`` (the sum of t, or with a design
         of the equivalent z), ``pvalue``, ``n_channels``, ``channels``, and for kernels ``tmin``
@@ -65,7 +67,7 @@ class GroupResult:
         Pearson's r of the values and the tested column, once the nuisance columns are removed
         from both. None without a design, and for F.
     correction : str or None
-        The correction that ``pvalue`` has.
+        The correction that ``pvalue`` has; None if it has none.
     """
 
     mean: Any = field(repr=False)
@@ -80,11 +82,11 @@ class GroupResult:
     contrast: str = field(default="mean", repr=False)
     estimate: Any = field(default=None, repr=False)
     correlation: Any = field(default=None, repr=False)
-    correction: str | None = field(default=None, repr=False)
+    correction: str | None = None
 
     @property
     def significant(self) -> Any:
-        """Where ``pvalue`` is at most 0.05."""
+        """Where ``pvalue``, corrected by ``correction``, is at most 0.05."""
         return self.pvalue <= 0.05
 
 
@@ -217,6 +219,7 @@ def group_test(
     -------
     GroupResult
         With ``estimate``, ``statistic``, ``pvalue``, ``significant`` and a table of ``clusters``.
+        ``pvalue`` is already corrected, unless ``correction`` is None.
 
     Examples
     --------
