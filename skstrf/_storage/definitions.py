@@ -6,7 +6,7 @@ import inspect
 import os
 import sys
 import types
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from numbers import Number
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,17 +29,12 @@ class Definition(NamedTuple):
     value: Any
 
 
-def find_definitions(root: Any, counted: Collection[Any] = ()) -> list[Definition]:
-    """List what a class or function of the user's consists of, and what of theirs it uses.
-
-    The names and code objects that are ``counted`` already are left out, as are arguments that
-    default to None. So a plain estimator or function has the digest that skstrf 0.1.0 gave it.
-    """
+def find_definitions(root: object) -> list[Definition]:
+    """List what a class or function of the user's consists of, and what of theirs it uses."""
     found, seen, queue = [], set(), [("", root)]
     for name, value in queue:
         if (parts := _parts(value)) is None:
-            if not any(value is c if inspect.iscode(c) else name == c for c in counted):
-                found.append(Definition(name, value))
+            found.append(Definition(name, value))
         elif id(value) not in seen:
             seen.add(id(value))
             queue += [(f"{name}.{label}", part) for label, part in parts]
@@ -78,7 +73,7 @@ def _function_parts(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
     yield "<code>", code
     named = zip(code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1])  # noqa: B905
     defaults = dict(named) | (function.__kwdefaults__ or {})
-    yield from ((name, value) for name, value in defaults.items() if value is not None)
+    yield from defaults.items()
     outer = {name: function.__globals__.get(name) for name in _global_names(code)}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         try:

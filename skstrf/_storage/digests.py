@@ -3,11 +3,10 @@
 import functools
 import hashlib
 import inspect
-import json
 import os
+import sys
 import types
 from collections.abc import Mapping, Set
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ from .definitions import LIBRARIES, Definition, find_definitions
 _IGNORED_PARAMETERS = {"memory", "n_jobs", "progress", "verbose"}
 
 
-def fingerprint(obj: Any) -> str:
+def fingerprint(obj: object) -> str:
     """Return a hexadecimal digest of settings, which is the same in every process.
 
     Estimators count by class, parameters (except ``n_jobs``, ``progress``, ``verbose`` and
@@ -29,8 +28,7 @@ def fingerprint(obj: Any) -> str:
     defaults and closure; the user's own classes and functions also by their definitions. A
     `pathlib.Path` counts by the bytes of its file, or of the files in its folder, wherever they
     lie, while a string is only a string. A list equals a tuple, and 1 equals 1.0 only outside an
-    estimator, where the two may mean different things. A parameter that skstrf or scikit-learn
-    has added since skstrf 0.1.0 counts only once it is set.
+    estimator, where the two may mean different things.
 
     Examples
     --------
@@ -42,7 +40,7 @@ def fingerprint(obj: Any) -> str:
     return _digest(obj, ())
 
 
-def _digest(obj: Any, parents: tuple[Any, ...]) -> str:
+def _digest(obj: object, parents: tuple[object, ...]) -> str:
     if any(obj is parent for parent in parents):
         return "cycle"
     kind, parts = _describe(obj, parents)
@@ -52,7 +50,7 @@ def _digest(obj: Any, parents: tuple[Any, ...]) -> str:
     return digest.hexdigest()
 
 
-def _describe(obj: Any, parents: tuple[Any, ...]) -> tuple[str, Any]:
+def _describe(obj: Any, parents: tuple[object, ...]) -> tuple[str, Any]:
     """Reduce an object to a label and the objects that it consists of."""
     if isinstance(obj, np.generic):
         obj = obj.item()
@@ -91,10 +89,8 @@ def _describe(obj: Any, parents: tuple[Any, ...]) -> tuple[str, Any]:
         return "code", [obj.co_code, obj.co_consts, obj.co_names]
     if isinstance(obj, types.FunctionType):
         closure = [cell.cell_contents for cell in obj.__closure__ or ()]
-        code = obj.__code__
-        counted = [code, *(f".{name}" for name in (*code.co_varnames, *code.co_freevars))]
-        further = find_definitions(obj, counted)
-        return _name(obj), [code, obj.__defaults__, obj.__kwdefaults__, closure, *further]
+        parts = [obj.__code__, obj.__defaults__, obj.__kwdefaults__, closure]
+        return _name(obj), [*parts, *find_definitions(obj)]
     if isinstance(obj, types.MethodType):
         return "method", [obj.__func__, obj.__self__]
     if isinstance(obj, types.ModuleType):
@@ -102,18 +98,15 @@ def _describe(obj: Any, parents: tuple[Any, ...]) -> tuple[str, Any]:
     if isinstance(obj, type):
         return _name(obj), find_definitions(obj)
     if _is_estimator(obj):
-        state = _as_released(obj, obj.get_params(deep=False)) | {
+        state = obj.get_params(deep=False) | {
             name: value
             for name, value in vars(obj).items()
             if name.endswith("_") and not name.startswith("_")
         }
         settings = [(name, state[name]) for name in sorted(state.keys() - _IGNORED_PARAMETERS)]
-        methods = _own_code(type(obj))
-        defaults = [f".__init__.{name}" for name in obj.get_params(deep=False)]
-        further = find_definitions(type(obj), methods + defaults)
-        return _name(type(obj)), settings + methods + further
+        return _name(type(obj)), [*settings, *_methods(type(obj)), *find_definitions(type(obj))]
     if hasattr(obj, "get_n_splits"):
-        return _name(type(obj)), [_as_released(obj, vars(obj)), *find_definitions(type(obj))]
+        return _name(type(obj)), [vars(obj), *find_definitions(type(obj))]
     try:
         state = joblib.hash(obj, hash_name="sha1")
     except Exception as error:
@@ -131,33 +124,8 @@ def _describe_definition(definition: Definition, parents: tuple[Any, ...]) -> st
         return definition.name
 
 
-def _as_released(obj: Any, parameters: dict[str, Any]) -> dict[str, Any]:
-    """Undo a library's changes to a signature, which would orphan the results filed under it."""
-    known, deprecated = _released_signatures()
-    owner = next(c for c in type(obj).__mro__ if _name(c) in known or "__init__" in vars(c))
-    if owner.__module__.partition(".")[0] not in LIBRARIES:
-        return parameters
-    unused = {
-        name
-        for name, declared in inspect.signature(owner).parameters.items()
-        if name in parameters.keys() - known.get(_name(owner), "").split()
-        and declared.default is not declared.empty
-        and _digest(parameters[name], (obj,)) == _digest(declared.default, (obj,))
-    }
-    removed = dict.fromkeys(deprecated.get(_name(owner), "").split(), "deprecated")
-    kept = {name: value for name, value in parameters.items() if name not in unused}
-    return kept | {name: value for name, value in removed.items() if name not in parameters}
-
-
-@functools.cache
-def _released_signatures() -> tuple[dict[str, str], dict[str, str]]:
-    """Return the optional parameters in 0.1.0's digests, and those due for removal, by class."""
-    table = json.loads(resources.files(__package__).joinpath("signatures.json").read_bytes())
-    return table["parameters"], table["deprecated"]
-
-
-def _own_code(kind: type) -> list[Any]:
-    """Return the code of the plain methods of an estimator from elsewhere."""
+def _methods(kind: type) -> list[types.CodeType]:
+    """Return the code of an estimator's methods, which counts even if it is installed."""
     return [
         inspect.unwrap(method).__code__
         for base in kind.__mro__
@@ -167,16 +135,14 @@ def _own_code(kind: type) -> list[Any]:
     ]
 
 
-def _is_estimator(obj: Any) -> bool:
+def _is_estimator(obj: object) -> bool:
     return hasattr(obj, "get_params") and not isinstance(obj, type)
 
 
 def _name(obj: Any) -> str:
-    module = obj.__module__
-    # These move their classes between private modules from one release to the next.
-    if module.startswith(("sklearn.", "skstrf.")):
-        module = module.partition(".")[0]
-    return f"{module}.{obj.__qualname__}"
+    """Name a class or function, with the version of the package that it comes from."""
+    package = sys.modules.get(obj.__module__.partition(".")[0])
+    return f"{obj.__module__}.{obj.__qualname__} {getattr(package, '__version__', '')}"
 
 
 def _describe_path(path: Path) -> tuple[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 from .. import __version__
 from ..exceptions import StorageWarning
 from .archives import DAMAGE, decode, encode, read_file, write_file
+from .code import code_digest
 from .digests import fingerprint
 
 FORMAT_VERSION = 1
@@ -18,16 +19,15 @@ FORMAT_VERSION = 1
 class ResultStore:
     """Results of one study, as one pickle-free ``.npz`` file per name and settings.
 
-    A result is found again only under the same study, name and settings. Results for other
-    settings stay where they are. Processes may share a store.
+    A result is found again only under the same study, name and settings, and by the same code.
+    Other results stay where they are. Processes may share a store.
 
     Parameters
     ----------
     folder : path
         Where the files go. It is created by the first `save`.
     study : str
-        The study's name. A release that corrects what a study stores must change it, since
-        results of earlier releases are otherwise reused.
+        The study's name.
 
     Examples
     --------
@@ -92,7 +92,7 @@ class ResultStore:
         return path
 
     def _key(self, name: str, settings: Any) -> str:
-        return fingerprint([self.study, name, settings])
+        return fingerprint([code_digest(), self.study, name, settings])
 
     def _path(self, name: str, key: str) -> Path:
         stem = re.sub(r"[^A-Za-z0-9+-]+", "_", f"{self.study}-{name}")[:120]

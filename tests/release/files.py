@@ -1,35 +1,54 @@
-"""Write the files and result folders of the skstrf that is importable, and what they should give.
+"""Write the files of the skstrf that is importable, and what they should give.
 
-To pin a release, run this module from the folder ``tests`` against a checkout of it, after
-``interface.py``. It needs the ``fmri`` and ``lm`` extras, and writes into ``<version>/``::
+To pin a release, run this module from the folder ``tests`` against a checkout of it. It needs the
+``fmri`` and ``lm`` extras, and writes into ``NAME/``::
 
-    PYTHONPATH=CHECKOUT python -m release.files
+    PYTHONPATH=CHECKOUT python -m release.files NAME
 """
 
+import hashlib
 import json
 import shutil
+import sys
 import tempfile
 from collections.abc import Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
+import mne
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
 
 import skstrf
-from skstrf.features import LanguageModelEmbedder
+from skstrf._storage import decode, read_file
+from skstrf.features import LanguageModelAnnotator, LanguageModelEmbedder
 from skstrf.fmri import Patterns
 from skstrf.model_selection import ContiguousBlockSplit
-from skstrf.studies import alignment
+from skstrf.studies import alignment, encoding
 
-from . import studies
-
-ESTIMATORS = ("RidgeTRF", "RidgeTRFCV", "BandedRidgeTRFCV", "PopulationTRF", "BoostingTRF")
 PATTERNS = ("full", "bare")
 TEXTS = ["a b", "c", "b a d"]
+IMPULSES = pd.DataFrame(np.eye(8, 3)).add_prefix("level[").add_suffix("]")
+STUDY = """
+[data]
+format = "files"
+recordings = "{subject}_{stimulus}_raw.fif"
+
+[predictors]
+level = { kind = "array", file = "{stimulus}.npy", sfreq = 10 }
+
+[models]
+level = ["level"]
+
+[estimator]
+tmin = 0
+tmax = 0.2
+
+[statistics]
+n_permutations = 20
+"""
 
 
 def plain(value):
@@ -75,6 +94,8 @@ def estimators():
             **search, sensors=["Cz", "Pz"] * 2, shrinkages=(0, 0.5), cv=ContiguousBlockSplit(2)
         ),
         skstrf.BoostingTRF(**window, error="l1", delta=0.1, partitions=3, test=True),
+        skstrf.BayesianTRF(**window, progress=False),
+        skstrf.LaggedCCA(0, 0.2, 10, n_components=2),
     ]
 
 
@@ -126,20 +147,30 @@ def embed(cache):
     return plain({"states": states} | {name: getattr(embedder, name) for name in names})
 
 
-def alice_state(results):
-    return plain({name: results[name] for name in ("scores", "coef", "times", "features")})
+def annotate(cache):
+    options = {"outputs": ("surprisal", "embedding"), "cache_dir": cache, "download": False}
+    record = {"events": pd.DataFrame({"onset": [0.0, 1, 2], "word": list("bad")}), "duration": 3}
+    table = LanguageModelAnnotator("simulated/tiny", context=8, **options).fit_transform([record])[
+        0
+    ]["events"]
+    return plain(table[["lm_surprisal", "lm_embedding"]])
 
 
-def ds002236_state(prepared, output):
-    table = prepared.patterns
-    values = Patterns.load(table["file"].item()).values
-    names = [Path(file).relative_to(output.resolve()).as_posix() for file in table["file"]]
-    return plain({"table": table.assign(file=names), "first voxels": values[:, :3]})
+def piece_state(path):
+    """Digest all that a study's stored result holds. Its values are only copied."""
+    header, arrays = read_file(path)
+    text = json.dumps(plain(decode(header["result"], arrays)))
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
-def classifier_parameters():
-    """Give what a Neuroprobe baseline's digest takes from scikit-learn."""
-    return plain(LogisticRegression().get_params())
+def write_lab(folder):
+    """Write two simulated subjects, with a file for each trial."""
+    info = mne.create_info(["Fz", "Cz", "Pz", "Oz"], 10, "eeg")
+    for number, (x, y) in enumerate(zip(*trials(), strict=True)):
+        np.save(folder / f"story{number}.npy", x)
+        for subject, signal in {"ann": y.T, "bob": y.T[::-1]}.items():
+            raw = mne.io.RawArray(1e-6 * signal, info, verbose="error")
+            raw.save(folder / f"{subject}_story{number}_raw.fif", verbose="error")
 
 
 def _write_models(folder):
@@ -183,46 +214,37 @@ def _write_language_model(folder, scratch):
     torch.manual_seed(0)
     config = transformers.GPT2Config(vocab_size=5, n_positions=8, n_embd=4, n_layer=2, n_head=2)
     with hub_snapshot(scratch / "hub") as snapshot:
-        transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(snapshot)
+        transformers.PreTrainedTokenizerFast(tokenizer_object=words, bos_token="?").save_pretrained(
+            snapshot
+        )
         transformers.GPT2LMHeadModel(config).save_pretrained(snapshot)
         yield "language_model", embed(folder / "language_model")
+        yield "annotator", annotate(folder / "language_model")
 
 
-def _write_studies(folder, scratch):
-    data, output = studies.write_alice(scratch / "alice"), scratch / "alice_results"
-    for name in studies.ALICE:
-        yield f"alice/{name}", alice_state(studies.run_alice(data, output, name))
-    shutil.copytree(output / "store", folder / "alice/store")
-
-    data, output = studies.write_neuroprobe(scratch / "neuroprobe"), scratch / "neuroprobe_results"
-    yield "LogisticRegression", classifier_parameters()
-    for name in studies.NEUROPROBE:
-        yield f"neuroprobe/{name}", plain(studies.run_neuroprobe(data, output, name))
-    shutil.copytree(output / "folds", folder / "neuroprobe/folds")
-
-    studies.write_images(folder / "images")
-    data = studies.write_ds002236(scratch / "ds002236", folder / "images")
-    output = scratch / "ds002236_results"
-    for name in studies.DS002236:
-        # A piece's summary for people shows its inputs' paths, which are no part of the digest.
-        with mock.patch.object(Path, "__repr__", lambda path: repr(path.name)):
-            prepared = studies.run_ds002236(data, output, name)
-        yield f"ds002236/{name}", ds002236_state(prepared, output)
-    for name in ("cache", "patterns"):
-        shutil.copytree(output / name, folder / "ds002236" / name)
+def _write_run(folder, scratch):
+    write_lab(scratch)
+    (scratch / "study.toml").write_text(STUDY)
+    results = encoding.run_study_file(scratch / "study.toml", report=False)
+    shutil.copytree(results.folder, folder / "run/results")
+    shutil.copy(scratch / "study.toml", folder / "run")
+    yield (
+        "run/prediction",
+        plain(skstrf.load_trf(results.folder / "models/level/ann.trf.npz").predict(IMPULSES)),
+    )
+    for path in sorted(folder.glob("run/results/store/*")):
+        yield f"pieces/{path.relative_to(folder).as_posix()}", piece_state(path)
 
 
-def main():
-    folder = Path(__file__).parent / skstrf.__version__
-    if (folder / "expected.json").exists():
-        raise SystemExit(f"{folder} is pinned already.")
+def main(name):
+    (folder := Path(__file__).parent / name).mkdir()
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary)
         expected = [
             *_write_models(folder),
             *_write_patterns(folder, scratch),
             *_write_language_model(folder, scratch),
-            *_write_studies(folder, scratch),
+            *_write_run(folder, scratch),
         ]
     rows = [f"{json.dumps(name)}: {json.dumps(value)}" for name, value in expected]
     (folder / "expected.json").write_text("{\n" + ",\n".join(rows) + "\n}\n")
@@ -230,4 +252,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1])

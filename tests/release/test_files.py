@@ -1,21 +1,35 @@
-"""What a release stored opens whole, and its studies resume with nothing computed again."""
+"""What a release stored opens whole. Each folder here is named after the commit that wrote it."""
 
-import functools
-import inspect
-import os
+import json
 import shutil
-from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import Pipeline
 
 import skstrf
 from skstrf.fmri import Patterns
+from skstrf.studies.encoding import run_study_file
 
-from . import files, studies
+from . import files
+
+EXPECTED = {
+    path.parent: json.loads(path.read_text())
+    for path in sorted(Path(__file__).parent.glob("*/expected.json"))
+}
+
+
+def each(prefix):
+    """Run a test on every release's entries with this prefix, and what they held when written."""
+    cases = [
+        pytest.param(release, name, value, id=f"{release.name}/{name}")
+        for release, entries in EXPECTED.items()
+        for name, value in entries.items()
+        if name.startswith(prefix)
+    ]
+    assert cases
+    return pytest.mark.parametrize(("release", "name", "stored"), cases)
 
 
 def assert_holds(found, stored, tolerance=0, where=""):
@@ -34,27 +48,10 @@ def assert_holds(found, stored, tolerance=0, where=""):
         assert found == stored, where
 
 
-@contextmanager
-def resumed(stored, output):
-    """Copy a folder of results, and check afterwards that no piece was added or rewritten."""
-
-    def times():
-        return {path: path.stat().st_mtime for path in output.rglob("*.np[yz]")}
-
-    shutil.copytree(stored, output)
-    for path in times():
-        os.utime(path, (1e9, 1e9))
-    before = times()
-    yield output
-    assert before
-    assert times() == before
-
-
-@pytest.mark.parametrize("name", files.ESTIMATORS)
-def test_a_saved_model_opens_whole(release, expected, name, tmp_path):
-    stored = expected[f"models/{name}"]
-    model = skstrf.load_trf(release / f"models/{name}.npz")
-    assert type(model) is getattr(skstrf, name)
+@each("models/")
+def test_a_saved_model_opens_whole(release, name, stored, tmp_path):
+    model = skstrf.load_trf(release / f"{name}.npz")
+    assert type(model) is getattr(skstrf, Path(name).name)
     state = files.model_state(model)
     for key, value in stored["state"].items():
         assert_holds(state[key], value, where=key)
@@ -64,22 +61,13 @@ def test_a_saved_model_opens_whole(release, expected, name, tmp_path):
     assert_holds(files.model_state(skstrf.load_trf(tmp_path / "again.npz")), state)
 
 
-@pytest.mark.filterwarnings("ignore:The best alpha")
-@pytest.mark.parametrize("name", files.ESTIMATORS)
-def test_a_saved_model_refits_alike(release, expected, name):
-    model = clone(skstrf.load_trf(release / f"models/{name}.npz")).fit(*files.trials())
-    stored = expected[f"models/{name}"]
-    assert_holds(files.predict(model), stored["prediction"], 1e-5)
-    assert files.model_state(model).keys() >= stored["state"].keys()
-
-
-@pytest.mark.parametrize("name", files.PATTERNS)
-def test_patterns_open_whole(release, expected, name):
+@each("patterns/")
+def test_patterns_open_whole(release, name, stored):
     pytest.importorskip("nibabel")
-    patterns = Patterns.load(release / f"patterns/{name}.npz")
-    assert_holds(files.patterns_state(patterns), expected[f"patterns/{name}"])
+    assert_holds(files.patterns_state(Patterns.load(release / f"{name}.npz")), stored)
 
 
+@pytest.mark.parametrize("release", EXPECTED, ids=lambda folder: folder.name)
 def test_rdm_files_keep_their_form(release, tmp_path):
     pytest.importorskip("nibabel")
     path = files.write_rdms(release / "patterns/full.npz", tmp_path)
@@ -89,82 +77,30 @@ def test_rdm_files_keep_their_form(release, tmp_path):
             assert_holds(files.plain(written[name]), files.plain(stored[name]), 1e-6, name)
 
 
-def test_the_language_model_cache_answers_without_weights(release, expected, tmp_path):
+@each(("language_model", "annotator"))
+def test_the_language_model_cache_answers_without_weights(release, name, stored, tmp_path):
     pytest.importorskip("huggingface_hub")
-    with (
-        files.hub_snapshot(tmp_path / "hub") as snapshot,
-        resumed(release / "language_model", tmp_path / "cache") as cache,
-    ):
+    cache = shutil.copytree(release / "language_model", tmp_path / "cache")
+    with files.hub_snapshot(tmp_path / "hub") as snapshot:
         (snapshot / "config.json").write_text("{}")
-        assert_holds(files.embed(cache), expected["language_model"])
+        assert_holds((files.annotate if name == "annotator" else files.embed)(cache), stored)
 
 
-@pytest.fixture(scope="module")
-def alice(tmp_path_factory):
-    return studies.write_alice(tmp_path_factory.mktemp("alice"))
+@each("pieces/")
+def test_a_stored_result_opens_whole(release, name, stored):
+    assert files.piece_state(release / name.removeprefix("pieces/")) == stored
 
 
-@pytest.mark.parametrize("name", studies.ALICE)
-def test_alice_resumes(release, expected, alice, name, tmp_path):
-    if name == "statenet":
-        pytest.importorskip("torch")
-    with resumed(release / "alice", tmp_path / "results") as output:
-        results = studies.run_alice(alice, output, name)
-    assert (results.n_fitted, results.n_reused) == (0, len(results.coef))
-    assert_holds(files.alice_state(results), expected[f"alice/{name}"], 1e-6)
+@each("run/")
+def test_a_study_file_runs_again_in_its_output_folder(release, name, stored, tmp_path):
+    folder = shutil.copytree(release / "run", tmp_path / "run")
+    model = skstrf.load_trf(folder / "results/models/level/ann.trf.npz")
+    assert_holds(files.plain(model.predict(files.IMPULSES)), stored, 1e-6)
 
-
-def gain_a_parameter(kind, monkeypatch):
-    original = kind.__init__
-
-    @functools.wraps(original)
-    def init(self, *args, added=None, **kwargs):
-        original(self, *args, **kwargs)
-        self.added = added
-
-    signature = inspect.signature(original)
-    added = inspect.Parameter("added", inspect.Parameter.KEYWORD_ONLY, default=None)
-    init.__signature__ = signature.replace(parameters=[*signature.parameters.values(), added])
-    monkeypatch.setattr(kind, "__init__", init)
-
-
-def test_a_new_parameter_counts_only_once_it_is_set(release, alice, tmp_path, monkeypatch):
-    gain_a_parameter(skstrf.RidgeTRF, monkeypatch)
-    assert "added" in studies.own_estimator().get_params()
-
-    output = shutil.copytree(release / "alice", tmp_path / "results")
-    assert studies.run_alice(alice, output, studies.own_estimator(added=1)).n_fitted == 1
-    assert studies.run_alice(alice, output, studies.own_estimator()).n_fitted == 0
-
-
-@pytest.mark.parametrize("later", [False, True], ids=["installed", "later scikit-learn"])
-@pytest.mark.parametrize("name", studies.NEUROPROBE)
-def test_neuroprobe_resumes(release, expected, name, later, tmp_path, monkeypatch):
-    # Defaults differ between versions of scikit-learn, and a changed default is a changed model.
-    stored = dict(expected["LogisticRegression"])
-    if later:
-        gain_a_parameter(LogisticRegression, monkeypatch)
-        gain_a_parameter(Pipeline, monkeypatch)
-        del stored["penalty"]
-    get_params = LogisticRegression.get_params
-
-    def as_stored(self, deep=True):
-        params = get_params(self, deep)
-        defaults = get_params(LogisticRegression(), deep)
-        params |= {k: v for k, v in stored.items() if params.get(k) == defaults.get(k)}
-        return {k: v for k, v in params.items() if k in stored or k == "added"}
-
-    monkeypatch.setattr(LogisticRegression, "get_params", as_stored)
-    data = studies.write_neuroprobe(tmp_path / "data")
-    with resumed(release / "neuroprobe", tmp_path / "results") as output:
-        scores = studies.run_neuroprobe(data, output, name)
-    assert_holds(files.plain(scores), expected[f"neuroprobe/{name}"])
-
-
-@pytest.mark.parametrize("name", studies.DS002236)
-def test_ds002236_resumes(release, expected, name, tmp_path):
-    pytest.importorskip("nilearn")
-    data = studies.write_ds002236(tmp_path / "data", release / "images")
-    with resumed(release / "ds002236", tmp_path / "results") as output:
-        prepared = studies.run_ds002236(data, output, name)
-    assert_holds(files.ds002236_state(prepared, output), expected[f"ds002236/{name}"])
+    files.write_lab(folder)
+    results = run_study_file(folder / "study.toml", report=False)
+    assert (results.n_fitted, results.n_reused) == (2, 0)
+    for path in (release / "run/results").glob("*.csv"):
+        assert set(pd.read_csv(path)) <= set(pd.read_csv(folder / "results" / path.name)), path
+    before = pd.read_csv(release / "run/results/scores.csv")
+    np.testing.assert_allclose(results.scores["score"], before["score"], atol=0.01)

@@ -1,8 +1,6 @@
 """An edit anywhere in a user's own code changes the digest, and running that code does not."""
 
 import copy
-import hashlib
-import inspect
 import textwrap
 
 import numpy as np
@@ -10,7 +8,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
-from skstrf._storage import digests, fingerprint
+from skstrf._storage import fingerprint
 
 HEAD = """
 import functools, pathlib, threading
@@ -96,18 +94,3 @@ def test_running_an_estimator_does_not_change_its_digest():
     before = fingerprint(estimator)
     copy.deepcopy(clone(estimator).fit(np.eye(3), np.arange(3)))
     assert fingerprint(estimator) == before
-
-
-def test_a_plain_estimator_has_the_digest_of_the_first_release():
-    estimator = build(
-        "class Mine(Ridge):\n"
-        " 'A docstring.'\n"
-        " def __init__(self, alpha=2.0): self.alpha = alpha\n"
-        " def fit(self, X, y=None): return super().fit(np.abs(X), y)\n"
-        "setting = Mine()"
-    )
-    code = [inspect.unwrap(method).__code__ for method in (estimator.__init__, estimator.fit)]
-    digest = hashlib.sha256(b"users_module.Mine")
-    for part in [("alpha", 2.0), *code]:
-        digest.update(b"\0" + digests._digest(part, (estimator,)).encode())
-    assert fingerprint(estimator) == digest.hexdigest()

@@ -1,7 +1,6 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from skstrf._storage import store as _store
+from skstrf._storage.code import code_digest
 from skstrf._storage.store import ResultStore, fingerprint
 
 TABLE = pd.DataFrame(
@@ -69,20 +69,31 @@ def test_json_values_come_back_unchanged(store, value):
     assert store.load("a", value) == {"value": value}
 
 
-def test_only_the_same_study_name_and_settings_match_in_any_release(store, monkeypatch):
+def test_only_the_same_study_name_and_settings_match(store):
     store.save("a/b", {"tmax": 1}, {"r": 1})
     store.save("a/b", {"tmax": 2}, {"r": 2})
     assert [store.load("a/b", {"tmax": tmax}) for tmax in (1, 2, 3)] == [{"r": 1}, {"r": 2}, None]
     assert store.load("a_b", {"tmax": 1}) is None
     assert ResultStore(store.folder, "other").load("a/b", {"tmax": 1}) is None
-    monkeypatch.setattr(_store, "__version__", "99")
-    assert store.load("a/b", {"tmax": 1}) == {"r": 1}
 
 
-def test_a_result_of_format_1_is_still_found():
-    """The stored file must never be regenerated."""
-    result = ResultStore(Path(__file__).parent, "format1").load("a", {"tmax": 0.5, "x": np.eye(2)})
-    assert_frame_equal(result["table"], pd.DataFrame({"r": [0.25, 0.5], "n": [1, 2]}))
+def test_a_result_is_not_reused_after_any_edit_to_the_package(store, tmp_path, monkeypatch):
+    def load_after(edit):
+        package = tmp_path / str(len(edit))
+        (package / "_trf").mkdir(parents=True)
+        (package / "_trf/ridge.py").write_text(f"scoring = {edit!r}")
+        monkeypatch.setattr(_store, "code_digest", lambda: code_digest(package))
+        return store.load("a", {})
+
+    load_after("corrcoef")
+    store.save("a", {}, {"r": 1})
+    assert store.load("a", {}) == {"r": 1} and load_after("fve") is None
+
+
+def test_another_version_of_a_library_is_other_code(monkeypatch):
+    installed = code_digest.__wrapped__()
+    monkeypatch.setattr("importlib.metadata.version", lambda name: "0")
+    assert code_digest.__wrapped__() != installed
 
 
 def test_a_failed_save_keeps_the_earlier_result(store, monkeypatch):
