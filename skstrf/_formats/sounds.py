@@ -5,13 +5,16 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .arrays import ARRAY_SUFFIXES, MissingRate, read_array
 
 SOUND_SUFFIXES = (".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".w64")
+if TYPE_CHECKING:
+    from soundfile import SoundFile
+
 # libsndfile reads what is left of a WAV or AIFF file, and only notes the loss in its log.
 _SHORT_CHUNK = re.compile(r"(?:data|SSND) : (\d+) \(should be (\d+)\)")
 # Programs that stream a WAV file write a size near 2 or 4 GB in place of the true one.
@@ -19,7 +22,7 @@ _UNKNOWN_SIZE = 0x7FFF0000
 
 
 @contextmanager
-def _opened(path: str | os.PathLike[str]) -> Iterator[Any]:
+def _opened(path: str | os.PathLike[str]) -> Iterator["SoundFile"]:
     import soundfile
 
     path = Path(path).expanduser()

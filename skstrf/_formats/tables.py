@@ -4,42 +4,39 @@ import csv
 import io
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from .._utils import atomic_path, brief
-from .text import read_text
+from .rows import BLANKS, Rows, find_rows, name_key
 
-_SEPARATORS = ",\t;|"
 _NO_TEXT = {"", "n/a"}
 _NO_NUMBER = _NO_TEXT | {"N/A", "#N/A", "NA", "<NA>", "NaN", "nan", "NAN", "NULL", "null", "None"}
 _TOTALS = {"total", "totals", "grandtotal", "sum", "mean", "average"}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_BLANKS = " \t\r\n\0\xa0\u200b\u3000\ufeff"
-
-# The number of the line on which a row ends, and its cells.
-_Row = tuple[int, list[str]]
+_MAYBE_THOUSANDS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+# Before 3.1, pandas misreads the last digits of a number unless it is asked not to.
+_PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
+_EXACT = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 
 
 def read_table(
     source: str | os.PathLike[str] | pd.DataFrame,
     *,
     required: Iterable[str] = (),
-    numeric: Iterable[str] = (),
+    numeric: Iterable[str] | Literal[True] = (),
     text: Iterable[str] = (),
-    complete: Iterable[str] = (),
+    complete: Iterable[str] | Literal[True] = (),
     allow_empty: bool = False,
 ) -> pd.DataFrame:
     """Read a delimited text file, or check a DataFrame by the same rules.
 
-    The encoding, separator, decimal mark and header line are detected. A column named in any
+    The separator, decimal mark and header line are detected. A column named in any
     argument is found whatever its case, spaces and underscores, and takes the spelling given.
     Other columns become numbers if all their cells are. In text, only empty cells and ``n/a``
     are missing, so that the words "null" and "nan" survive.
@@ -50,12 +47,14 @@ def read_table(
         The table. A DataFrame is not modified, and keeps its index.
     required : iterable of str
         Columns that must exist.
-    numeric : iterable of str
-        Columns that, if they exist, must hold finite numbers or missing values.
+    numeric : iterable of str, or True
+        Columns that, if they exist, must hold finite numbers or missing values. True means all
+        but those in ``text``.
     text : iterable of str
         Columns of a file that stay text even if they look like numbers.
-    complete : iterable of str
-        Columns that, if they exist, may have no missing value.
+    complete : iterable of str, or True
+        Columns that, if they exist, may have no missing value. True means all, and then an empty
+        row within the table is refused, not skipped.
     allow_empty : bool
         Whether a table without rows is acceptable.
 
@@ -64,49 +63,48 @@ def read_table(
     table : DataFrame
         All columns. Those of a file are int64, float64, bool or text.
     """
-    required, numeric, text, complete = (
-        list(dict.fromkeys(names)) for names in (required, numeric, text, complete)
-    )
-    known = list(dict.fromkeys(required + numeric + text + complete))
+    required, text = list(dict.fromkeys(required)), list(text)
+    numbers, filled = ([] if names is True else list(names) for names in (numeric, complete))
+    known = list(dict.fromkeys(required + numbers + text + filled))
     if isinstance(source, pd.DataFrame):
-        origin, table = "The table", source.copy()
-        places = [f"row {label!r}" for label in table.index]
+        origin, unit, labels, names = "The table", "row", source.index, list(source.columns)
     elif isinstance(source, str | os.PathLike):
-        origin = str(source)
-        table, places = _read_cells(Path(source).expanduser(), required, known)
+        path = Path(source).expanduser()
+        rows = find_rows(path, required, known, keep_empty=complete is True)
+        origin, unit, labels = str(source), "line", rows.lines
+        names = [_restore(name) or f"Unnamed: {index}" for index, name in enumerate(rows.names)]
     else:
         raise TypeError(f"Expected a DataFrame or the path of a CSV file, got {type(source)}.")
-    table.columns = _rename(list(table.columns), required, known, origin)
-    if not len(table) and not allow_empty:
+    names = _rename(names, required, known, origin)
+    if not len(labels) and not allow_empty:
         raise ValueError(f"{origin} has column names but no rows.")
+    numbers = [name for name in names if name not in text] if numeric is True else numbers
 
-    is_file = not isinstance(source, pd.DataFrame)
-    to_parse = {
-        name: table[name].tolist() if is_file else [_as_cell(value) for value in table[name]]
-        for name in table
-        if (is_file and name not in text)
-        or (name in numeric and table[name].dtype.kind not in "biuf")
-    }
-    commas = any(map(_shows_decimal_commas, to_parse.values()))
+    def where(row: int) -> str:
+        return f"{origin}, {unit} {labels.tolist()[row]!r}"
+
+    if isinstance(source, pd.DataFrame):
+        table = source.copy().set_axis(names, axis=1)
+        for name in names:
+            if name in numbers and table[name].dtype.kind not in "biuf":
+                cells = pd.Series(map(_as_cell, table[name]), dtype=object, name=name)
+                table[name] = _convert(cells, _shows(",", "\n".join(cells)), True, where)
+    else:
+        table = _parse(rows, names, numbers, text, path.suffix.lower() == ".tsv", where)
+        _refuse_totals(table, where)
     for name in table:
-        values = None
-        if name in to_parse:
-            values = _parse(to_parse[name], commas, name in numeric, origin, places, name)
-        if values is not None:
-            table[name] = values
-        elif is_file:
-            table[name] = [_as_text(cell) for cell in table[name].tolist()]
-    if is_file:
-        _refuse_totals(table, origin, places)
-    for name in table:
-        if name in numeric:
+        if name in numbers:
             infinite = np.isinf(table[name].to_numpy(dtype=float, na_value=np.nan))
             if infinite.any():
-                raise ValueError(f"{origin}, {places[infinite.argmax()]}: {name!r} is infinite.")
-        if name in complete and (absent := table[name].isna().to_numpy()).any():
+                raise ValueError(f"{where(infinite.argmax())}: {name!r} is infinite.")
+        if (complete is True or name in filled) and (absent := table[name].isna()).any():
+            # Where every cell counts, so does the position of each row.
+            remedy = (
+                "Fill in the empty cells" if complete is True else "Fill them in or remove the rows"
+            )
             raise ValueError(
-                f"{origin}, {places[absent.argmax()]}: {name!r} has no value "
-                f"({absent.sum()} such rows in all). Fill them in or remove the rows."
+                f"{where(absent.argmax())}: {name!r} has no value "
+                f"({absent.sum()} such rows in all). {remedy}."
             )
     return table
 
@@ -134,7 +132,7 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> Path:
     return path
 
 
-def _defuse(value: Any) -> Any:
+def _defuse(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and _is_formula(value) else value
 
 
@@ -142,150 +140,27 @@ def _is_formula(value: str) -> bool:
     return value.lstrip("' ").startswith(_FORMULA_STARTS)
 
 
-def _as_text(cell: str) -> Any:
+def _restore(cell: str) -> str | None:
     if cell in _NO_TEXT:
-        return np.nan
+        return None
     return cell[1:] if cell.startswith("'") and _is_formula(cell) else cell
 
 
-def _as_cell(value: Any) -> str:
+def _as_cell(value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return str(int(value))
-    return "" if pd.isna(value) is True else str(value).strip(_BLANKS)
+    return "" if pd.isna(value) is True else str(value).strip(BLANKS)
 
 
-def _key(name: Any) -> str:
-    return re.sub(r"[\s_-]+", "", str(name)).casefold()
-
-
-def _split(lines: list[str], separator: str, quoting: Any, limit: int | None = None) -> list[_Row]:
-    """Split lines into their non-empty rows."""
-    reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True)
-    rows: list[_Row] = []
-    for cells in reader:
-        cells = [cell.strip(_BLANKS) for cell in cells]
-        # An empty cell keeps its quotes if quoting is off.
-        if set(cells) - {"", '""'} and not cells[0].startswith(("```", "sep=")):
-            rows.append((reader.line_num, cells))
-        if len(rows) == limit:
-            break
-    return rows
-
-
-def _find_header(lines: list[str], required: list[str], known: list[str]) -> tuple[str, int]:
-    """Choose the separator and line that give the most expected names, then the most columns."""
-    keys = [set(map(_key, required)), set(map(_key, known))]
-    best, choice = (-1, -1, -1), (",", 0)
-    for separator in _SEPARATORS:
-        numbered = _split(lines, separator, csv.QUOTE_NONE, limit=50)
-        rows = [[cell.strip('"') for cell in cells] for _, cells in numbered]
-        usual = sorted(map(len, rows))[(len(rows) - 1) // 2] if rows else 0
-        for index, cells in enumerate(rows):
-            names = set(map(_key, cells))
-            # Titles are narrower than the table. Without a name to go by, a header is not.
-            is_wide = len(cells) >= usual and len(names - {""}) >= min(usual - 1, 2)
-            if separator == "," and index and _splits_decimals(",".join(cells)):
-                is_wide = False
-            score = (len(names & keys[0]), len(names & keys[1]), usual if is_wide else 0)
-            if score > best:
-                best, choice = score, (separator, numbered[index][0] - 1)
-    return choice
-
-
-def _splits_decimals(line: str) -> bool:
-    """Tell whether a line is data whose commas are decimal marks, as in "cat;0,25"."""
-    return any(_DECIMAL_COMMA.fullmatch(cell.strip()) for cell in re.split(r"[\t;|]", line))
-
-
-def _width(cells: list[str]) -> int:
-    return max((index + 1 for index, cell in enumerate(cells) if cell), default=0)
-
-
-def _split_rows(lines: list[str], separator: str, path: Path) -> list[_Row]:
-    """Split lines into rows, so that no row is lost to a quotation mark.
-
-    In a transcript, a word may open a quotation that a later row closes, or none. Quotes in the
-    header show instead that the writer uses them to enclose cells.
-    """
-    if not any('"' in line for line in lines):
-        return _split(lines, separator, csv.QUOTE_NONE)
-    literal = _split(lines, separator, csv.QUOTE_NONE)
-    if not literal or any(cell.startswith('"') for cell in literal[0][1]):
-        return _split(lines, separator, csv.QUOTE_MINIMAL)
-    width, rows = _width(literal[0][1]), []
-
-    def is_whole(cells: list[str]) -> bool:
-        return len(cells) >= width >= _width(cells)
-
-    def leaves_quote_open(line: str) -> bool:
-        return len(list(csv.reader([line, ""], delimiter=separator, skipinitialspace=True))) == 1
-
-    end = 0
-    for position, (number, cells) in enumerate(literal):
-        if number <= end:
-            continue
-        if not leaves_quote_open(line := lines[number - 1]):
-            rows += [(number, own) for _, own in _split([line], separator, csv.QUOTE_MINIMAL)]
-            continue
-        # Either a cell holds a line break, or the next line is a row of its own.
-        if is_whole(cells) and all(
-            is_whole(own) for _, own in literal[position + 1 : position + 2]
-        ):
-            rows.append((number, cells))
-            continue
-        n_lines, joined = _split(lines[number - 1 :], separator, csv.QUOTE_MINIMAL, limit=1)[0]
-        end = number - 1 + n_lines
-        if (
-            sum(
-                is_whole(own) for line, own in literal[position : position + n_lines] if line <= end
-            )
-            > 1
-        ):
-            raise ValueError(
-                f"{path}, line {number}: a quotation mark joins the lines up to {end}, which look "
-                "like rows of their own. Remove it, or save the table with every cell in quotes."
-            )
-        rows.append((end, joined))
-    return rows
-
-
-def _read_cells(path: Path, required: list[str], known: list[str]) -> tuple[pd.DataFrame, list]:
-    """Read a file into a table of strings, and name the line of each row."""
-    lines = io.StringIO(read_text(path), newline="").readlines()
-    try:
-        separator, start = _find_header(lines, required, known)
-        rows = _split_rows(["\n"] * start + lines[start:], separator, path)
-    except csv.Error as error:
-        raise ValueError(f"{path} is not a CSV table ({error}). Is a quote left open?") from error
-    if not rows:
-        raise ValueError(f"{path} is empty.")
-    (_, header), *rows = rows
-    rows = [row for row in rows if row[1] != header]
-    n_named = _width(header)
-    for line, cells in rows:
-        if len(cells) < n_named or any(cells[len(header) :]):
-            raise ValueError(
-                f"{path}, line {line}: expected {n_named} cells, as in the header, but found "
-                f"{len(cells)} ({separator.join(cells)[:60]!r}). Remove notes from the table, "
-                f"and put quotes around cells that contain {separator!r}."
-            )
-    names, columns = [], []
-    for index, name in enumerate(header):
-        column = [cells[index] if index < len(cells) else "" for _, cells in rows]
-        if name or any(column):
-            names.append(_as_text(name) if name not in _NO_TEXT else f"Unnamed: {index}")
-            columns.append(column)
-    table = pd.DataFrame(dict(enumerate(columns)), dtype=object).set_axis(names, axis=1)
-    return table, [f"line {line}" for line, _ in rows]
-
-
-def _rename(names: list[Any], required: list[str], known: list[str], origin: str) -> list[Any]:
+def _rename(names: list[str], required: list[str], known: list[str], origin: str) -> list[str]:
     """Give the known columns their expected spelling."""
     found = list(names)
     for wanted in known:
         if wanted in found:
             continue
-        matches = [name for name in names if _key(name) == _key(wanted) and name not in known]
+        matches = [
+            name for name in names if name_key(name) == name_key(wanted) and name not in known
+        ]
         if len(matches) > 1:
             raise ValueError(f"{origin} has several columns that could be {wanted!r}: {matches}.")
         if matches:
@@ -299,62 +174,122 @@ def _rename(names: list[Any], required: list[str], known: list[str], origin: str
     return names
 
 
-def _shows_decimal_commas(cells: Sequence[str]) -> bool:
-    """Say whether a column holds numbers whose commas cannot be thousands separators."""
-    with_comma = [cell for cell in cells if "," in cell]
-    return (
-        all(map(_DECIMAL_COMMA.fullmatch, with_comma))
-        and not all(map(_MAYBE_THOUSANDS.fullmatch, with_comma))
-        and not any("." in cell for cell in cells)
-    )
+def _shows(mark: str, text: str, separator: str = "\n", *, surely: bool = True) -> bool:
+    """Tell whether a number has this mark: if ``surely``, where it cannot mark thousands."""
+    before, after = f'[{separator}\n] *"?', f'"? *(?![^{separator}\n])'
+    if mark == separator:
+        before = after = '"'
+    doubt = f"(?!{_MAYBE_THOUSANDS}{after})" if surely else ""
+    number = rf"{before}{doubt}[+-]?\d*[{mark}]\d+([eE][+-]?\d+)?{after}"
+    return mark in text and bool(re.search(number, "\n" + text))
 
 
 def _parse(
-    cells: list[str], commas: bool, strict: bool, origin: str, places: list[str], name: str
-) -> np.ndarray | None:
-    """Turn cells into numbers. If one is not a number, raise if ``strict``, else return None."""
-    if cells and set(cells) <= {"True", "False", "TRUE", "FALSE", "true", "false"}:
-        return np.array([cell[0] in "Tt" for cell in cells])
-    numbers: list[float] = []
-    for place, cell in zip(places, cells, strict=True):
-        problem = "is not a number. Correct it, or remove the row if it holds no data"
-        if cell in _NO_NUMBER:
-            numbers.append(np.nan)
-            continue
-        if ("." if commas else ",") in cell and _MAYBE_THOUSANDS.fullmatch(cell):
-            problem = (
-                "could have a decimal mark or a thousands separator. Save the table with "
-                "decimal points and no thousands separators"
-            )
-        elif "_" not in cell:
-            try:
-                plain = cell.replace("\N{MINUS SIGN}", "-")
-                numbers.append(float(plain.replace(",", ".") if commas else plain))
-                continue
-            except ValueError:
-                pass
-        if strict:
-            raise ValueError(f"{origin}, {place}: {brief(cell)} in column {name!r} {problem}.")
-        return None
-    values = np.array(numbers, dtype=float)
-    if cells and all(cell.lstrip("+-").isdecimal() for cell in cells):
-        # Leading zeros and very long digit strings mark identifiers.
-        exact = np.abs(values).max() < 2**53
-        if not strict and (not exact or any(len(cell) > 1 and cell[0] == "0" for cell in cells)):
-            return None
-        return values.astype(np.int64) if exact else values
-    return values
+    rows: Rows,
+    names: list[str],
+    numeric: list[str],
+    text: list[str],
+    is_tsv: bool,
+    where: Callable[[int], str],
+    commas: bool = False,
+) -> pd.DataFrame:
+    """Let pandas parse the rows, then look again at the columns that are not plainly numbers."""
+    # Beside decimal points, "1,3" is a list. In a TSV file "2.500" has one, as BIDS prescribes.
+    commas = commas or (
+        _shows(",", rows.text, rows.separator)
+        and not _shows(".", rows.text, rows.separator, surely=not is_tsv)
+    )
+    content = (rows.separator.join(map(str, range(len(names)))) + rows.text).encode()
+
+    def read(columns: Iterable[int], **options: object) -> pd.DataFrame:
+        return pd.read_csv(
+            io.BytesIO(content), sep=rows.separator, usecols=list(columns), index_col=False,
+            skip_blank_lines=False, skipinitialspace=True, keep_default_na=False, **options,
+        ).rename(columns=lambda position: names[int(position)])  # fmt: skip
+
+    table = read(
+        range(len(names)), na_values=_NO_NUMBER, decimal="," if commas else ".",
+        low_memory=False, **_EXACT,
+    )  # fmt: skip
+    # Whole numbers may be identifiers, and a column without values may hold the word "null".
+    doubtful = [
+        position
+        for position, (name, column) in enumerate(table.items())
+        if name in text
+        or column.dtype.kind != "f"
+        or (name not in numeric and not (column > np.floor(column)).any())
+    ]
+    cells = read(doubtful, dtype=object, na_filter=False) if doubtful else {}
+    asked = [cells[name] for name in numeric if name in cells and name not in text]
+    if not commas and any(_shows(",", "\n".join(column.unique())) for column in asked):
+        return _parse(rows, names, numeric, text, is_tsv, where, commas=True)
+    for name, column in cells.items():
+        table[name] = _convert(column, commas, name in numeric, where, is_text=name in text)
+    unnamed = [name for name, given in zip(names, rows.names, strict=True) if not given]
+    return table.drop(columns=[name for name in unnamed if table[name].isna().all()])
 
 
-def _refuse_totals(table: pd.DataFrame, origin: str, places: list[str]) -> None:
+def _convert(
+    column: pd.Series,
+    commas: bool,
+    strict: bool,
+    where: Callable[[int], str],
+    is_text: bool = False,
+) -> np.ndarray:
+    """Turn strings into numbers. If one is not a number, raise if ``strict``, else keep text."""
+    codes, distinct = pd.factorize(column)
+    cells = [cell.strip(BLANKS) for cell in distinct]
+    present = [cell for cell in cells if cell not in _NO_NUMBER]
+    is_whole = all(cell.lstrip("+-").isdecimal() for cell in present)
+    # Leading zeros and very long digit strings mark identifiers.
+    is_long = is_whole and any(len(cell) > 15 and abs(float(cell)) >= 2**53 for cell in present)
+    is_code = is_long or (is_whole and any(len(cell) > 1 and cell[0] == "0" for cell in present))
+    if strict or not (is_text or is_code):
+        if cells and set(cells) <= {"True", "False", "TRUE", "FALSE", "true", "false"}:
+            return np.array([cell[0] in "Tt" for cell in cells])[codes]
+        numbers: list[float] = []
+        try:
+            for cell in cells:
+                numbers.append(_number(cell, commas))
+        except ValueError as error:
+            if strict:
+                place = where((codes == len(numbers)).argmax())
+                message = f"{place}: {brief(cell)} in column {column.name!r} {error}."
+                raise ValueError(message) from None
+        else:
+            is_integer = cells and cells == present and is_whole and not is_long
+            return np.array(numbers, dtype=np.int64 if is_integer else float)[codes]
+    words = pd.Series([_restore(cell) or np.nan for cell in cells])
+    return words.to_numpy()[codes]
+
+
+def _number(cell: str, commas: bool) -> float:
+    if cell in _NO_NUMBER:
+        return np.nan
+    if ("." if commas else ",") in cell and re.fullmatch(_MAYBE_THOUSANDS, cell):
+        raise ValueError(
+            "could have a decimal mark or a thousands separator. Save the table with decimal "
+            "points and no thousands separators"
+        )
+    # Python would read "1_25" as 125.
+    plain = cell.replace("\N{MINUS SIGN}", "-").replace("_", "?")
+    try:
+        return float(plain.replace(",", ".") if commas else plain)
+    except ValueError:
+        raise ValueError(
+            "is not a number. Correct it, or remove the row if it holds no data"
+        ) from None
+
+
+def _refuse_totals(table: pd.DataFrame, where: Callable[[int], str]) -> None:
     """Raise an error if the last row is labelled as a total and also adds up like one."""
     if len(table) < 3:
         return
     label = next((cell for cell in table.iloc[-1] if isinstance(cell, str)), "")
-    if _key(label).rstrip(":") not in _TOTALS:
+    if name_key(label).rstrip(":") not in _TOTALS:
         return
     numbers = table.select_dtypes("number")
     above, value = numbers.iloc[:-1], numbers.iloc[-1]
     adds_up = np.isclose(above.sum(), value, rtol=1e-3) | np.isclose(above.mean(), value, rtol=1e-3)
     if (adds_up & (above.nunique() > 1)).any():
-        raise ValueError(f"{origin}, {places[-1]} is a row of totals, not data. Remove it.")
+        raise ValueError(f"{where(-1)} is a row of totals, not data. Remove it.")

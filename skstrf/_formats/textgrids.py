@@ -2,8 +2,9 @@
 
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,13 @@ _N_TIERS = re.compile(r"<exists>\s+(\d+)")
 _N_ENTRIES = re.compile(r'(?m)^"(?:IntervalTier|TextTier)"\s+".*"\s+\S+\s+\S+\s+(\d+)')
 
 
-def _read_tiers(path: Path) -> list[dict[str, Any]]:
+# An entry is its one or two times and its label, as text.
+_Tier = TypedDict(
+    "_Tier", {"class": str, "name": str, "entries": list[tuple[str, ...]], "times": np.ndarray}
+)
+
+
+def _read_tiers(path: Path) -> list[_Tier]:
     from praatio.utilities import errors, textgrid_io
 
     # praatio's reader of the long form drops minus signs and fails on exponents. Without its keys,
@@ -75,7 +82,10 @@ def _choose(names: list[str], tier: str | int | None, path: Path) -> int:
 
 
 def read_textgrid(
-    path: str | os.PathLike[str], tier: str | int | None = None, *, pauses: Any = None
+    path: str | os.PathLike[str],
+    tier: str | int | None = None,
+    *,
+    pauses: Collection[str] | None = None,
 ) -> pd.DataFrame:
     """Read one tier of a Praat TextGrid, in the long or the short text form.
 

@@ -63,9 +63,9 @@ def test_any_script_survives_any_unicode_encoding(read, words, encoding):
     assert read(content.encode(encoding), **OPTIONS)["word"].tolist() == words
 
 
-def test_a_legacy_encoding_is_read_with_a_warning(read):
-    with pytest.warns(UserWarning, match="Windows-1252"):
-        assert_frame_equal(read(CLEAN.encode("cp1252"), **OPTIONS), EXPECTED)
+def test_a_legacy_encoding_is_refused_with_its_line(read):
+    with pytest.raises(ValueError, match=r"line 2: .* Save it as UTF-8"):
+        read(CLEAN.encode("cp1252"))
 
 
 @pytest.mark.parametrize(
@@ -182,7 +182,7 @@ def test_a_setting_called_mean_makes_no_row_of_totals(read):
 @pytest.mark.parametrize("separator", ";\t|")
 @pytest.mark.parametrize("columns", [["a", "n"], ["a", "b", "c"], ["word", "a"]])
 def test_decimal_commas_do_not_hide_the_header(tmp_path, title, separator, columns):
-    numbers = dict.fromkeys("abc", (0.05, 0.15, 2.5))
+    numbers = dict.fromkeys("abc", (0.05, 1.5e-7, 2.5))
     table = pd.DataFrame(numbers | {"n": [1, 2, 3], "word": ["x", "y", "z"]})[columns]
     text = table.to_csv(index=False, sep=separator, decimal=",", lineterminator="\n")
     (path := tmp_path / "table.csv").write_text(title + text)
@@ -194,7 +194,36 @@ def test_one_column_with_decimal_commas_keeps_its_header(tmp_path):
     assert read_table(path).to_dict("list") == {"a": [0.5, 0.25]}
 
 
-@pytest.mark.filterwarnings("ignore:.*Windows-1252")
-@given(word=st.text("abcdéèüñß£", min_size=1, max_size=8))
-def test_a_tiny_legacy_file_is_not_taken_for_utf_16(read, word):
-    assert read(f"word\n{word}\n".encode("cp1252"))["word"].tolist() == [word]
+@pytest.mark.parametrize(("suffix", "first"), [("tsv", "2.500"), ("csv", "2.5")])
+def test_a_list_in_one_column_does_not_change_the_decimal_mark(tmp_path, suffix, first):
+    (path := tmp_path / f"events.{suffix}").write_text(f"onset\tkeys\n{first}\t1,3\n7.125\t2\n")
+    expected = {"onset": [2.5, 7.125], "keys": ["1,3", "2"]}
+    assert read_table(path, numeric=["onset"]).to_dict("list") == expected
+    with pytest.raises(ValueError, match="thousands separator"):
+        read_table(path, numeric=True)
+
+
+def test_an_empty_line_in_the_only_column_is_an_empty_cell(read):
+    expected = pd.DataFrame({"pitch": [np.nan, 1.5, np.nan, np.nan, 2]})
+    assert_frame_equal(read('pitch\n\n1.5\n\n""\n2\n\n'), expected)
+    assert read("word\na\nword\n")["word"].tolist() == ["a", "word"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a\n1\n\n2\n", "line 3: 'a' has no value"),
+        ("a,b\n1,2\n,\n3,4\n", "line 3: 'a' has no value"),
+        ("Title\n\na,b\n1,2\n3,#N/A\n", "line 5: 'b' has no value"),
+        ("a,b\n1,2\n1,2\n3,x\n", "line 4: 'x' in column 'b'"),
+        ('"a","b"\n"1\n",2\n3,x\n', "line 4: 'x' in column 'b'"),
+    ],
+)
+def test_every_cell_can_be_asked_to_be_a_number(read, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(content, numeric=True, complete=True)
+
+
+def test_what_r_writes_keeps_row_names_and_identifiers(read):
+    table = read('"";"id";"x"\n"1";"007";0,5\n"2";NA;1,250\n')
+    assert table.to_dict("list") == {"Unnamed: 0": [1, 2], "id": ["007", "NA"], "x": [0.5, 1.25]}
