@@ -8,7 +8,8 @@
         ...
         assert server.paths == ["data/a.zip"] * 3
 
-While a server runs, this process does not pause between retries.
+While a server runs, this process notes its pauses between retries in ``pauses`` instead of
+making them, and any request to another host fails the test before it is sent.
 """
 
 import hashlib
@@ -19,9 +20,11 @@ from collections import defaultdict, deque
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import unquote, urlsplit
 
 import pytest
+from requests.adapters import HTTPAdapter
 
 from skstrf.datasets import _transfer
 
@@ -60,6 +63,7 @@ class LoopbackServer:
         self.files = {} if files is None else files
         self.ranges = ranges
         self.requests = []
+        self.pauses = []
         self.release = threading.Event()
         self._faults = defaultdict(deque)
         self._always = {}
@@ -89,7 +93,16 @@ class LoopbackServer:
         self._thread = threading.Thread(target=self._server.serve_forever, args=(0.01,))
         self._thread.start()
         self._patch = pytest.MonkeyPatch()
-        self._patch.setitem(_transfer.RETRY, "backoff_factor", 0)
+        clock = SimpleNamespace(sleep=self.pauses.append)
+        self._patch.setattr("pooch.core.time", clock)
+        self._patch.setattr(_transfer, "time", clock)
+        send = HTTPAdapter.send
+
+        def send_locally(adapter, request, **options):
+            assert urlsplit(request.url).hostname == "127.0.0.1", request.url
+            return send(adapter, request, **options)
+
+        self._patch.setattr(HTTPAdapter, "send", send_locally)
         self._patch.setenv("no_proxy", "127.0.0.1")
         return self
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ._download import DownloadError, MissingMemberError, RemoteFile, data_folder, fetch_archive
+from ._download import MissingMemberError, RemoteFile, data_folder, fetch_archive
 
 BASE_URL = "https://drum.lib.umd.edu/"
 
@@ -126,24 +126,12 @@ def _find_recording(folder: Path, subject: str) -> Path | None:
 def _fetch(name: str, members: list[str], folder: Path, download: bool, progress: bool) -> None:
     """Fetch an archive from the first of the repository's two addresses that delivers."""
     identifier, checksum = ARCHIVES[name]
-    failures = []
-    for route in (f"bitstreams/{identifier}/download", f"bitstream/handle/1903/27591/{name}"):
-        try:
-            fetch_archive(
-                RemoteFile(BASE_URL + route, name, checksum),
-                folder,
-                members=members,
-                download=download,
-                progress=progress,
-                max_bytes=_MAX_BYTES,
-            )
-        except DownloadError as error:
-            if (folder / name).exists():  # The fault lies with a local copy, not with the host.
-                raise
-            failures.append(str(error))
-        else:
-            return
-    raise DownloadError("\n".join(failures))
+    url = f"{BASE_URL}bitstreams/{identifier}/download"
+    mirror = f"{BASE_URL}bitstream/handle/1903/27591/{name}"
+    archive = RemoteFile(url, name, checksum, mirror=mirror)
+    fetch_archive(
+        archive, folder, members=members, download=download, progress=progress, max_bytes=_MAX_BYTES
+    )
 
 
 def _search_other_archives(

@@ -1,19 +1,34 @@
 """Find a data set's folder and bring missing files into it. All fetchers go through here."""
 
+from __future__ import annotations
+
 import errno
 import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 from .._utils import progress_bar, writing
 from ._archives import DEFAULT_MAX_BYTES, unzip
-from ._transfer import DownloadError, RemoteFile, find_fault, is_pointer, require_space, transfer
+from ._transfer import (
+    DownloadError,
+    RemoteFile,
+    ResumingDownloader,
+    find_fault,
+    is_pointer,
+    require_space,
+)
 
+if TYPE_CHECKING:
+    from pooch import Pooch
+
+T = TypeVar("T")
+
+RETRIES = 4
 # How NFS and Lustre mounts without flock refuse it.
 _NO_FLOCK = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 
@@ -85,10 +100,12 @@ def fetch_files(
         raise _offline_error([f"{file.path} (from {file.url})" for file in missing], folder)
     if missing:
         require_space(folder, sum(file.size or 0 for file in missing), "The download")
-    for file in progress_bar(missing, desc="Files", enabled=progress and len(missing) > 1):
-        with _locked(folder, file):
-            if not is_present(folder / file.path, file.size):
-                transfer(file, folder / file.path, progress=progress)
+        registry, mirror_first = _registry(missing, folder), False
+        for file in progress_bar(missing, desc="Files", enabled=progress and len(missing) > 1):
+            with _locked(folder, file):
+                if not is_present(folder / file.path, file.size):
+                    # A host that is down must not cost its retries for each of many files.
+                    mirror_first = _download(registry, file, progress, mirror_first) == file.mirror
     return [folder / file.path for file in files]
 
 
@@ -120,7 +137,7 @@ def fetch_archive(
     if find_missing():
         with _locked(folder, archive):
             if find_missing():
-                downloaded = _provide_archive(archive, path, download, progress)
+                downloaded = _provide_archive(archive, folder, download, progress)
                 unzip(path, folder, max_bytes=max_bytes, progress=progress)
                 if missing := find_missing():
                     raise MissingMemberError(f"{path} does not hold {', '.join(missing)}.")
@@ -129,7 +146,7 @@ def fetch_archive(
     return [folder / member for member in members]
 
 
-def read_json(path: Path, kind: Any = lambda value: value) -> Any:
+def read_json(path: Path, kind: Callable[..., T] = lambda value: value) -> T:
     """Read a fetched JSON file in any Unicode encoding, naming it if it is damaged."""
     try:
         return kind(json.loads(path.read_bytes()))
@@ -139,19 +156,76 @@ def read_json(path: Path, kind: Any = lambda value: value) -> Any:
         ) from error
 
 
-def _provide_archive(archive: RemoteFile, path: Path, download: bool, progress: bool) -> bool:
-    """Make sure that a sound archive is at ``path``, and say whether it had to be downloaded."""
-    if path.is_file():
-        if fault := find_fault(archive, path):
-            raise DownloadError(
-                f"{path} is not the expected archive: {fault}. Delete it to have it downloaded "
-                f"again, or replace it with a complete copy of {archive.url}"
-            )
-        return False
-    if not download:
-        raise _offline_error([f"{archive.path} (from {archive.url})"], path.parent)
-    transfer(archive, path, progress=progress)
-    return True
+def _registry(files: list[RemoteFile], folder: Path) -> Pooch:
+    """Describe files to pooch, which must never replace one that is there."""
+    import pooch
+
+    checksums = {file.path: file.checksum for file in files}
+    return pooch.Pooch(folder.resolve(), "", checksums, None, RETRIES, allow_updates=False)
+
+
+def _download(registry: Pooch, file: RemoteFile, progress: bool, mirror_first: bool = False) -> str:
+    """Have pooch fetch a missing file, and return the address that delivered. Needs its lock."""
+    import requests
+
+    target = registry.abspath / file.path
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.unlink(missing_ok=True)  # pooch would take an empty leftover for the file.
+    downloader, failures = ResumingDownloader(file, target, progress), []
+    urls = [file.mirror, file.url] if mirror_first else [file.url, file.mirror]
+    for url in filter(None, urls):
+        registry.urls[file.path] = url
+        furthest = -1
+        # A large file may be cut more often than pooch retries.
+        while downloader.furthest > furthest:
+            furthest = downloader.furthest
+            try:
+                with _quiet_pooch():
+                    registry.fetch(file.path, downloader=downloader)
+                return url
+            except requests.RequestException as error:
+                cause = f"the connection failed ({type(error).__name__}: {error})"
+            except (ValueError, DownloadError) as error:
+                cause = str(error).rstrip(".")
+        failures.append(f"Could not download {url}: {cause}.\n")
+    check = f" (its checksum is {file.checksum})" if file.checksum else ""
+    raise DownloadError(
+        f"{''.join(failures)}Try again later, or fetch the file by other means{check} and save it "
+        f"as {target}"
+    )
+
+
+@contextmanager
+def _quiet_pooch() -> Iterator[None]:
+    """Hold back the line that pooch prints for each file, even with ``progress=False``."""
+    import pooch
+
+    pooch.get_logger().addFilter(drop := lambda record: False)
+    try:
+        yield
+    finally:
+        pooch.get_logger().removeFilter(drop)
+
+
+def _provide_archive(archive: RemoteFile, folder: Path, download: bool, progress: bool) -> bool:
+    """Make sure that a sound archive is in ``folder``, and say whether it had to be downloaded."""
+    registry, path = _registry([archive], folder), folder / archive.path
+    if not path.is_file():
+        if not download:
+            raise _offline_error([f"{archive.path} (from {archive.url})"], folder)
+        _download(registry, archive, progress)
+        return True
+    try:
+        registry.fetch(archive.path)
+        fault = find_fault(archive, path)
+    except ValueError:
+        fault = f"its checksum is not {archive.checksum}"
+    if fault:
+        raise DownloadError(
+            f"{path} is not the expected archive: {fault}. Delete it to have it downloaded "
+            f"again, or replace it with a complete copy of {archive.url}"
+        )
+    return False
 
 
 def is_present(path: Path, size: int | None = None) -> bool:
@@ -183,13 +257,13 @@ def _offline_error(lines: list[str], folder: Path) -> FileNotFoundError:
 @contextmanager
 def _locked(folder: Path, file: RemoteFile) -> Iterator[None]:
     """Keep other processes off one file. The system releases the lock if its holder is killed."""
-    from filelock import FileLock, SoftFileLock, Timeout
+    from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
     locks = folder / ".locks"
     with writing(folder / file.path):
         locks.mkdir(parents=True, exist_ok=True)
     path = locks / hashlib.sha256(str(file.path).encode()).hexdigest()[:16]
-    lock: Any = FileLock(path)
+    lock: BaseFileLock = FileLock(path)
     with progress_bar(desc="", bar_format="{desc}: {elapsed}") as waiting:
         while not lock.is_locked:
             try:

@@ -1,58 +1,56 @@
-"""Bring one file over HTTP: verified, retried, resumed, and never half written."""
+"""A downloader for pooch that continues a cut transfer. pooch retries and tests checksums."""
+
+from __future__ import annotations
 
 import os
 import re
 import shutil
+import time
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .. import __version__
 from .._utils import progress_bar, writing
+
+if TYPE_CHECKING:
+    from pooch import Pooch
+    from requests import Response
 
 # Some hosts answer 403 to the default User-Agent of Python's HTTP libraries.
 USER_AGENT = f"skstrf/{__version__}"
 # Seconds to wait for a connection, and for each further piece of the reply.
 TIMEOUT = (15.0, 60.0)
-# Arguments of urllib3's Retry. The pauses last 0, 2, 4 and 8 s, unless the host names one.
-RETRY: dict[str, Any] = {
-    "total": 4,
-    "backoff_factor": 1.0,
-    "retry_after_max": 60,
-    # 202 is a host's answer while it prepares a file, or while it checks for robots.
-    "status_forcelist": {202, 408, 425, 429, 500, 502, 503, 504},
-    "raise_on_status": False,
-}
+# 202 is a host's answer while it prepares a file, or while it checks for robots.
+_PASSING_STATUSES = {202, 408, 425, 429, 500, 502, 503, 504}
+_LONGEST_PAUSE = 60  # seconds
 # git-annex's pointer, its link as a system without links has it, and Git LFS's pointer.
 _POINTER = re.compile(rb"((\.\./)*\.git)?/annex/objects/|version https://git-lfs\.github\.com/")
 _LARGEST_POINTER = 1024  # bytes, by the Git LFS specification
 
 
 class DownloadError(OSError):
-    """A file could not be downloaded. ``status`` is the last HTTP error status, or None."""
-
-    status: int | None = None
+    """A file could not be downloaded."""
 
 
 @dataclass(frozen=True)
 class RemoteFile:
     """A file on a host, and its place relative to the data set's folder.
 
-    ``checksum`` is ``"sha256:..."`` or ``"md5:..."``; ``size`` is in bytes.
+    ``checksum`` is ``"sha256:..."`` or ``"md5:..."``; ``size`` is in bytes. ``mirror`` is a second
+    address, for when the first does not deliver.
     """
 
     url: str
     path: str
     checksum: str | None = None
     size: int | None = None
+    mirror: str | None = None
 
     def __post_init__(self) -> None:
         if leaves_folder(str(self.path)):
             raise ValueError(f"The path {self.path!r} must stay inside the data set's folder.")
-        pattern = r"sha256:[0-9a-f]{64}|md5:[0-9a-f]{32}"
-        if self.checksum is not None and not re.fullmatch(pattern, self.checksum.lower()):
-            raise ValueError(f"Expected 'sha256:<hex>' or 'md5:<hex>', got {self.checksum!r}.")
 
 
 def leaves_folder(name: str) -> bool:
@@ -81,9 +79,7 @@ def is_pointer(path: Path) -> bool:
 
 
 def find_fault(file: RemoteFile, path: Path) -> str | None:
-    """Say why the bytes at ``path`` are not ``file``, or return None if they seem to be."""
-    import pooch
-
+    """Say why the bytes at ``path`` cannot be ``file``, whatever their checksum."""
     size = path.stat().st_size
     suffix = Path(file.path).suffix.lower()
     if is_pointer(path):
@@ -94,138 +90,105 @@ def find_fault(file: RemoteFile, path: Path) -> str | None:
         return "it is an HTML page, such as an error or login page"
     if file.size is not None and size != file.size:
         return f"it has {size:,} bytes instead of {file.size:,}"
-    if file.checksum is not None:
-        algorithm, expected = file.checksum.lower().split(":")
-        found = pooch.file_hash(str(path), alg=algorithm)
-        if found != expected:
-            return f"its {algorithm} checksum is {found} instead of {expected}"
-    elif size == 0 and file.size is None:
+    if size == 0 and file.size is None:
         return "it is empty"
     if suffix == ".zip" and not zipfile.is_zipfile(path):
         return "it is not a complete zip archive"
     return None
 
 
-def transfer(file: RemoteFile, target: Path, *, progress: bool) -> None:
-    """Download ``file`` to ``target``. The caller holds the file's lock."""
-    import requests
-    from urllib3 import Retry
+class ResumingDownloader:
+    """Collect one file in a hidden part, which a later attempt or process may continue.
 
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial, retry, status = _Partial(file, target), Retry(**RETRY), None
-    with requests.Session() as session:
-        for scheme in ("http://", "https://"):
-            session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
+    pooch tries again after a ``ValueError`` or an error of requests, but not a `DownloadError`.
+    """
+
+    def __init__(self, file: RemoteFile, target: Path, progress: bool) -> None:
+        self.file, self.target, self.progress = file, target, progress
+        self.part = target.with_name(f".{target.name}.part")
+        self.etag = target.with_name(f".{target.name}.etag")
+        # The most bytes that continuing has led to.
+        self.furthest = 0
+
+    def __call__(self, url: str, output_file: str, pooch: Pooch | None) -> None:
+        # A killed process would leave pooch's empty file behind.
+        os.unlink(output_file)
         try:
-            # The adapter retries until a reply begins. A bad body is retried here, by its rules.
-            furthest = partial.resumable_bytes()
-            while cause := partial.download(session, progress):
-                if (reached := partial.resumable_bytes()) > furthest:
-                    furthest, retry = reached, Retry(**RETRY)
-                if not retry.total:
-                    break
-                retry = retry.increment()
-                retry.sleep()
-        except requests.HTTPError as error:
-            reply: Any = error.response
-            status = reply.status_code
-            cause = f"the host answered HTTP {status} {reply.reason}"
-        except requests.RequestException as error:
-            cause = _connection_fault(error)
-    if cause is None:
-        os.replace(partial.path, target)
-    if not partial.resumable_bytes():
-        partial.discard()
-    if cause is not None:
-        check = f" (its checksum is {file.checksum})" if file.checksum else ""
-        failure = DownloadError(
-            f"Could not download {file.url} because {cause}. Try again later, or fetch the file "
-            f"by other means{check} and save it as {target}"
-        )
-        failure.status = status
-        raise failure
+            self._complete(url)
+            if fault := find_fault(self.file, self.part):
+                self._discard()
+                raise ValueError(f"the host's reply is not the expected file: {fault}")
+            os.replace(self.part, output_file)
+        finally:
+            if not self._resumable_bytes():
+                self._discard()
 
+    def _discard(self) -> None:
+        self.part.unlink(missing_ok=True)
+        self.etag.unlink(missing_ok=True)
 
-def _connection_fault(error: Exception) -> str:
-    return f"the connection failed ({type(error).__name__}: {error})"
-
-
-class _Partial:
-    """A hidden, unfinished download, which a later attempt or process may continue."""
-
-    def __init__(self, file: RemoteFile, target: Path) -> None:
-        self.file = file
-        self.name = target.name
-        self.path = target.with_name(f".{target.name}.part")
-        self.etag_path = target.with_name(f".{target.name}.etag")
-
-    def discard(self) -> None:
-        self.path.unlink(missing_ok=True)
-        self.etag_path.unlink(missing_ok=True)
-
-    def resumable_bytes(self) -> int:
+    def _resumable_bytes(self) -> int:
         # Without a checksum or an ETag, halves of two versions could be joined unnoticed.
-        guarded = self.file.checksum is not None or self.etag_path.is_file()
-        return self.path.stat().st_size if guarded and self.path.is_file() else 0
+        guarded = self.file.checksum is not None or self.etag.is_file()
+        return self.part.stat().st_size if guarded and self.part.is_file() else 0
 
-    def download(self, session: Any, progress: bool) -> str | None:
-        """Ask for the rest of the file, and say what is wrong with the result, if anything."""
+    def _complete(self, url: str) -> None:
+        """Ask for the bytes that the part lacks."""
         import requests
 
         # Ranges and lengths count the bytes sent, so those must be the file's own.
         headers = {"User-Agent": USER_AGENT, "Accept-Encoding": "identity"}
-        if offset := self.resumable_bytes():
+        if offset := self._resumable_bytes():
             headers["Range"] = f"bytes={offset}-"
-            if self.etag_path.is_file():
-                headers["If-Range"] = self.etag_path.read_text("latin-1")
-        with session.get(self.file.url, headers=headers, timeout=TIMEOUT, stream=True) as reply:
-            if offset and reply.status_code == 416:
-                # Nothing lies beyond the part, so it is complete or it is wrong.
-                whole = reply.headers.get("Content-Range") == f"bytes */{offset}"
-                if not (whole or self.file.checksum):
-                    self.discard()
-                    return "the host's file is not as long as the part already here"
-            elif reply.status_code not in (200, 206):
-                raise requests.HTTPError(response=reply)
-            elif cut := self._receive(reply, offset, progress):
-                return cut
-        if fault := find_fault(self.file, self.path):
-            self.discard()
-        return fault and f"the host's reply is not the expected file: {fault}"
+            if self.etag.is_file():
+                headers["If-Range"] = self.etag.read_text("latin-1")
+        with requests.get(url, headers=headers, timeout=TIMEOUT, stream=True) as reply:
+            status, span = reply.status_code, reply.headers.get("Content-Range", "")
+            if status == 200:
+                # An error page must not cost the part that is here.
+                page = "text/html" in reply.headers.get("Content-Type", "")
+                if offset and page and "htm" not in self.target.suffix.lower():
+                    raise ValueError("the host sent an HTML page, such as an error or login page")
+                self._discard()
+                if (etag := reply.headers.get("ETag", "")).startswith('"'):
+                    self.etag.write_text(etag, "latin-1")
+                self._append(reply, 0)
+            elif status == 206 and span.startswith(f"bytes {offset}-"):
+                self._append(reply, offset)
+                size = span.rpartition("/")[2]
+                if size.isdecimal() and self.part.stat().st_size < int(size):
+                    raise ValueError("the host sent only a part of the file")
+            elif status == 416 and offset and (span == f"bytes */{offset}" or self.file.checksum):
+                return  # Nothing lies beyond the part: it is complete, or its checksum will fail.
+            elif status in (206, 416):
+                self._discard()
+                raise ValueError("the host's file does not continue the part that was here")
+            else:
+                cause = f"the host answered HTTP {status} {reply.reason}"
+                if status not in _PASSING_STATUSES:
+                    raise DownloadError(cause)
+                if (pause := reply.headers.get("Retry-After", "")).isdecimal():
+                    time.sleep(min(int(pause), _LONGEST_PAUSE))
+                raise ValueError(cause)
 
-    def _receive(self, reply: Any, offset: int, progress: bool) -> str | None:
-        """Write the body of a reply, and say why if it ends early."""
+    def _append(self, reply: Response, offset: int) -> None:
         import requests
 
-        if reply.status_code == 200:
-            # An error page must not cost the part that is here.
-            page = "text/html" in reply.headers.get("Content-Type", "")
-            if offset and page and "htm" not in Path(self.name).suffix.lower():
-                return "the host's reply is an HTML page, such as an error or login page"
-            offset = 0
-            self.discard()
-            if (etag := reply.headers.get("ETag", "")).startswith('"'):
-                self.etag_path.write_text(etag, "latin-1")
-        elif not reply.headers.get("Content-Range", "").startswith(f"bytes {offset}-"):
-            self.discard()
-            return "the host sent another part of the file than was asked for"
-        length = reply.raw.length_remaining
-        require_space(self.path.parent, length or 0, f"Downloading {self.name}")
+        name, length = self.target.name, reply.raw.length_remaining
+        require_space(self.part.parent, length or 0, f"Downloading {name}")
         options = {"initial": offset, "total": length and offset + length, "unit": "B"}
         with (
-            writing(self.path.with_name(self.name)),
-            self.path.open("ab") as stream,
-            progress_bar(desc=self.name, enabled=progress, unit_scale=True, **options) as bar,
+            writing(self.target),
+            self.part.open("ab") as stream,
+            progress_bar(desc=name, enabled=self.progress, unit_scale=True, **options) as bar,
         ):
             try:
                 for chunk in reply.iter_content(1 << 16):
                     bar.update(stream.write(chunk))
             except requests.RequestException as error:
-                return _connection_fault(error)
+                # It is an OSError, which would pass for a fault of the disk.
+                raise ValueError(f"the connection failed ({error})") from error
+            finally:
+                self.furthest = max(self.furthest, stream.tell() if offset else 0)
             stream.flush()
             os.fsync(stream.fileno())
-        # A host may send less of the rest than was asked for.
-        size = reply.headers.get("Content-Range", "").rpartition("/")[2]
-        if size.isdecimal() and self.path.stat().st_size < int(size):
-            return "the host sent only a part of the file"
-        return None

@@ -48,7 +48,7 @@ def test_a_copy_fetched_by_hand_is_used_offline_and_kept(server, tmp_path):
 def test_a_truncated_copy_is_named_and_left_alone(server, tmp_path):
     archive = offer(server)
     (tmp_path / "d.zip").write_bytes(server.files["d.zip"][:50])
-    with pytest.raises(DownloadError, match="not the expected archive: its sha256"):
+    with pytest.raises(DownloadError, match="not the expected archive: its checksum is not sha256"):
         fetch_archive(archive, tmp_path, members=MEMBERS)
     assert (tmp_path / "d.zip").stat().st_size == 50
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pooch
 import pytest
 
 import skstrf
@@ -16,7 +17,7 @@ from skstrf.datasets._download import DownloadError, RemoteFile, data_folder, fe
 from tests.loopback import checksum
 
 CONTENT = np.random.default_rng(0).bytes(400_000)
-ATTEMPTS = _transfer.RETRY["total"] + 1
+ATTEMPTS = _download.RETRIES + 1
 
 
 def offer(server, algorithm="sha256"):
@@ -41,7 +42,6 @@ def test_a_refusal_says_where_to_put_a_copy_which_is_then_used(server, tmp_path,
     server.fail_always("a.bin", status)
     with pytest.raises(DownloadError) as caught:
         fetch_files([file], tmp_path)
-    assert caught.value.status == status
     for fact in (file.url, f"HTTP {status}", file.checksum, str(tmp_path / "sub/a.bin")):
         assert fact in str(caught.value)
     (tmp_path / "sub/a.bin").write_bytes(CONTENT)
@@ -56,7 +56,7 @@ def test_a_refusal_says_where_to_put_a_copy_which_is_then_used(server, tmp_path,
         ("cut", None, "connection failed"),
         ("html", "sha256", "HTML page"),
         ("html", None, "HTML page"),
-        ("corrupt", "md5", "md5 checksum is"),
+        ("corrupt", "md5", "MD5 hash .* does not match"),
         (202, None, "HTTP 202"),
         (503, None, "HTTP 503"),
     ],
@@ -146,13 +146,13 @@ def test_a_file_system_without_flock_is_locked_by_files(server, tmp_path, monkey
     def refuse(*args):
         raise OSError(number, os.strerror(number))
 
-    def transfer(*args, **kwargs):
+    def download(*args):
         held.extend(os.listdir(tmp_path / ".locks"))
-        _transfer.transfer(*args, **kwargs)
+        return original(*args)
 
-    held = []
+    held, original = [], _download._download
     monkeypatch.setattr("fcntl.flock", refuse)
-    monkeypatch.setattr(_download, "transfer", transfer)
+    monkeypatch.setattr(_download, "_download", download)
     for _ in range(2):
         (path,) = fetch_files([offer(server)], tmp_path)
         assert path.read_bytes() == CONTENT
@@ -205,14 +205,40 @@ def test_a_read_only_folder_has_a_writable_stand_in(tmp_path, monkeypatch, share
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
-def test_retries_back_off_and_heed_the_host(server, tmp_path, monkeypatch):
-    pauses = []
-    monkeypatch.setitem(_transfer.RETRY, "backoff_factor", 1)
-    clock = SimpleNamespace(sleep=pauses.append, time=time.time)
-    monkeypatch.setattr("urllib3.util.retry.time", clock)
-    server.fail("a.bin", 500, (429, {"Retry-After": 30}), 502)
+def test_retries_back_off_and_heed_the_host(server, tmp_path):
+    server.fail("a.bin", 500, (429, {"Retry-After": 30}), 502, (503, {"Retry-After": 999}))
     assert fetch_files([offer(server)], tmp_path)[0].read_bytes() == CONTENT
-    assert pauses == [30, 4]  # The first retry comes at once.
+    assert server.pauses == [1, 30, 2, 3, 60, 4]
+
+
+def test_a_mirror_that_delivered_is_asked_first_for_the_next_file(server, tmp_path):
+    server.files |= {"mirror/a": b"a", "mirror/b": b"b", "c": b"c"}
+    server.fail_always("a", 503)
+    files = [RemoteFile(server.url + n, n, mirror=f"{server.url}mirror/{n}") for n in "abcd"]
+    with pytest.raises(DownloadError, match=r"\d/d: .*404.*\n.*mirror/d: .*404"):
+        fetch_files(files, tmp_path)
+    assert [(tmp_path / name).read_text() for name in "abc"] == list("abc")
+    assert server.paths[ATTEMPTS:] == ["mirror/a", "mirror/b", "mirror/c", "c", "d", "mirror/d"]
+
+
+def test_a_host_that_resumes_into_a_wrong_file_is_given_up(server, tmp_path):
+    server.fail("a.bin", *["cut", "corrupt"] * 50)
+    with pytest.raises(DownloadError):
+        fetch_files([offer(server)], tmp_path)
+    assert len(server.requests) == 2 * ATTEMPTS
+    assert not os.listdir(tmp_path / "sub")
+
+
+def test_a_download_is_silent_and_as_readable_as_any_new_file(server, tmp_path, caplog):
+    pooch.get_logger().addHandler(caplog.handler)
+    try:
+        (path,) = fetch_files([offer(server)], tmp_path, progress=False)
+        pooch.get_logger().warning("from another library")
+    finally:
+        pooch.get_logger().removeHandler(caplog.handler)
+    assert caplog.messages == ["from another library"]
+    (tmp_path / "new").touch()
+    assert path.stat().st_mode == (tmp_path / "new").stat().st_mode
 
 
 def test_a_silent_host_times_out(server, tmp_path, monkeypatch):
@@ -242,7 +268,9 @@ def test_offline_mode_names_what_is_missing_and_touches_nothing(server, tmp_path
 
 def test_a_complete_folder_is_not_written_to(server, tmp_path):
     (tmp_path / "b").write_text("mine")
-    fetch_files([RemoteFile(server.url + "b", "b")], tmp_path)
+    fetch_files([RemoteFile(server.url + "b", "b", checksum(b"the host's"))], tmp_path)
+    assert (tmp_path / "b").read_text() == "mine"
+    assert not server.requests
     assert os.listdir(tmp_path) == ["b"]
 
 
@@ -299,6 +327,7 @@ def test_a_killed_process_leaves_no_lock_and_its_bytes_are_kept(server, tmp_path
     assert not (tmp_path / file.path).exists()
     assert fetch_files([file], tmp_path)[0].read_bytes() == CONTENT
     assert "Range" in server.requests[1].headers
+    assert os.listdir(tmp_path / "sub") == ["a.bin"]
 
 
 def test_the_folder_comes_from_the_argument_then_the_environment(tmp_path, monkeypatch):
@@ -315,5 +344,3 @@ def test_the_folder_comes_from_the_argument_then_the_environment(tmp_path, monke
 def test_remote_files_are_checked(server):
     with pytest.raises(ValueError, match="inside"):
         RemoteFile(server.url, "../a")
-    with pytest.raises(ValueError, match="sha256:<hex>"):
-        RemoteFile(server.url, "a", "0123")

@@ -12,8 +12,10 @@ import pandas as pd
 
 from .._download import RemoteFile
 
-# The bucket's name has a dot, so the virtual-host form of this address fails TLS.
-BASE_URL = "https://s3.amazonaws.com/openneuro.org/ds002236/"
+# The version that the checksums belong to. OpenNeuro's server takes ":" for "/" in a file's path.
+SNAPSHOT_URL = "https://openneuro.org/crn/datasets/ds002236/snapshots/1.1.1/files/"
+# The newest version. The bucket's name has a dot, so this address's virtual-host form fails TLS.
+BUCKET_URL = "https://s3.amazonaws.com/openneuro.org/ds002236/"
 TASKS = ("AudRhyme", "AudSem", "AudSpell", "VisRhyme", "VisSem", "VisSpell")
 
 Subjects = int | str | Iterable[int | str] | None
@@ -31,7 +33,8 @@ def read_registry() -> dict[str, tuple[int, str]]:
 def remote_file(path: str) -> RemoteFile:
     """Describe one file for the download layer."""
     size, md5 = read_registry()[path]
-    return RemoteFile(BASE_URL + quote(path), path, f"md5:{md5}", size)
+    url = SNAPSHOT_URL + quote(path).replace("/", ":")
+    return RemoteFile(url, path, f"md5:{md5}", size, mirror=BUCKET_URL + quote(path))
 
 
 def list_runs() -> pd.DataFrame:

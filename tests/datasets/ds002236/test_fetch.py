@@ -2,6 +2,7 @@ import gzip
 import hashlib
 import shutil
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,10 @@ from skstrf.studies.alignment import ds002236_cells
 from tests.loopback import LoopbackServer
 
 EVENTS = "sub-01/func/sub-01_task-AudSem_run-01_events.tsv"
+
+
+def in_snapshot(path):
+    return "crn/datasets/ds002236/snapshots/1.1.1/files/" + path.replace("/", ":")
 
 
 def offline(metadata, subjects, tasks=None):
@@ -31,8 +36,11 @@ def server(metadata, monkeypatch):
             registry[path] = len(path), hashlib.md5(files[path]).hexdigest()
         else:
             files[path] = metadata[0] / path
+    files |= {in_snapshot(path): content for path, content in files.items()}
     with LoopbackServer(files) as server:
-        monkeypatch.setattr(_registry, "BASE_URL", server.url)
+        route = urlsplit(_registry.SNAPSHOT_URL).path[1:]
+        monkeypatch.setattr(_registry, "SNAPSHOT_URL", server.url + route)
+        monkeypatch.setattr(_registry, "BUCKET_URL", server.url)
         monkeypatch.setattr(_registry, "read_registry", lambda: registry)
         yield server
 
@@ -54,6 +62,13 @@ def test_only_the_wanted_files_are_fetched_and_only_once(server, tmp_path):
     assert len(server.paths) == 8
 
 
+def test_a_newer_version_on_the_host_does_not_matter(server, tmp_path):
+    published = server.files[EVENTS].read_bytes()
+    server.files[EVENTS] = published + b"\n"
+    fetch_ds002236(1, "AudSem", images=False, data_home=tmp_path)
+    assert (tmp_path / EVENTS).read_bytes() == published
+
+
 def test_images_sounds_and_an_uncompressed_anatomy(server, tmp_path):
     data = fetch_ds002236(23, "VisRhyme", anatomy=True, stimulus_files=False, data_home=tmp_path)
     assert data.participants["t1w"].item().endswith("sub-23_T1w.nii")
@@ -66,6 +81,7 @@ def test_images_sounds_and_an_uncompressed_anatomy(server, tmp_path):
 @pytest.mark.parametrize("fault", ["corrupt", "html", 404])
 def test_a_bad_answer_is_not_kept(server, tmp_path, fault):
     server.fail_always(EVENTS, fault)
+    server.fail_always(in_snapshot(EVENTS), fault)
     with pytest.raises(DownloadError, match="run-01_events"):
         fetch_ds002236(1, "AudSem", images=False, data_home=tmp_path)
     assert not (tmp_path / EVENTS).exists()
