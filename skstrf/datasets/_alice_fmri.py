@@ -10,7 +10,22 @@ from .._inputs import contiguous_blocks, object_array
 from .._utils import check_count
 
 
-def load_alice_fmri(*, n_blocks: int = 5) -> Bunch:
+class AliceFMRI(Bunch):
+    """The fields that `load_alice_fmri` returns."""
+
+    X: np.ndarray
+    y: dict[str, np.ndarray]
+    y_mean: np.ndarray
+    words: pd.DataFrame
+    bold: np.ndarray
+    motion: np.ndarray
+    subjects: list[str]
+    ch_names: list[str]
+    sfreq: float
+    DESCR: str
+
+
+def load_alice_fmri(*, n_blocks: int = 5) -> AliceFMRI:
     """Load the BOLD signal of six language regions in 27 people who heard one story.
 
     The story is the first chapter of *Alice in Wonderland*: 2,127 words in 362 volumes of 2 s.
@@ -69,7 +84,7 @@ def load_alice_fmri(*, n_blocks: int = 5) -> Bunch:
         return object_array([pd.DataFrame(signal[block], columns=regions) for block in blocks])
 
     excerpts = [(tr * int(block[0]), tr * int(block[-1] + 1)) for block in blocks]
-    return Bunch(
+    return AliceFMRI(
         X=object_array([{"events": words, "excerpt": excerpt} for excerpt in excerpts]),
         y=dict(zip(subjects, map(trials, clean), strict=True)),
         y_mean=trials(clean.mean(axis=0)),

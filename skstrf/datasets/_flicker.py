@@ -1,12 +1,31 @@
 """The small real EEG recording that ships with the package."""
 
+from __future__ import annotations
+
 from importlib.resources import files
+from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.utils import Bunch
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def load_flicker_eeg() -> Bunch:
+
+class FlickerEEG(Bunch):
+    """The fields that `load_flicker_eeg` returns."""
+
+    X: np.ndarray
+    y: np.ndarray
+    groups: np.ndarray
+    trials: pd.DataFrame
+    channels: pd.DataFrame
+    ch_names: list[str]
+    sfreq: float
+    DESCR: str
+
+
+def load_flicker_eeg() -> FlickerEEG:
     """Load real scalp EEG of one person watching pseudo-random flicker.
 
     There are 20 trials of 10.5 s at 240 Hz. In each, the attended cell of a speller repeats a
@@ -33,7 +52,7 @@ def load_flicker_eeg() -> Bunch:
     folder = files(__package__) / "data"
     with (folder / "flicker_eeg.npz").open("rb") as file, np.load(file) as stored:
         names = stored["ch_names"].tolist()
-        return Bunch(
+        return FlickerEEG(
             X=stored["stimulus"][..., None].astype(np.float32),
             y=stored["eeg"],
             groups=stored["code"].astype(int),

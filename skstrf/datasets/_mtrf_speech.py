@@ -1,13 +1,19 @@
 """The speech EEG sample of the mTRF-Toolbox."""
 
+from __future__ import annotations
+
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
 from ._download import RemoteFile, data_folder, fetch_archive
+
+if TYPE_CHECKING:
+    import mne
 
 URL = "https://osf.io/download/h85s2?version=1"
 CHECKSUM = "md5:273a390ebbc48da2c3184b01a82e4636"
@@ -21,12 +27,24 @@ Cite Lalor & Foxe 2010 and Crosse, Di Liberto, Bednar & Lalor 2016 (doi:10.3389/
 """
 
 
+class SpeechEEG(Bunch):
+    """The fields that `fetch_mtrf_speech` returns."""
+
+    X: np.ndarray
+    y: np.ndarray
+    envelope: np.ndarray
+    sfreq: float
+    channels: pd.DataFrame
+    info: mne.Info
+    DESCR: str
+
+
 def fetch_mtrf_speech(
     *,
     data_home: str | os.PathLike[str] | None = None,
     download: bool = True,
     progress: bool = True,
-) -> Bunch:
+) -> SpeechEEG:
     """Load the mTRF-Toolbox's sample: two minutes of 128-channel EEG recorded during speech.
 
     The source is the MATLAB file that MNE also uses, so nothing is unpickled. The values are
@@ -85,7 +103,7 @@ def fetch_mtrf_speech(
     montage = mne.channels.make_standard_montage("biosemi128")
     info = mne.create_info(montage.ch_names, sfreq, "eeg").set_montage(montage, verbose="error")
     x, y, z = np.array([channel["loc"][:3] for channel in info["chs"]]).T
-    return Bunch(
+    return SpeechEEG(
         X=spectrogram,
         y=eeg,
         envelope=envelope,

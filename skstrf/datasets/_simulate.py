@@ -1,6 +1,6 @@
 """Simulated data with a known kernel."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.signal import lfilter
@@ -8,7 +8,7 @@ from sklearn.utils import Bunch
 
 from .._engine import convolve
 from .._inputs import lag_windows, object_array
-from .._utils import as_random_state, check_count, check_positive
+from .._utils import RandomState, as_random_state, check_count, check_positive
 
 
 def _coloured(rng: np.random.RandomState, shape: tuple[int, ...], memory: float) -> np.ndarray:
@@ -18,10 +18,20 @@ def _coloured(rng: np.random.RandomState, shape: tuple[int, ...], memory: float)
     return lfilter([1], [1, -memory], white, axis=-2)
 
 
+class SimulatedTRF(Bunch):
+    """The fields that `make_trf` returns."""
+
+    X: np.ndarray
+    y: np.ndarray
+    coef: np.ndarray
+    times: np.ndarray
+    sfreq: float
+
+
 def make_trf(
     *,
     n_trials: int = 10,
-    n_times: Any = 1000,
+    n_times: int | Sequence[int] = 1000,
     n_features: int = 1,
     n_outputs: int = 4,
     sfreq: float = 100.0,
@@ -29,8 +39,8 @@ def make_trf(
     tmax: float = 0.4,
     snr: float = 1.0,
     n_repeats: int | None = None,
-    random_state: Any = None,
-) -> Bunch:
+    random_state: RandomState = None,
+) -> SimulatedTRF:
     """Simulate responses to smooth random stimuli, with the kernel that made them.
 
     Each kernel has three peaks of alternating sign at 20, 40 and 65 % of the lag window, the
@@ -69,7 +79,9 @@ def make_trf(
     ((500, 4), (4, 1, 41))
     """
     rng = as_random_state(random_state)
-    lengths = n_times if np.ndim(n_times) else [n_times] * check_count(n_trials, "n_trials")
+    lengths = np.asarray(n_times).tolist()
+    if not isinstance(lengths, list):
+        lengths = [lengths] * check_count(n_trials, "n_trials")
     n_features, n_outputs = (
         check_count(n_features, "n_features"),
         check_count(n_outputs, "n_outputs"),
@@ -87,6 +99,6 @@ def make_trf(
     clean = convolve(X, lags, coef, np.zeros(n_outputs), np.zeros(n_features), windows.support)
     scale, present = np.concatenate(clean).std(axis=0), snr > 0
     y = [present * s + noise * scale * _coloured(rng, (*repeats, *s.shape), 0.8) for s in clean]
-    return Bunch(
+    return SimulatedTRF(
         X=object_array(X), y=object_array(y), coef=present * coef, times=lags / sfreq, sfreq=sfreq
     )

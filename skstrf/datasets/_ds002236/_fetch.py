@@ -3,11 +3,22 @@
 import os
 from pathlib import Path
 
+import pandas as pd
 from sklearn.utils import Bunch
 
 from .._download import data_folder, fetch_files
 from . import _metadata
 from ._registry import Subjects, Tasks, read_registry, remote_file, select_runs
+
+
+class Ds002236(Bunch):
+    """The fields that `fetch_ds002236` returns."""
+
+    events: pd.DataFrame
+    stimuli: pd.DataFrame
+    participants: pd.DataFrame
+    runs: pd.DataFrame
+    folder: Path
 
 
 def fetch_ds002236(
@@ -20,7 +31,7 @@ def fetch_ds002236(
     data_home: str | os.PathLike[str] | None = None,
     download: bool = True,
     progress: bool = True,
-) -> Bunch:
+) -> Ds002236:
     """Fetch OpenNeuro ds002236: fMRI of 91 children who judge pairs of words.
 
     Files are downloaded one by one into a BIDS folder, and checked against the MD5 sums of
@@ -104,7 +115,7 @@ def fetch_ds002236(
         fetch([*wanted.values(), *(path for path in sidecars if path in registry)])
         t1w = {subject: str(folder / path) for subject, path in wanted.items()}
         participants = participants.assign(t1w=participants["subject"].map(t1w))
-    return Bunch(
+    return Ds002236(
         events=_metadata.join_properties(events, stimuli),
         stimuli=stimuli,
         participants=participants.reset_index(drop=True),

@@ -3,7 +3,7 @@
 import warnings
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
@@ -119,6 +119,13 @@ def join_properties(events: pd.DataFrame, stimuli: pd.DataFrame) -> pd.DataFrame
     return events.merge(stimuli[keys + _PROPERTIES], on=keys, how="left")
 
 
+class _Sidecar(TypedDict, total=False):
+    RepetitionTime: float
+    EchoTime: float
+    SliceTiming: list[float]
+    ShiftedAcquisitionDate: str
+
+
 def describe_runs(
     runs: pd.DataFrame, events: pd.DataFrame, participants: pd.DataFrame, folder: Path
 ) -> pd.DataFrame:
@@ -132,7 +139,8 @@ def describe_runs(
     rows = []
     for run in runs.itertuples():
         path = folder / f"{run.stem}_bold.json"
-        sidecar = read_json(folder / f"task-{run.task}_bold.json", dict) | read_json(path, dict)
+        sidecar = read_json(folder / f"task-{run.task}_bold.json", _Sidecar)
+        sidecar |= read_json(path, _Sidecar)
         if missing := {"RepetitionTime", "SliceTiming"} - set(sidecar):
             raise ValueError(f"{path} lacks {sorted(missing)}. Delete it to have it fetched again.")
         t_r = float(sidecar["RepetitionTime"])
@@ -154,7 +162,7 @@ def describe_runs(
     return runs.assign(poor_performance=(runs["accuracy"] < 0.45) | (runs["missed"] > 0.4))
 
 
-def _age(birth: Any, scan: Any) -> float:
+def _age(birth: str | float, scan: str | None) -> float:
     if not (isinstance(birth, str) and isinstance(scan, str)):
         return np.nan
     try:

@@ -1,18 +1,23 @@
 """The windows and channel table stored in a file from ``brainsets prepare``."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from ...model_selection import neuroprobe_protocol as protocol
 
+if TYPE_CHECKING:
+    import h5py
+
 _WITHIN = [("within_session", fold, part) for fold in (0, 1) for part in ("val", "test")]
 _ACROSS = [("cross_x", 0, "val"), ("cross_x", 0, "test")]
 
 
 def stored_windows(
-    file: Any, task: str, tier: str, label_mode: str, regime: str
+    file: h5py.File, task: str, tier: str, label_mode: str, regime: str
 ) -> pd.DataFrame | None:
     """Return a task's ``start`` and ``label``, or None if the file does not hold them.
 
@@ -32,7 +37,7 @@ def stored_windows(
     return None
 
 
-def stored_channels(file: Any) -> pd.DataFrame:
+def stored_channels(file: h5py.File) -> pd.DataFrame:
     """Return every channel's label, whether it is usable, and its anatomy, in file order."""
     group = file["channels"]
     table = pd.DataFrame({"electrode": _strings(group["name"]), "usable": group["included"][:]})
@@ -44,5 +49,5 @@ def stored_channels(file: Any) -> pd.DataFrame:
     return table
 
 
-def _strings(dataset: Any) -> list[str]:
+def _strings(dataset: h5py.Dataset) -> list[str]:
     return [value.decode() for value in dataset[:]]

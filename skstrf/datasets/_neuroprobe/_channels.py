@@ -1,8 +1,8 @@
 """A subject's electrodes: which ones a tier uses, in what order, and where they lie."""
 
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -55,16 +55,17 @@ def channel_tables(
     return table, chosen
 
 
-def _clean(labels: Any) -> list[str]:
+def _clean(labels: Iterable[object]) -> list[str]:
     return [str(label).replace("*", "").replace("#", "") for label in labels]
 
 
-def _is_label_list(value: Any) -> bool:
+def _is_label_list(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(label, str) for label in value)
 
 
 def _listed_channels(labels_path: Path, corrupted_path: Path, subject: int) -> pd.DataFrame:
-    labels, corrupted = read_json(labels_path), read_json(corrupted_path)
+    labels: list[str] = read_json(labels_path)
+    corrupted: dict[str, list[str]] = read_json(corrupted_path)
     advice = "Delete it to have it downloaded again."
     if not labels or not _is_label_list(labels):
         raise ValueError(f"{labels_path} must be a list of electrode names. {advice}")
@@ -110,7 +111,8 @@ def _select(table: pd.DataFrame, subject: int, tier: str, origin: Path) -> np.nd
         raise ValueError(f"Of subject {subject}'s usable electrodes, {origin} lists {problem}.")
     if tier == "full":
         return usable.index.to_numpy()
-    wanted, known = constants()[tier][str(subject)], set(table["electrode"])
+    lists = constants()["lite"] if tier == "lite" else constants()["nano"]
+    wanted, known = lists[str(subject)], set(table["electrode"])
     if missing := [name for name in wanted if name not in known]:
         raise ValueError(
             f"{origin} lacks the electrode(s) {missing}, which the {tier} tier needs for subject "

@@ -1,14 +1,15 @@
 """The public loaders."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import Bunch
 
 from ..._inputs import LazyEpochs
 from ..._utils import check_choice, progress_bar
@@ -20,6 +21,10 @@ from ._channels import channel_tables
 from ._files import DataHome, NeuroprobeFiles
 from ._labels import windows_from_tables
 from ._recording import RecordingWindows, is_prepared, open_recording
+from ._task import NeuroprobeTask
+
+if TYPE_CHECKING:
+    import mne
 
 
 def neuroprobe_windows(
@@ -88,7 +93,7 @@ def fetch_neuroprobe(
     data_home: DataHome = None,
     download: bool = True,
     progress: bool = True,
-) -> Bunch:
+) -> NeuroprobeTask:
     """Load one task of the Neuroprobe iEEG benchmark, ready for cross-validation.
 
     Only the recordings needed are downloaded: the one tested and, across sessions or subjects,
@@ -202,7 +207,7 @@ def fetch_neuroprobe(
     source_index = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
     shape = (len(channels), n_samples)
     regions = [set(rows["region"].dropna()) for _, rows in channels.groupby("subject")]
-    return Bunch(
+    return NeuroprobeTask(
         X=LazyEpochs(
             sources, source_index, groups["start"].to_numpy(copy=True), shape, groups.copy()
         ),
@@ -229,7 +234,7 @@ def fetch_neuroprobe_raw(
     data_home: DataHome = None,
     download: bool = True,
     progress: bool = True,
-) -> Any:
+) -> mne.io.BaseRaw:
     """Open a whole BrainTreebank recording as an unloaded :class:`mne.io.Raw`.
 
     The leaderboard forbids pretraining on the sessions in ``NEUROPROBE_SESSIONS["lite"]``.

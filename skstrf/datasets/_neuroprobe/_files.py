@@ -6,7 +6,7 @@ import os
 from functools import cache, cached_property
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from ...model_selection import neuroprobe_protocol as protocol
 from .._download import (
@@ -28,8 +28,21 @@ _ALIGNMENT = "braintreebank_features_time_alignment/subject{}_trial{}_{}_df.csv"
 DataHome = str | os.PathLike[str] | None
 
 
+class _Table(TypedDict):
+    sha256: str
+    bytes: int
+
+
+class _Constants(TypedDict):
+    movies: dict[str, str]
+    lite: dict[str, list[str]]
+    nano: dict[str, list[str]]
+    missing_coordinates: dict[str, list[str]]
+    tables: dict[str, _Table]
+
+
 @cache
-def constants() -> dict[str, Any]:
+def constants() -> _Constants:
     """Return the films, electrode lists and checksums that ship with the package."""
     return json.loads((files("skstrf.datasets") / "data" / "neuroprobe.json").read_text("utf-8"))
 

@@ -101,7 +101,8 @@ def balance(pools: list[np.ndarray], cap: float) -> pd.DataFrame:
 
 
 def _pitch(path: Path, starts: pd.Series) -> np.ndarray:
-    records = {f"{float(time):.5f}": record for time, record in read_json(path).items()}
+    stored: dict[str, dict[str, float]] = read_json(path)
+    records = {f"{float(time):.5f}": record for time, record in stored.items()}
     return np.array([records[f"{time:.5f}"]["enhanced_pitch"] for time in starts])
 
 

@@ -1,7 +1,6 @@
 """A whole recording as an MNE ``Raw`` that reads from disk."""
 
 from pathlib import Path
-from typing import Any
 
 import mne
 import numpy as np
@@ -34,7 +33,14 @@ class RawBrainTreebank(mne.io.BaseRaw):
         )
 
     def _read_segment_file(
-        self, data: np.ndarray, idx: Any, fi: int, start: int, stop: int, cals: Any, mult: Any
+        self,
+        data: np.ndarray,
+        idx: slice | np.ndarray,
+        fi: int,
+        start: int,
+        stop: int,
+        cals: np.ndarray,
+        mult: np.ndarray | None,
     ) -> None:
         """Fill ``data``. This and ``_raw_extras`` are MNE's interface for new file formats."""
         extras = self._raw_extras[fi]

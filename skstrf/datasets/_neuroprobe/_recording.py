@@ -1,18 +1,23 @@
 """Read samples from BrainTreebank's HDF5 files, and from those that brainsets prepares."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..._inputs import ContinuousSource, Spans
 
+if TYPE_CHECKING:
+    import h5py
+
 
 @contextmanager
-def open_recording(path: Path) -> Iterator[Any]:
+def open_recording(path: Path) -> Iterator[h5py.File]:
     """Open a recording for reading, and explain any failure to read it."""
     try:
         with _open(path) as file:
@@ -31,7 +36,7 @@ def open_recording(path: Path) -> Iterator[Any]:
         ) from error
 
 
-def _open(path: Path) -> Any:
+def _open(path: Path) -> h5py.File:
     import h5py
 
     # The cache keeps each channel's current chunk from being unpacked again for the next window.
@@ -43,7 +48,7 @@ def _open(path: Path) -> Any:
         return h5py.File(path, "r", rdcc_nbytes=2**21)
 
 
-def is_prepared(file: Any) -> bool:
+def is_prepared(file: h5py.File) -> bool:
     """Tell whether an open file was written by ``brainsets prepare``."""
     return "seeg_data" in file
 
@@ -51,7 +56,7 @@ def is_prepared(file: Any) -> bool:
 class ChannelReader:
     """Some channels of an open recording. ``columns`` are places in the subject's label list."""
 
-    def __init__(self, file: Any, columns: Sequence[int], names: Sequence[str]) -> None:
+    def __init__(self, file: h5py.File, columns: Sequence[int], names: Sequence[str]) -> None:
         self.columns = list(columns)
         self.matrix = file["seeg_data/data"] if is_prepared(file) else None
         if self.matrix is None:
