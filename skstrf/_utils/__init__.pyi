@@ -1,6 +1,7 @@
 from .atomic import atomic_path as atomic_path
 from .atomic import temporary_path as temporary_path
 from .atomic import writing as writing
+from .checks import FloatOrArray as FloatOrArray
 from .checks import RandomState as RandomState
 from .checks import as_generator as as_generator
 from .checks import as_random_state as as_random_state

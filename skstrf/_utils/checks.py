@@ -11,9 +11,11 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 RandomState = int | np.random.Generator | np.random.RandomState | None
+#: A statistic: a number for one test, an array for several.
+FloatOrArray = float | np.ndarray
 
 
-def check_choice(value: Any, name: str, choices: Collection[Any], hint: str = "") -> Any:
+def check_choice(value: Any, name: str, choices: Collection[object], hint: str = "") -> Any:
     """Return ``value`` if it is one of ``choices``; otherwise list them and suggest the nearest."""
     if any((np.isscalar(value) and value == c) or value is c for c in choices):
         return value
@@ -24,12 +26,12 @@ def check_choice(value: Any, name: str, choices: Collection[Any], hint: str = ""
     raise ValueError(f"{name} must be one of {listed}; got {value!r}. {advice}".strip())
 
 
-def check_flag(value: Any, name: str) -> None:
+def check_flag(value: object, name: str) -> None:
     """Raise unless ``value`` is a boolean."""
     check_choice(value, name, (True, False))
 
 
-def check_positive(value: Any, name: str, *, allow_zero: bool = False) -> float:
+def check_positive(value: object, name: str, *, allow_zero: bool = False) -> float:
     """Return ``value`` as a float, if it is finite and above zero."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
@@ -41,7 +43,7 @@ def check_positive(value: Any, name: str, *, allow_zero: bool = False) -> float:
     raise ValueError(f"{name} must be a finite number, {bound}; got {value!r}.")
 
 
-def check_count(value: Any, name: str, *, minimum: int = 1) -> int:
+def check_count(value: object, name: str, *, minimum: int = 1) -> int:
     """Return ``value`` as an int, if it is a whole number of at least ``minimum``."""
     if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= minimum:
         return int(value)
@@ -62,7 +64,7 @@ def as_random_state(random_state: RandomState) -> np.random.RandomState:
     return check_random_state(random_state)
 
 
-def brief(values: Any, most: int = 20) -> str:
+def brief(values: object, most: int = 20) -> str:
     """Show a value in a message, cutting long lists and texts short."""
     shortener = reprlib.Repr()
     shortener.maxlist, shortener.maxstring, shortener.maxother = most, 60, 60

@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 
 def progress_bar(
-    iterable: Iterable[Any] | None = None, *, desc: str, enabled: bool = True, **options: Any
+    iterable: Iterable[object] | None = None, *, desc: str, enabled: bool = True, **options: Any
 ) -> tqdm:
     """Make a bar that appears only once the work has taken two seconds.
 

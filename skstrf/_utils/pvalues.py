@@ -3,17 +3,22 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from .checks import FloatOrArray
 
 # Draws that are equal in theory differ by rounding: about 1e-16, times the terms in their sums.
 _RELATIVE, _ABSOLUTE = 1e-9, 1e-12
 
 
-def tie_threshold(observed: Any, scale: Any = 1.0) -> Any:
+def tie_threshold(observed: FloatOrArray, scale: FloatOrArray = 1.0) -> Any:
     """Return the least value that ties with ``observed``, a statistic in units of ``scale``."""
     return observed - _RELATIVE * np.nan_to_num(np.abs(observed), posinf=0) - _ABSOLUTE * scale
 
 
-def permutation_pvalue(null: Any, observed: Any = None, *, scale: Any = 1.0) -> np.ndarray:
+def permutation_pvalue(
+    null: ArrayLike, observed: FloatOrArray | None = None, *, scale: FloatOrArray = 1.0
+) -> np.ndarray:
     """Return the share of the draws that are at least as large as the observed value.
 
     Parameters
