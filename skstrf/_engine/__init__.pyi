@@ -5,6 +5,7 @@ from .agreement_sums import paired_chunks as paired_chunks
 from .agreement_sums import paired_means as paired_means
 from .backend import Array as Array
 from .backend import Backend as Backend
+from .backend import Device as Device
 from .channels import ChannelGroup as ChannelGroup
 from .channels import channel_batches as channel_batches
 from .channels import group_channels as group_channels

@@ -1,12 +1,18 @@
 """Where the many-channel solvers compute: in NumPy, or in PyTorch on any of its devices."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import linalg
 
 from .._utils import import_optional
 
+if TYPE_CHECKING:
+    import torch
+
+#: A PyTorch device, or its name.
+Device: TypeAlias = Union[str, "torch.device"]
 #: An array of a backend's namespace.
 Array = Any
 
@@ -27,7 +33,7 @@ class Backend:
         The namespace.
     """
 
-    def __init__(self, device: Any = None, dtype: type = np.float64) -> None:
+    def __init__(self, device: Device | None = None, dtype: type = np.float64) -> None:
         self.dtype, self.device = np.dtype(dtype), device
         self.xp: Any = np
         if device is not None:
@@ -44,7 +50,7 @@ class Backend:
                     'float64, such as "cuda", or None for NumPy.'
                 ) from error
 
-    def put(self, array: Array, dtype: Any = None) -> Array:
+    def put(self, array: Array, dtype: DTypeLike | None = None) -> Array:
         """Move ``array`` to the device as the NumPy ``dtype``, by default the working one."""
         name = np.dtype(dtype or self.dtype).name
         if self.device is not None and isinstance(array, np.ndarray):
