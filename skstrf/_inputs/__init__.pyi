@@ -1,3 +1,19 @@
+from .aliases import CV as CV
+from .aliases import Adjacency as Adjacency
+from .aliases import FeatureBands as FeatureBands
+from .aliases import FilePath as FilePath
+from .aliases import Groups as Groups
+from .aliases import Labels as Labels
+from .aliases import Names as Names
+from .aliases import Record as Record
+from .aliases import Records as Records
+from .aliases import Selection as Selection
+from .aliases import Sensors as Sensors
+from .aliases import SoundLike as SoundLike
+from .aliases import Sounds as Sounds
+from .aliases import Stimuli as Stimuli
+from .aliases import TrialsLike as TrialsLike
+from .aliases import TrialsOut as TrialsOut
 from .cutting import as_trials as as_trials
 from .folds import Folds as Folds
 from .folds import contiguous_blocks as contiguous_blocks
@@ -11,6 +27,7 @@ from .lags import Seconds as Seconds
 from .lags import lag_windows as lag_windows
 from .lazy_epochs import Batches as Batches
 from .lazy_epochs import ContinuousSource as ContinuousSource
+from .lazy_epochs import EpochsLike as EpochsLike
 from .lazy_epochs import LazyEpochs as LazyEpochs
 from .lazy_epochs import Spans as Spans
 from .lazy_epochs import epochs_per_batch as epochs_per_batch

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._utils import check_count, check_flag
 from . import mne_objects
+from .aliases import Selection
 from .trials import LENGTH_TOLERANCE, TIME_FIRST, is_mne, is_source, object_array, split_trials
 
 
@@ -24,7 +25,12 @@ class _Input:
 
 
 def _read(
-    data: Any, picks: Any, annotations: Any, durations: Any, as_frame: bool, proj: bool
+    data: Any,
+    picks: Selection | None,
+    annotations: str | Sequence[str] | None,
+    durations: float | Mapping[str, float] | None,
+    as_frame: bool,
+    proj: bool,
 ) -> _Input:
     if is_source(data):
         data = [data]
@@ -88,7 +94,9 @@ def _cut(trial: Any, start: int, stop: int) -> Any:
     return getattr(trial, "iloc", trial)[start:stop]
 
 
-def _borders(index: int, trials: Sequence[Any], n_blocks: Any, lengths: Any) -> list[int]:
+def _borders(
+    index: int, trials: Sequence[Any], n_blocks: int | None, lengths: Sequence[int] | None
+) -> list[int]:
     """Find where to cut one trial, in all inputs alike."""
     sizes = [_length(trial) for trial in trials]
     n_times = min(sizes)
@@ -114,7 +122,7 @@ def as_trials(
     *data: Any,
     n_blocks: int | None = None,
     lengths: Sequence[int] | None = None,
-    picks: Any = "data",
+    picks: Selection | None = "data",
     annotations: str | Sequence[str] | None = None,
     durations: float | Mapping[str, float] | None = None,
     as_frame: bool = False,

@@ -1,16 +1,17 @@
 """Turn an estimator's ``cv`` argument into masks of training and test rows."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.model_selection import GroupKFold, check_cv
 
 from .._utils import check_count
 from ..exceptions import LeakageWarning
+from .aliases import CV, Groups
 from .labels import HOW_TO_PASS_GROUPS, encode_groups
 from .trials import Trials
 
@@ -30,7 +31,7 @@ class Folds:
             yield np.repeat(train, self.sizes), np.repeat(test, self.sizes)
 
 
-def _as_mask(indices: Any, n_samples: int, unit: str) -> np.ndarray:
+def _as_mask(indices: ArrayLike, n_samples: int, unit: str) -> np.ndarray:
     indices = np.asarray(indices)
     if indices.dtype == bool and indices.shape == (n_samples,):
         indices = np.flatnonzero(indices)
@@ -75,7 +76,9 @@ def contiguous_blocks(
     return folds
 
 
-def _split_by_count(count: int, n_samples: int, groups: Any, unit: str) -> Any:
+def _split_by_count(
+    count: int, n_samples: int, groups: Groups | None, unit: str
+) -> Iterable[tuple[np.ndarray, np.ndarray]]:
     samples = np.arange(n_samples)
     if groups is not None:
         labels = encode_groups(groups)[:, -1]
@@ -89,7 +92,7 @@ def _split_by_count(count: int, n_samples: int, groups: Any, unit: str) -> Any:
     return contiguous_blocks(n_samples, min(count, n_samples) if unit == "trial" else count)
 
 
-def read_folds(cv: Any, trials: Trials, groups: Any = None) -> Folds:
+def read_folds(cv: CV, trials: Trials, groups: Groups | None = None) -> Folds:
     """Split trials, or the time points of a single recording.
 
     A count gives contiguous blocks of samples, or whole groups if there are ``groups``; with

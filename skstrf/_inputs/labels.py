@@ -1,9 +1,11 @@
 """Turn labels of subjects, sensors, groups and conditions into integer codes."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
+
+from .aliases import Groups, Labels
 
 HOW_TO_PASS_GROUPS = (
     "Pass them as fit(X, y, groups=groups). For an estimator's inner cv under cross_val_score, "
@@ -14,14 +16,14 @@ HOW_TO_PASS_GROUPS = (
 
 
 def encode_labels(
-    labels: Any,
+    labels: Labels,
     n_rows: int | None,
     name: str,
     *,
     sort: bool = True,
     unit: str = "row",
     mixed: bool = False,
-) -> tuple[list[Any], np.ndarray]:
+) -> tuple[list[Hashable], np.ndarray]:
     """Return the distinct labels, sorted or as they appear, and each row's position among them.
 
     With ``mixed``, numbers may stand beside text, and sort before it.
@@ -43,7 +45,7 @@ def encode_labels(
     return [v.item() if isinstance(v, np.generic) else v for v in distinct], codes.astype(np.int64)
 
 
-def read_output_labels(labels: Any, name: str, n_outputs: int) -> tuple[np.ndarray, np.ndarray]:
+def read_output_labels(labels: Labels, name: str, n_outputs: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct labels in order of appearance, and each output's index among them.
 
     One label stands for all outputs, and None gives each output its own.
@@ -62,7 +64,7 @@ def read_output_labels(labels: Any, name: str, n_outputs: int) -> tuple[np.ndarr
     return np.fromiter(distinct, dtype=object), codes
 
 
-def group_table(groups: Any) -> np.ndarray:
+def group_table(groups: Groups | None) -> np.ndarray:
     """Read labels as (n_samples, 1 or 2), keeping the type of each."""
     if isinstance(groups, pd.DataFrame) and {"subject", "session"} <= set(groups.columns):
         groups = groups[["subject", "session"]]
@@ -77,7 +79,7 @@ def group_table(groups: Any) -> np.ndarray:
     return table
 
 
-def encode_groups(groups: Any) -> np.ndarray:
+def encode_groups(groups: Groups | None) -> np.ndarray:
     """Replace labels by their sorted rank; a second column ranks (subject, session) pairs."""
     columns = group_table(groups).T
     codes = np.column_stack(

@@ -186,12 +186,12 @@ class LazyEpochs(NDArrayOperatorsMixin):
         return f"<LazyEpochs {self.shape} float32, {self.nbytes / 1e9:.2f} GB if loaded>"
 
 
-def _selects_all(key: tuple[Any, ...]) -> bool:
+def _selects_all(key: tuple[object, ...]) -> bool:
     whole = [part is Ellipsis or (isinstance(part, slice) and part == slice(None)) for part in key]
     return len(key) <= 2 and all(whole)
 
 
-def _is_basic(key: tuple[Any, ...]) -> bool:
+def _is_basic(key: tuple[object, ...]) -> bool:
     return all(part is Ellipsis or isinstance(part, slice | int) for part in key)
 
 
@@ -212,3 +212,7 @@ def map_batches(
         result[rows] = values
     assert result is not None
     return result
+
+
+#: Epochs of shape (n_epochs, n_channels, n_times), in memory or read on demand.
+EpochsLike = np.ndarray | LazyEpochs

@@ -5,12 +5,15 @@ import re
 import warnings
 from collections.abc import Collection
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._utils import brief
 from ..exceptions import DataWarning
+
+if TYPE_CHECKING:
+    from mne.io import BaseRaw
 
 # At a cut, the samples on either side were not recorded one after the other. Its duration, if it
 # has one, is that of the part removed.
@@ -70,7 +73,7 @@ def sample_after(position: float) -> int:
     return math.floor(position + 0.75)
 
 
-def find_cuts(raw: Any, events: Collection[str] = ()) -> dict[int, str]:
+def find_cuts(raw: "BaseRaw", events: Collection[str] = ()) -> dict[int, str]:
     """Map the first sample after each cut to its mark. Those named in ``events`` are none."""
     sfreq = raw.info["sfreq"]
     return {
@@ -80,7 +83,7 @@ def find_cuts(raw: Any, events: Collection[str] = ()) -> dict[int, str]:
     }
 
 
-def stretches(raw: Any) -> list[tuple[int, int]]:
+def stretches(raw: "BaseRaw") -> list[tuple[int, int]]:
     """Return the first and the past-the-end sample of each part that was recorded in one go."""
     sfreq, n_times = raw.info["sfreq"], int(raw.n_times)
     pauses = [

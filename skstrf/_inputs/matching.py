@@ -2,12 +2,15 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..exceptions import DataWarning
 from .trials import LENGTH_TOLERANCE, TIME_FIRST, Trials
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 # Fewer rows than this, beside many more columns, are channels rather than time points.
 _FEW_ROWS = 33
@@ -61,19 +64,19 @@ def match_lengths(
     return crop(first), crop(second)
 
 
-def forget_fit(estimator: Any) -> None:
+def forget_fit(estimator: "BaseEstimator") -> None:
     """Remove every fitted attribute, so that a fit that fails leaves no earlier one in use."""
     for name in [name for name in vars(estimator) if name.endswith("_") and name[0] != "_"]:
         delattr(estimator, name)
 
 
-def forget_features(estimator: Any) -> None:
+def forget_features(estimator: "BaseEstimator") -> None:
     """Remove what `remember_features` set."""
     for name in ("n_features_in_", "feature_names_in_"):
         vars(estimator).pop(name, None)
 
 
-def remember_features(estimator: Any, trials: Trials) -> None:
+def remember_features(estimator: "BaseEstimator", trials: Trials) -> None:
     """Set ``n_features_in_`` and ``feature_names_in_``."""
     forget_features(estimator)
     estimator.n_features_in_ = trials.n_columns
@@ -81,7 +84,7 @@ def remember_features(estimator: Any, trials: Trials) -> None:
         estimator.feature_names_in_ = trials.names
 
 
-def check_features(estimator: Any, trials: Trials) -> None:
+def check_features(estimator: "BaseEstimator", trials: Trials) -> None:
     """Raise unless ``trials`` has the features that ``estimator`` was fitted on."""
     owner, fitted = type(estimator).__name__, getattr(estimator, "feature_names_in_", None)
     if fitted is not None and trials.names is not None and list(fitted) != list(trials.names):

@@ -1,8 +1,8 @@
 """Take trials out of MNE's Raw, Epochs and source estimates."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,10 +19,14 @@ from .marks import (
 )
 from .trials import LENGTH_TOLERANCE
 
+if TYPE_CHECKING:
+    from mne import BaseEpochs, SourceEstimate
+    from mne.io import BaseRaw
+
 Span = tuple[int, int]
 
 
-def channel_names(instance: Any, picks: Any) -> list[str]:
+def channel_names(instance: "BaseRaw | BaseEpochs", picks: Any) -> list[str]:
     """List the channels that ``instance.pick(picks)`` would keep.
 
     MEG's reference sensors record the room, so "data" and "meg" leave them out.
@@ -37,14 +41,14 @@ def channel_names(instance: Any, picks: Any) -> list[str]:
     return [name for name, kind in kinds if not (is_broad and kind == "ref_meg")]
 
 
-def projected(instance: Any) -> Any:
+def projected(instance: "BaseRaw | BaseEpochs") -> "BaseRaw | BaseEpochs":
     """Apply the pending projectors, such as an average reference, in a copy."""
     if all(projector["active"] for projector in instance.info["projs"]):
         return instance
     return instance.copy().apply_proj(verbose="warning")
 
 
-def blank_bad(raw: Any, trial: np.ndarray, names: list[str], start: int) -> None:
+def blank_bad(raw: "BaseRaw", trial: np.ndarray, names: list[str], start: int) -> None:
     """Set bad channels and spans to NaN in a trial that begins at the sample ``start``."""
     trial[:, np.isin(names, raw.info["bads"])] = np.nan
     marks, sfreq = raw.annotations, raw.info["sfreq"]
@@ -57,7 +61,7 @@ def blank_bad(raw: Any, trial: np.ndarray, names: list[str], start: int) -> None
             blank(trial, firsts[index], lengths[index], marks.ch_names[index], names)
 
 
-def check_span(raw: Any, span: Span, cuts: dict[int, str], where: str, remedy: str) -> Span:
+def check_span(raw: "BaseRaw", span: Span, cuts: dict[int, str], where: str, remedy: str) -> Span:
     """Refuse a trial that crosses a cut or the end; crop one that rounding made overshoot."""
     start, stop = span
     end = min([cut for cut in cuts if cut > start], default=int(raw.n_times))
@@ -72,7 +76,9 @@ def check_span(raw: Any, span: Span, cuts: dict[int, str], where: str, remedy: s
     return start, min(stop, end)
 
 
-def raw_spans(raw: Any, annotations: Any, durations: Any) -> list[Span]:
+def raw_spans(
+    raw: "BaseRaw", annotations: str | Sequence[str] | None, durations: Any
+) -> list[Span]:
     """Find the first and the past-the-end sample of each trial."""
     sfreq = raw.info["sfreq"]
     known = list(dict.fromkeys(map(str, raw.annotations.description)))
@@ -110,7 +116,7 @@ def raw_spans(raw: Any, annotations: Any, durations: Any) -> list[Span]:
     return spans
 
 
-def from_raw(raw: Any, names: list[str], spans: list[Span]) -> list[np.ndarray]:
+def from_raw(raw: "BaseRaw", names: list[str], spans: list[Span]) -> list[np.ndarray]:
     """Return each span as (n_times, n_channels)."""
     trials = []
     for start, stop in spans:
@@ -119,7 +125,7 @@ def from_raw(raw: Any, names: list[str], spans: list[Span]) -> list[np.ndarray]:
     return trials
 
 
-def from_epochs(epochs: Any, names: list[str]) -> list[np.ndarray]:
+def from_epochs(epochs: "BaseEpochs", names: list[str]) -> list[np.ndarray]:
     """Return each epoch as (n_times, n_channels). What a cut parts from its event is NaN."""
     import mne
 
@@ -149,7 +155,7 @@ def from_epochs(epochs: Any, names: list[str]) -> list[np.ndarray]:
     return trials
 
 
-def from_sources(estimates: list[Any]) -> tuple[list[np.ndarray], list[str]]:
+def from_sources(estimates: "list[SourceEstimate]") -> tuple[list[np.ndarray], list[str]]:
     """Return each source estimate as (n_times, n_sources), and the sources' names."""
     first = estimates[0]
     for index, estimate in enumerate(estimates):

@@ -13,10 +13,11 @@ import numpy as np
 
 from .._utils import brief
 from ..exceptions import DataWarning
+from .aliases import FeatureBands, Names
 
 
 def match_prefixes(
-    keys: Sequence[str], names: Any, what: str, *, whole_names: bool = False
+    keys: Sequence[str], names: Names | None, what: str, *, whole_names: bool = False
 ) -> list[str | None]:
     """Find, for each feature name, the longest of ``keys`` that it starts with.
 
@@ -70,7 +71,7 @@ def _split(wanted: Any, count: int) -> tuple[list[str], list[Any]]:
     return [item for item in items if isinstance(item, str)], spelled
 
 
-def find_features(wanted: Any, names: Any, count: int) -> list[int]:
+def find_features(wanted: Any, names: Names | None, count: int) -> list[int]:
     """Return the columns meant by indices, slices, a mask, names or starts of names, as listed."""
     keys, indices = _split(wanted, count)
     if not keys:
@@ -85,7 +86,9 @@ def find_features(wanted: Any, names: Any, count: int) -> list[int]:
     return columns
 
 
-def read_bands(bands: Any, n_features: int, names: np.ndarray | None) -> dict[Any, np.ndarray]:
+def read_bands(
+    bands: FeatureBands, n_features: int, names: np.ndarray | None
+) -> dict[Any, np.ndarray]:
     """Map each band to its features' indices, checking that each feature is in exactly one."""
     if not isinstance(bands, Mapping) or not bands:
         raise ValueError(

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,11 @@ from scipy import sparse
 
 from .._utils import brief, check_positive
 from ..exceptions import DataWarning
+from .aliases import Names, Sensors
+
+if TYPE_CHECKING:
+    from mne import Info, SourceSpaces
+    from scipy.sparse import sparray
 
 # In spacings. This joins the diagonals of a square grid (1.41), but not every second contact.
 _REACH = 1.5
@@ -23,7 +28,7 @@ def is_info(value: Any) -> bool:
     return np.ndim(value) == 1 and all(isinstance(name, str) for name in value)
 
 
-def _standard_info(names: list[str]) -> Any:
+def _standard_info(names: list[str]) -> "Info":
     import mne
 
     # The template was renamed in later versions of MNE.
@@ -78,7 +83,7 @@ def _find_names(names: list[str] | None, n_channels: int, known: list[str], what
     return [place[name] for name in names]
 
 
-def read_info(info: Any, n_channels: int, names: list[str] | None) -> Any:
+def read_info(info: Sensors, n_channels: int, names: list[str] | None) -> "Info":
     """Return a new ``mne.Info`` for these channels, matched by name if they have names."""
     import mne
 
@@ -92,20 +97,20 @@ def read_info(info: Any, n_channels: int, names: list[str] | None) -> Any:
     return mne.pick_info(info, picks, verbose="error")
 
 
-def _check_placed(places: np.ndarray, names: Any, remedy: str) -> np.ndarray:
+def _check_placed(places: np.ndarray, names: Names, remedy: str) -> np.ndarray:
     if (lost := ~np.isfinite(places).all(axis=1)).any():
         raise ValueError(f"The channels {brief(np.array(names)[lost])} have no position. {remedy}")
     return places
 
 
-def sensor_positions(info: Any) -> np.ndarray:
+def sensor_positions(info: "Info") -> np.ndarray:
     """Return (n_channels, 3) in metres, for an ``info`` that places every channel."""
     places = np.array([channel["loc"][:3] for channel in info["chs"]])
     places[~places.any(axis=1)] = np.nan
     return _check_placed(places, info.ch_names, "Set them with info.set_montage(...).")
 
 
-def check_positions(info: Any) -> str:
+def check_positions(info: "Info") -> str:
     """Return the one type of channel in ``info``, all of whose channels need a position."""
     kinds = sorted(set(info.get_channel_types()))
     if len(kinds) > 1:
@@ -114,7 +119,7 @@ def check_positions(info: Any) -> str:
     return kinds[0]
 
 
-def _neighbours_by_distance(places: np.ndarray, max_distance: float | None) -> Any:
+def _neighbours_by_distance(places: np.ndarray, max_distance: float | None) -> "sparray":
     """Join points within ``max_distance``, or else within reach of their own spacing."""
     from scipy.spatial import KDTree
 
@@ -133,7 +138,7 @@ def _neighbours_by_distance(places: np.ndarray, max_distance: float | None) -> A
     return within.multiply(within.T)
 
 
-def _neighbours_from_info(info: Any, max_distance: float | None) -> Any:
+def _neighbours_from_info(info: "Info", max_distance: float | None) -> "sparray":
     import mne
 
     if max_distance is not None or not {"eeg", "mag", "grad"} & set(info.get_channel_types()):
@@ -148,7 +153,7 @@ def _neighbours_from_info(info: Any, max_distance: float | None) -> Any:
     return matrix.toarray()[np.ix_(order, order)]
 
 
-def _neighbours_from_sources(spaces: Any, max_distance: float | None) -> Any:
+def _neighbours_from_sources(spaces: "SourceSpaces", max_distance: float | None) -> "sparray":
     import mne
 
     if max_distance is None and spaces.kind in ("surface", "volume"):

@@ -10,7 +10,7 @@ from .._utils import brief
 from ..exceptions import DataWarning
 
 
-def is_keyed(value: Any, what: str, names: np.ndarray | None, data: str) -> bool:
+def is_keyed(value: object, what: str, names: np.ndarray | None, data: str) -> bool:
     """Tell whether ``value`` is a Series whose labels are to be matched with ``names``.
 
     Only text can label a column. If ``data`` has no names, this warns that the order decides.

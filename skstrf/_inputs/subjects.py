@@ -1,12 +1,13 @@
 """Match a table of subjects to their values."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._utils import brief
+from .aliases import Labels
 
 _NAME_COLUMNS = ("subject", "participant_id")
 
@@ -15,23 +16,23 @@ class RowNumbers(list[Any]):
     """Integers of an unnamed index: perhaps subjects, perhaps what sorting or filtering left."""
 
 
-def name_columns(table: pd.DataFrame) -> list[Any]:
+def name_columns(table: pd.DataFrame) -> list[Hashable]:
     """Return the columns whose heading says that they name the subjects."""
     return [column for column in table if str(column).lower() in _NAME_COLUMNS]
 
 
-def index_labels(table: pd.DataFrame | pd.Series) -> list[Any]:
+def index_labels(table: pd.DataFrame | pd.Series) -> list[Hashable]:
     """Return a table's index, as `RowNumbers` if it need not name subjects."""
     counted = table.index.name is None and pd.api.types.is_integer_dtype(table.index)
     return RowNumbers(table.index.tolist()) if counted else table.index.tolist()
 
 
-def are_names(labels: list[Any] | None) -> bool:
+def are_names(labels: list[Hashable] | None) -> bool:
     """Whether ``labels`` say more than the positions 0, 1, 2 and so on."""
     return labels is not None and labels != list(range(len(labels)))
 
 
-def _keys(labels: Any) -> list[str]:
+def _keys(labels: Labels) -> list[str]:
     """Spell names so that 7, "7", "07" and BIDS's "sub-07" are equal."""
     names = [str(label).removeprefix("sub-") for label in labels]
     return [str(int(name)) if name.isdecimal() else name for name in names]
@@ -52,7 +53,7 @@ def _as_table(table: Any, name: str) -> pd.DataFrame:
     return column.to_frame(name if column.name is None else column.name)
 
 
-def _shares_rows(table: Any, subjects: list[Any] | None, name: str) -> bool:
+def _shares_rows(table: Any, subjects: list[Hashable] | None, name: str) -> bool:
     """Whether the values have the row numbers of ``table``; raise if they could mean two things."""
     if not (isinstance(subjects, RowNumbers) and isinstance(table, pd.DataFrame | pd.Series)):
         return False
@@ -68,7 +69,9 @@ def _shares_rows(table: Any, subjects: list[Any] | None, name: str) -> bool:
     return rows == subjects
 
 
-def _index_by_subject(table: pd.DataFrame, subjects: list[Any] | None, name: str) -> pd.DataFrame:
+def _index_by_subject(
+    table: pd.DataFrame, subjects: list[Hashable] | None, name: str
+) -> pd.DataFrame:
     """Move the column that names the subjects, if there is one, into the index."""
     if columns := name_columns(table):
         return table.set_index(columns[0])
@@ -85,7 +88,9 @@ def _index_by_subject(table: pd.DataFrame, subjects: list[Any] | None, name: str
     return table
 
 
-def match_subjects(table: Any, subjects: list[Any] | None, count: int, name: str) -> pd.DataFrame:
+def match_subjects(
+    table: Any, subjects: list[Hashable] | None, count: int, name: str
+) -> pd.DataFrame:
     """Return the row of ``table`` for each of ``count`` subjects: by name, or else in order."""
     subjects = None if _shares_rows(table, subjects, name) else subjects
     table = _index_by_subject(_as_table(table, name), subjects, name)
@@ -130,13 +135,15 @@ def check_complete(table: pd.DataFrame, name: str) -> None:
             )
 
 
-def list_levels(column: pd.Series) -> tuple[list[Any], np.ndarray]:
+def list_levels(column: pd.Series) -> tuple[list[Hashable], np.ndarray]:
     """Return the labels that occur, sorted or in a Categorical's order, and each row's code."""
     codes, levels = pd.factorize(column, sort=True)
     return list(levels.tolist()), codes
 
 
-def split_subjects(groups: Any, subjects: list[Any] | None, count: int) -> dict[Any, np.ndarray]:
+def split_subjects(
+    groups: Labels | Mapping[Hashable, Hashable], subjects: list[Hashable] | None, count: int
+) -> dict[Hashable, np.ndarray]:
     """Map each label of ``groups`` to the positions of its subjects."""
     table = match_subjects(groups, subjects, count, "groups")
     if table.shape[1] != 1:

@@ -1,6 +1,6 @@
 """Read values over subjects and channels from arrays and tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from .._utils import brief
 from .subjects import index_labels, name_columns
 
 
-def is_tidy(values: Any) -> bool:
+def is_tidy(values: object) -> bool:
     """Whether ``values`` is a table with a row for each subject and channel."""
     return isinstance(values, pd.DataFrame) and {"subject", "channel"} <= set(values.columns)
 
@@ -44,7 +44,7 @@ def widen(table: pd.DataFrame) -> pd.DataFrame:
     return wide.loc[list(rows["subject"].unique()), list(channels.unique())]
 
 
-def _by_subject(values: Any) -> Any:
+def _by_subject(values: Any) -> Hashable:
     """Give a table one row for each subject, with their names in the index and not as a channel."""
     if is_tidy(values):
         return widen(values)
@@ -52,7 +52,7 @@ def _by_subject(values: Any) -> Any:
     return values.set_index(columns[0]) if columns else values
 
 
-def subject_labels(values: Any) -> list[Any] | None:
+def subject_labels(values: Any) -> list[Hashable] | None:
     """Return the keys of a dict or the rows of a table, which stand for subjects."""
     if isinstance(values, pd.DataFrame | pd.Series):
         return index_labels(_by_subject(values))

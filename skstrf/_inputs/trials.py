@@ -1,7 +1,7 @@
 """Turn user input into trials, and results back into the user's layout."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from ..exceptions import LeakageWarning
+from .aliases import TrialsLike, TrialsOut
 
 Layout = Literal["single", "list", "stacked"]
 
@@ -66,7 +67,7 @@ class Trials:
         return str(column) if self.names is None else f"{column} ({self.names[column]!r})"
 
 
-def object_array(items: Sequence[Any]) -> np.ndarray:
+def object_array(items: Sequence[object]) -> np.ndarray:
     """Make a 1-D object array, even from items of equal shape."""
     result = np.empty(len(items), dtype=object)
     for index, item in enumerate(items):
@@ -74,25 +75,25 @@ def object_array(items: Sequence[Any]) -> np.ndarray:
     return result
 
 
-def pack(items: Sequence[Any], layout: Layout) -> Any:
+def pack(items: Sequence[Any], layout: Layout) -> TrialsOut:
     """Return one result per trial in the given layout."""
     if layout == "single":
         return items[0]
     return np.stack(items) if layout == "stacked" else object_array(items)
 
 
-def _is_trial(item: Any) -> bool:
+def _is_trial(item: object) -> bool:
     if isinstance(item, list | tuple):
         return len(item) > 0 and np.ndim(item[0]) > 0
     return isinstance(item, Mapping) or getattr(item, "ndim", 0) > 0 or hasattr(item, "columns")
 
 
-def is_mne(data: Any) -> bool:
+def is_mne(data: object) -> bool:
     """Tell Raw, Epochs and the like, without importing MNE."""
     return hasattr(data, "get_data") and hasattr(data, "info")
 
 
-def is_source(data: Any) -> bool:
+def is_source(data: object) -> bool:
     """Tell an MNE source estimate, without importing MNE."""
     return hasattr(data, "vertices") and hasattr(data, "tstep")
 
@@ -146,7 +147,7 @@ def split_trials(data: Any, name: str = "X") -> tuple[list[Any], Layout]:
     return [data], "single"
 
 
-def _is_repeats(item: Any) -> bool:
+def _is_repeats(item: object) -> bool:
     """Tell whether a trial is a list of arrays or DataFrames, one for each repeat."""
     return isinstance(item, list | tuple) and len(item) > 0 and getattr(item[0], "ndim", 0) == 2
 
@@ -235,7 +236,7 @@ def _check_values(trials: Trials, name: str, column: str, nan_remedy: str | None
 
 
 def _collect(
-    items: list[Any], layout: Layout, name: str, *, max_ndim: int, keep_integers: bool = False
+    items: list[Hashable], layout: Layout, name: str, *, max_ndim: int, keep_integers: bool = False
 ) -> Trials:
     arrays: list[np.ndarray] = []
     flat, names = True, _column_names(items[0])
@@ -269,7 +270,7 @@ def _collect(
 
 
 def read_features(
-    X: Any,
+    X: TrialsLike,
     *,
     nan_remedy: str | None = "Fill it in or leave the trial out.",
     keep_integers: bool = False,
@@ -320,7 +321,7 @@ def mean_over_repeats(array: np.ndarray) -> np.ndarray:
 
 
 def read_responses(
-    y: Any, *, in_trials: bool, name: str = "y", keep_repeats: bool = False
+    y: TrialsLike, *, in_trials: bool, name: str = "y", keep_repeats: bool = False
 ) -> Trials:
     """Read ``y`` as trials of shape (n_times, n_channels), in which NaN is allowed.
 
