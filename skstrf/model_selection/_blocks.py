@@ -1,12 +1,11 @@
 """Cross-validation over contiguous blocks."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
-from .._inputs import contiguous_blocks
+from .._inputs import Groups, Stimuli, TrialsLike, contiguous_blocks
 from .._utils import check_count
 
 
@@ -38,12 +37,14 @@ class ContiguousBlockSplit(BaseCrossValidator):
         self.gap = check_count(gap, "gap (in samples, not seconds)", minimum=0)
 
     def split(
-        self, X: Any, y: Any = None, groups: Any = None
+        self, X: Stimuli, y: TrialsLike | None = None, groups: Groups | None = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the training and test indices of each fold. ``y`` and ``groups`` are ignored."""
         n_samples = X.shape[0] if hasattr(X, "shape") else len(X)
         yield from contiguous_blocks(n_samples, self.n_splits, self.gap)
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(
+        self, X: Stimuli | None = None, y: TrialsLike | None = None, groups: Groups | None = None
+    ) -> int:
         """Return the number of folds."""
         return self.n_splits

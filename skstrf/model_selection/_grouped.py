@@ -8,17 +8,17 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length
 
-from .._inputs import HOW_TO_PASS_GROUPS, encode_groups, group_table
+from .._inputs import HOW_TO_PASS_GROUPS, Groups, Stimuli, TrialsLike, encode_groups, group_table
 from .._utils import check_count
 
 
 class _GroupSplit(BaseCrossValidator):
     __metadata_request__split: ClassVar[dict[str, bool]] = {"groups": True}
 
-    def _masks(self, groups: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _masks(self, groups: Groups | None) -> list[tuple[np.ndarray, np.ndarray]]:
         raise NotImplementedError
 
-    def _folds(self, groups: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _folds(self, groups: Groups | None) -> list[tuple[np.ndarray, np.ndarray]]:
         if groups is None:
             raise ValueError(
                 f"{type(self).__name__} needs groups, as in cross_val_score(model, X, y, "
@@ -27,14 +27,16 @@ class _GroupSplit(BaseCrossValidator):
         return self._masks(groups)
 
     def split(
-        self, X: Any, y: Any = None, groups: Any = None
+        self, X: Stimuli, y: TrialsLike | None = None, groups: Groups | None = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the training and test indices of each fold, in sorted order of the test labels."""
         check_consistent_length(X, groups)
         for train, test in self._folds(groups):
             yield np.flatnonzero(train), np.flatnonzero(test)
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(
+        self, X: Stimuli | None = None, y: TrialsLike | None = None, groups: Groups | None = None
+    ) -> int:
         """Return the number of folds, which depends on ``groups``."""
         return len(self._folds(groups))
 
@@ -56,7 +58,7 @@ class CrossSessionSplit(_GroupSplit):
     [2] [3]
     """
 
-    def _masks(self, groups: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _masks(self, groups: Groups | None) -> list[tuple[np.ndarray, np.ndarray]]:
         codes = encode_groups(groups)
         sessions, subjects = codes[:, -1], codes[:, 0] * (codes.shape[1] == 2)
         folds = []
@@ -99,7 +101,7 @@ class CrossSubjectSplit(_GroupSplit):
     def __init__(self, *, anchor: Hashable | None = None) -> None:
         self.anchor = anchor
 
-    def _masks(self, groups: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _masks(self, groups: Groups | None) -> list[tuple[np.ndarray, np.ndarray]]:
         subjects = encode_groups(groups)[:, 0]
         tests = [subjects == subject for subject in np.unique(subjects)]
         if len(tests) < 2:
@@ -167,7 +169,7 @@ class SubjectStimulusSplit(_GroupSplit):
             sets.append(codes * min(self.n_splits, count) // count)
         return sets
 
-    def _masks(self, groups: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _masks(self, groups: Groups | None) -> list[tuple[np.ndarray, np.ndarray]]:
         subjects, stimuli = self._sets(groups)
         present = np.zeros((subjects.max() + 1, stimuli.max() + 1), dtype=bool)
         present[subjects, stimuli] = True
@@ -187,7 +189,9 @@ class SubjectStimulusSplit(_GroupSplit):
             )
         return folds
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(
+        self, X: Stimuli | None = None, y: TrialsLike | None = None, groups: Groups | None = None
+    ) -> int:
         """Return the number of folds; without ``groups``, the most that there can be."""
         if groups is None:
             return self.n_splits ** (2 if self.all_pairs else 1)

@@ -1,13 +1,17 @@
 """The splits of the Neuroprobe benchmark."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
+from .._inputs import Stimuli
 from .._utils import check_choice
 from . import neuroprobe_protocol as protocol
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Parts = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -75,7 +79,12 @@ class NeuroprobeSplit(BaseCrossValidator):
         self.strict: bool = strict
         self.gap: float = gap
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(
+        self,
+        X: Stimuli | None = None,
+        y: np.ndarray | None = None,
+        groups: "DataFrame | None" = None,
+    ) -> int:
         """Return the number of folds: 2 within a session, and otherwise 1.
 
         Parameters
@@ -91,7 +100,7 @@ class NeuroprobeSplit(BaseCrossValidator):
         return 2 if protocol.check_regime(self.regime) == "within-session" else 1
 
     def split(
-        self, X: Any, y: Any = None, groups: Any = None
+        self, X: Stimuli, y: np.ndarray | None = None, groups: "DataFrame | None" = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield each fold's training indices and those of the held-out ``part``.
 
@@ -114,7 +123,9 @@ class NeuroprobeSplit(BaseCrossValidator):
         for train, val, test in self.split_with_val(X, y, groups):
             yield train, val if self.part == "val" else test
 
-    def split_with_val(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Parts]:
+    def split_with_val(
+        self, X: Stimuli, y: np.ndarray | None = None, groups: "DataFrame | None" = None
+    ) -> Iterator[Parts]:
         """Yield all three parts of each fold, to tune and score it by itself.
 
         Parameters
@@ -154,7 +165,7 @@ class NeuroprobeSplit(BaseCrossValidator):
             self._check_fold(number, fold, y)
         yield from folds
 
-    def _check_fold(self, number: int, fold: Parts, y: Any) -> None:
+    def _check_fold(self, number: int, fold: Parts, y: np.ndarray | None) -> None:
         advice = " Use a smaller gap, or strict=False." if self.strict else ""
         for name, rows in zip(("train", "val", "test"), fold, strict=True):
             if not len(rows):
@@ -167,7 +178,7 @@ class NeuroprobeSplit(BaseCrossValidator):
                 )
 
 
-def _check_groups(X: Any, groups: Any) -> Any:
+def _check_groups(X: Stimuli, groups: "DataFrame") -> "DataFrame":
     table: Any = getattr(X, "metadata", None) if groups is None else groups
     if not set(_COLUMNS) <= set(getattr(table, "columns", ())):
         raise ValueError(
@@ -180,7 +191,7 @@ def _check_groups(X: Any, groups: Any) -> Any:
     return table
 
 
-def _regime_of(table: Any) -> str:
+def _regime_of(table: "DataFrame") -> str:
     recordings = table[["subject", "session"]].drop_duplicates()
     roles = set(table["role"])
     if len(recordings) == 1 and roles == {"both"}:

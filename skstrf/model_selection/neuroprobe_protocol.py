@@ -1,9 +1,8 @@
 """What the Neuroprobe benchmark defines: tasks, tiers, regimes, and who trains for whom."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any
 
 from .._utils import check_choice
 
@@ -80,7 +79,7 @@ def check_session(subject: int, session: int, tier: str) -> Session:
     return int(subject), int(session)
 
 
-def check_window(window: Any) -> tuple[int, int]:
+def check_window(window: Sequence[float]) -> tuple[int, int]:
     """Turn (start, stop) in the benchmark's seconds into a shift and a length in samples."""
     try:
         start, stop = (float(time) * NOMINAL_SFREQ for time in window)
