@@ -2,19 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 from scipy.spatial.distance import squareform
 
-from .._utils import RandomState, as_generator, check_choice, check_count, progress_bar
+from .._utils import (
+    FloatOrArray,
+    RandomState,
+    as_generator,
+    check_choice,
+    check_count,
+    progress_bar,
+)
 from . import _similarity
 from ._ceiling import ceiling_by_subject
 from ._permutation import read_blocks
 from ._rdm_labels import rdm_names, read_rdms
-from ._rdms import as_floats, count_items, drop_single
+from ._rdms import RDMs, as_floats, count_items, drop_single
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,7 +44,7 @@ class BootstrapResult:
         pairs. None for one subject, and for a contrast.
     """
 
-    statistic: Any
+    statistic: FloatOrArray
     dof: int
     confidence_level: float
     _draws: dict[str, np.ndarray] = field()  # by what was resampled
@@ -56,7 +62,7 @@ class BootstrapResult:
         return self._draws["both"] if "both" in self._draws else next(iter(self._draws.values()))
 
     @property
-    def standard_error(self) -> Any:
+    def standard_error(self) -> FloatOrArray:
         """The standard error of ``statistic``, corrected as :func:`bootstrap_test` describes."""
         variance = {name: draws.var(axis=0, ddof=1) for name, draws in self._draws.items()}
         alone = [factor * variance[name] for name, factor in self._inflation.items()]
@@ -67,13 +73,13 @@ class BootstrapResult:
         return np.sqrt(np.minimum(np.max([corrected, *alone], axis=0), variance["both"]))
 
     @property
-    def confidence_interval(self) -> tuple[Any, Any]:
+    def confidence_interval(self) -> tuple[FloatOrArray, FloatOrArray]:
         """The two ends of the t interval around ``statistic``."""
         margin = stats.t.ppf(0.5 + self.confidence_level / 2, self.dof) * self.standard_error
         return self.statistic - margin, self.statistic + margin
 
     @property
-    def pvalue(self) -> Any:
+    def pvalue(self) -> FloatOrArray:
         """The one-sided p-value of a t test that ``statistic`` exceeds zero; not corrected."""
         with np.errstate(divide="ignore", invalid="ignore"):
             return stats.t.sf(np.divide(self.statistic, self.standard_error), self.dof)
@@ -113,7 +119,7 @@ class BootstrapResult:
 
 def bootstrap_test(
     rdms: ArrayLike,
-    models: Any,
+    models: RDMs,
     *,
     method: str = "spearman",
     resample: str = "both",

@@ -1,6 +1,7 @@
 """From patterns to an RDM."""
 
 import warnings
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -43,7 +44,7 @@ def compute_rdm(
     precision: ArrayLike | NoisePrecision | None = None,
     remove_mean: bool = False,
     as_frame: bool = False,
-) -> Any:
+) -> np.ndarray | pd.DataFrame:
     """Compute the dissimilarity of every pair of items.
 
     Parameters
@@ -114,7 +115,7 @@ class ConditionDesign:
     """Which item, and for crossnobis which fold, each row of the patterns belongs to."""
 
     metric: str
-    names: list[Any] | None  # the sorted labels
+    names: list[Hashable] | None  # the sorted labels
     cells: np.ndarray  # fold * n_items + item, for each row
     counts: np.ndarray  # rows per cell, (n_folds, n_items)
 

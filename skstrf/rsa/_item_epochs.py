@@ -1,15 +1,18 @@
 """Read epochs that each measure one item, from arrays and MNE's objects."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._inputs import read_adjacency
+from .._inputs import Adjacency, Selection, read_adjacency
 from .._utils import brief, check_positive
 from ._rdms import as_floats
+
+if TYPE_CHECKING:
+    from mne import Info
 
 _HEAD_SIZE = 0.5  # metres; no two sensors on a head are further apart
 
@@ -23,7 +26,7 @@ class ItemEpochs:
     n_times: int
     good: np.ndarray  # marks the channels that the epochs keep
     sfreq: float | None = None
-    info: Any = None
+    info: "Info | None" = None
     codes: np.ndarray | None = None  # each epoch's event code
     event_id: Mapping[str, int] = field(default_factory=dict)
     metadata: Any = None
@@ -88,7 +91,7 @@ def read_item_epochs(data: Any, name: str = "epochs") -> ItemEpochs:
     return ItemEpochs(epochs, n_epochs, shape[1], good, sfreq, info, **facts)
 
 
-def _are_evoked(data: Any) -> bool:
+def _are_evoked(data: object) -> bool:
     return isinstance(data, list | tuple) and all(hasattr(one, "nave") for one in data)
 
 
@@ -125,7 +128,9 @@ def _checked(first: Any, rest: Iterator[Any], rows: np.ndarray, name: str) -> It
 
 
 def read_neighbourhoods(
-    neighbours: Any, max_distance: float | None, data: ItemEpochs
+    neighbours: Adjacency | float | Mapping[str, Selection] | None,
+    max_distance: float | None,
+    data: ItemEpochs,
 ) -> list[np.ndarray]:
     """List the channels of each neighbourhood, bad ones included. That of a bad one is empty."""
     n_channels, names = len(data.good), None if data.info is None else data.info.ch_names
@@ -157,7 +162,7 @@ def read_neighbourhoods(
     return [np.union1d(row, [i]) if data.good[i] else row[:0] for i, row in enumerate(rows)]
 
 
-def _region(key: Any, members: Any, n_channels: int, names: list[str] | None) -> np.ndarray:
+def _region(key: Hashable, members: Any, n_channels: int, names: list[str] | None) -> np.ndarray:
     channels = np.atleast_1d(members)
     if channels.dtype == bool and channels.shape == (n_channels,):
         channels = np.flatnonzero(channels)

@@ -21,13 +21,13 @@ def _pairs(values: np.ndarray, name: str) -> tuple[np.ndarray, ...]:
     return np.triu_indices(len(values), 1)
 
 
-def _output(rdm: np.ndarray, source: Any, as_frame: bool) -> Any:
+def _output(rdm: np.ndarray, source: Any, as_frame: bool) -> np.ndarray | pd.DataFrame:
     if as_frame and not isinstance(source, pd.Series):
         raise ValueError("as_frame=True needs the items' names. Pass a Series indexed by item.")
     return as_labelled_frame(rdm, source.index) if as_frame else rdm
 
 
-def scalar_rdm(values: ArrayLike, *, as_frame: bool = False) -> Any:
+def scalar_rdm(values: ArrayLike, *, as_frame: bool = False) -> np.ndarray | pd.DataFrame:
     """Make an RDM of absolute differences in one property, such as duration.
 
     Parameters
@@ -57,7 +57,7 @@ def scalar_rdm(values: ArrayLike, *, as_frame: bool = False) -> Any:
     return _output(np.abs(array[first] - array[second]), values, as_frame)
 
 
-def categorical_rdm(labels: ArrayLike, *, as_frame: bool = False) -> Any:
+def categorical_rdm(labels: ArrayLike, *, as_frame: bool = False) -> np.ndarray | pd.DataFrame:
     """Make an RDM that is 0 for items with the same label and 1 otherwise.
 
     Parameters
@@ -84,7 +84,9 @@ def categorical_rdm(labels: ArrayLike, *, as_frame: bool = False) -> Any:
     return _output(np.where(missing, np.nan, codes[first] != codes[second]), labels, as_frame)
 
 
-def text_rdm(texts: Iterable[Any], *, normalize: bool = True, as_frame: bool = False) -> Any:
+def text_rdm(
+    texts: Iterable[str], *, normalize: bool = True, as_frame: bool = False
+) -> np.ndarray | pd.DataFrame:
     """Make an RDM of edit (Levenshtein) distances.
 
     Parameters
@@ -123,8 +125,8 @@ def text_rdm(texts: Iterable[Any], *, normalize: bool = True, as_frame: bool = F
     lengths, gaps = np.array([len(text) for text in coded]), np.array(missing)
     first, second = _pairs(lengths, "texts")
     padded = np.full((len(coded), lengths.max()), -1)
-    for row, text in zip(padded, coded, strict=True):
-        row[: len(text)] = text
+    for row, codes in zip(padded, coded, strict=True):
+        row[: len(codes)] = codes
     distances = np.concatenate(
         [_edits(text, padded[i + 1 :], lengths[i + 1 :]) for i, text in enumerate(coded[:-1])]
     ).astype(float)

@@ -33,7 +33,9 @@ class Noise:
     dof: float = 0.0
 
     @classmethod
-    def from_residuals(cls, residuals: Any, metric: str, method: str, dof: float | None) -> "Noise":
+    def from_residuals(
+        cls, residuals: np.ndarray | None, metric: str, method: str, dof: float | None
+    ) -> "Noise":
         """Check the options, and centre residuals of shape (n_samples, n_channels), if any."""
         check_choice(method, "noise_method", NOISE_METHODS)
         if residuals is None:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +10,7 @@ from scipy.spatial.distance import squareform
 
 from .._inputs import encode_labels
 from .._utils import (
+    FloatOrArray,
     RandomState,
     as_generator,
     check_choice,
@@ -19,7 +19,7 @@ from .._utils import (
     progress_bar,
 )
 from ._rdm_labels import read_rdms
-from ._rdms import count_items, drop_single
+from ._rdms import RDMs, count_items, drop_single
 from ._similarity import COSINE, KENDALL, check_comparison, embed, similarity
 
 _BATCH_CELLS = 2**16  # permutations x pairs held at once; small enough to stay in cache
@@ -44,14 +44,14 @@ class RDMPermutationResult:
         The statistic under each permutation. All models share the permutations.
     """
 
-    statistic: Any
-    pvalue: Any
+    statistic: FloatOrArray
+    pvalue: FloatOrArray
     null_distribution: np.ndarray = field(repr=False)
 
 
 def permutation_test(
     rdm: ArrayLike,
-    models: Any,
+    models: RDMs,
     *,
     method: str = "spearman",
     n_permutations: int = 5000,
@@ -231,7 +231,9 @@ def _plain_scorer(
     return score
 
 
-def _pvalues(statistic: np.ndarray, null: np.ndarray, alternative: str, centred: bool) -> Any:
+def _pvalues(
+    statistic: np.ndarray, null: np.ndarray, alternative: str, centred: bool
+) -> np.ndarray:
     values = np.vstack([statistic, null])
     if alternative == "two-sided":
         values = np.abs(values if centred else values - values.mean(axis=0))

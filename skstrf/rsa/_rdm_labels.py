@@ -144,7 +144,7 @@ def _axis_labels(axis: pd.Index) -> list[str] | None:
     return None if default else _keys(axis)
 
 
-def _has_labels(value: Any) -> bool:
+def _has_labels(value: object) -> bool:
     if isinstance(value, list | tuple):
         return bool(value) and not np.isscalar(value[0]) and any(map(_has_labels, value))
     return isinstance(value, (*_PANDAS, Mapping)) or hasattr(value, "coords")

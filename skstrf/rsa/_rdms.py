@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,9 @@ from numpy.typing import ArrayLike
 
 from .._utils import check_choice
 from ..exceptions import DataWarning
+
+#: One RDM, a stack of them, or a dictionary of them by name.
+RDMs: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
 
 HOW_TO_SYMMETRISE = (
     "Average an asymmetric one with its transpose, mirror a single triangle, and turn similarities "
@@ -88,7 +92,9 @@ def _looks_square(matrix: np.ndarray) -> bool:
         return bool(np.corrcoef(matrix[cells], matrix.T[cells])[0, 1] > _MIRRORED_R)
 
 
-def as_stack(rdms: Any, name: str, *, any_axes: bool = False) -> tuple[np.ndarray, tuple[int, ...]]:
+def as_stack(
+    rdms: ArrayLike, name: str, *, any_axes: bool = False
+) -> tuple[np.ndarray, tuple[int, ...]]:
     """Return unlabelled RDMs with shape (n_rdms, n_pairs), and the leading axes that they had."""
     array = as_floats(rdms, name)
     shape = array.shape

@@ -2,7 +2,7 @@
 
 import math
 from numbers import Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -159,7 +159,7 @@ class FeatureReweighter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         )
         return float(scores.mean())
 
-    def _rdms(self, y: Any, X: Any, n_stimuli: int) -> np.ndarray:
+    def _rdms(self, y: ArrayLike, X: ArrayLike, n_stimuli: int) -> np.ndarray:
         if y is None:
             raise ValueError("FeatureReweighter requires y to be passed, but the target y is None.")
         if self.metric == "precomputed":
@@ -181,7 +181,7 @@ class FeatureReweighter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return tags
 
 
-def _precomputed(y: Any, X: Any, n_stimuli: int) -> np.ndarray:
+def _precomputed(y: ArrayLike, X: ArrayLike, n_stimuli: int) -> np.ndarray:
     """Read the RDMs of the rows of ``X``, by label if both have labels."""
     problem = f"y is not an RDM of the {n_stimuli} stimuli in X"
     advice = "To cross-validate, pass the patterns as y, with their metric."

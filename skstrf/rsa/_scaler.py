@@ -1,6 +1,7 @@
 """Z-score patterns within each run."""
 
 import warnings
+from collections.abc import Hashable
 from numbers import Integral
 from typing import Any, Self
 
@@ -56,7 +57,9 @@ class RunScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def __init__(self, *, run_column: int | str | None = None) -> None:
         self.run_column = run_column
 
-    def fit(self, X: ArrayLike, y: Any = None, *, runs: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike | None = None, *, runs: ArrayLike | None = None
+    ) -> Self:
         """Learn each run's mean and standard deviation.
 
         Parameters
@@ -119,7 +122,7 @@ class RunScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return scaled
 
     def fit_transform(
-        self, X: ArrayLike, y: Any = None, *, runs: ArrayLike | None = None
+        self, X: ArrayLike, y: ArrayLike | None = None, *, runs: ArrayLike | None = None
     ) -> np.ndarray:
         """Z-score each run by its own statistics, and keep them.
 
@@ -190,7 +193,7 @@ def _encode(runs: ArrayLike | None, n_rows: int) -> tuple[list[Any], np.ndarray]
     return encode_labels(np.zeros(n_rows, int) if runs is None else runs, n_rows, "runs")
 
 
-def _moments(rows: np.ndarray, run: Any) -> tuple[np.ndarray, np.ndarray]:
+def _moments(rows: np.ndarray, run: Hashable) -> tuple[np.ndarray, np.ndarray]:
     if len(rows) < 2:
         raise ValueError(f"Run {run!r} has 1 sample, which cannot be z-scored. Drop or merge it.")
     offsets = rows - rows[0].astype(np.float64)  # leaves a flat channel exactly 0

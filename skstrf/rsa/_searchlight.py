@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,16 +13,19 @@ from ..exceptions import DataWarning
 from ._distances import ConditionDesign, check_metric
 from ._patches import Noise, PatchAnalysis, prepare_scores
 from ._rdm_labels import read_rdms
-from ._rdms import as_floats, as_patterns, drop_single
+from ._rdms import RDMs, as_floats, as_patterns, drop_single
+
+if TYPE_CHECKING:
+    from nibabel.spatialimages import SpatialImage
 
 # Whole spheres always miss a mask's rim: a fifth of the MNI brain in 3 mm voxels at radius 2.
 _ORDINARY_RIM = 0.25
 
 
 def searchlight(
-    patterns: Any,
-    mask: Any,
-    models: Any,
+    patterns: "ArrayLike | SpatialImage",
+    mask: "ArrayLike | SpatialImage",
+    models: RDMs,
     *,
     radius: float = 2,
     voxel_size: ArrayLike = 1,
@@ -30,7 +33,7 @@ def searchlight(
     metric: str = "correlation",
     labels: ArrayLike | None = None,
     folds: ArrayLike | None = None,
-    residuals: Any = None,
+    residuals: "ArrayLike | SpatialImage | None" = None,
     noise_method: str = "shrinkage_diag",
     dof: float | None = None,
     method: str = "spearman",
@@ -39,7 +42,7 @@ def searchlight(
     as_image: bool = False,
     n_jobs: int | None = None,
     progress: bool = True,
-) -> Any:
+) -> "np.ndarray | SpatialImage":
     """Map how well model RDMs fit the RDM of a sphere around each voxel.
 
     Only a batch of RDMs is held at a time.
@@ -127,8 +130,8 @@ def searchlight(
 
 
 def searchlight_rdms(
-    patterns: Any,
-    mask: Any,
+    patterns: "ArrayLike | SpatialImage",
+    mask: "ArrayLike | SpatialImage",
     *,
     radius: float = 2,
     voxel_size: ArrayLike = 1,
@@ -136,7 +139,7 @@ def searchlight_rdms(
     metric: str = "correlation",
     labels: ArrayLike | None = None,
     folds: ArrayLike | None = None,
-    residuals: Any = None,
+    residuals: "ArrayLike | SpatialImage | None" = None,
     noise_method: str = "shrinkage_diag",
     dof: float | None = None,
     n_jobs: int | None = None,

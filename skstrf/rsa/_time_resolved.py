@@ -2,14 +2,15 @@
 
 import math
 import warnings
+from collections.abc import Mapping, Sequence
 from itertools import zip_longest
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._inputs import encode_labels
+from .._inputs import Adjacency, Selection, encode_labels
 from .._utils import check_flag, check_positive, require_memory
 from ..exceptions import DataWarning
 from ._distances import WEIGHTED, ConditionDesign, check_metric, check_precision
@@ -17,15 +18,18 @@ from ._item_epochs import ItemEpochs, read_item_epochs, read_neighbourhoods
 from ._noise import NoisePrecision
 from ._patches import Noise, PatchAnalysis, invert, prepare_scores
 from ._rdm_labels import read_rdms
-from ._rdms import as_floats
+from ._rdms import RDMs, as_floats
+
+if TYPE_CHECKING:
+    from mne import BaseEpochs
 
 
 def time_resolved(
-    epochs: Any,
-    models: Any,
+    epochs: "BaseEpochs | np.ndarray | Sequence[np.ndarray]",
+    models: RDMs,
     *,
     window: float | None = None,
-    neighbours: Any = None,
+    neighbours: Adjacency | float | Mapping[str, Selection] | None = None,
     max_distance: float | None = None,
     sfreq: float | None = None,
     average_window: bool = False,
@@ -33,7 +37,7 @@ def time_resolved(
     labels: ArrayLike | str | None = None,
     folds: ArrayLike | str | None = None,
     precision: ArrayLike | NoisePrecision | None = None,
-    residuals: Any = None,
+    residuals: "BaseEpochs | np.ndarray | Sequence[np.ndarray] | None" = None,
     noise_method: str = "shrinkage_diag",
     dof: float | None = None,
     method: str = "spearman",
@@ -218,7 +222,7 @@ def _noise(
     local: bool,
     metric: str,
     precision: Any,
-    residuals: Any,
+    residuals: "BaseEpochs | np.ndarray | Sequence[np.ndarray]",
     method: str,
     dof: float | None,
 ) -> Noise:
@@ -246,7 +250,9 @@ def _noise(
     return Noise(covariance=invert(known.toarray() if isinstance(known, NoisePrecision) else known))
 
 
-def _noise_samples(residuals: Any, data: ItemEpochs) -> np.ndarray | None:
+def _noise_samples(
+    residuals: "BaseEpochs | np.ndarray | Sequence[np.ndarray]", data: ItemEpochs
+) -> np.ndarray | None:
     """Bring noise to shape (n_samples, n_channels), for the good channels of the data."""
     if residuals is None:
         return None

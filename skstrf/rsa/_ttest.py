@@ -1,14 +1,14 @@
 """t tests of model scores over subjects."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from .._utils import FloatOrArray
 from ._rdm_labels import read_rdms
-from ._rdms import drop_single
+from ._rdms import RDMs, drop_single
 from ._similarity import check_comparison, similarity
 
 
@@ -31,16 +31,16 @@ class TTestResult:
         Each subject's similarity.
     """
 
-    statistic: Any
-    standard_error: Any
-    pvalue: Any
+    statistic: FloatOrArray
+    standard_error: FloatOrArray
+    pvalue: FloatOrArray
     pairwise_pvalue: np.ndarray = field(repr=False)
     scores: np.ndarray = field(repr=False)
 
 
 def subject_ttest(
     rdms: ArrayLike,
-    models: Any,
+    models: RDMs,
     *,
     method: str = "spearman",
     covariates: ArrayLike | None = None,
