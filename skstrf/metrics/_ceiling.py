@@ -2,13 +2,12 @@
 
 from itertools import combinations
 from math import comb
-from typing import Any
 
 import numpy as np
 
 from .._engine import agreement, column_means
-from .._inputs import Trials, mean_over_repeats, read_responses, split_trials
-from .._utils import as_random_state, check_choice
+from .._inputs import Trials, TrialsLike, mean_over_repeats, read_responses, split_trials
+from .._utils import RandomState, as_random_state, check_choice
 from ._inputs import read_pair
 
 _MAX_SPLITS = 126
@@ -93,7 +92,7 @@ def _trial_ceiling(trial: np.ndarray, rng: np.random.RandomState) -> tuple[np.nd
     return ceiling, weight
 
 
-def signal_power(y: Any) -> np.ndarray:
+def signal_power(y: TrialsLike) -> np.ndarray:
     """Variance of the part of a response that repeats share (Sahani and Linden 2003).
 
     This is the mean covariance between different repeats, which for complete data equals
@@ -118,7 +117,11 @@ def signal_power(y: Any) -> np.ndarray:
 
 
 def normalized_corrcoef(
-    y_true: Any, y_pred: Any, *, method: str = "schoppe", random_state: Any = 0
+    y_true: TrialsLike,
+    y_pred: TrialsLike,
+    *,
+    method: str = "schoppe",
+    random_state: RandomState = 0,
 ) -> np.ndarray:
     """Correlation as a share of the best that the noise allows.
 

@@ -1,18 +1,19 @@
 """Pair measured and predicted responses, and average scores over channels."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 
-from .._inputs import Trials, match_lengths, read_responses, split_trials
+from .._inputs import Trials, TrialsLike, match_lengths, read_responses, split_trials
 from ..exceptions import DataWarning
 
 # Fewer rows than this may be trials. With more, a wide array is a test run of many voxels.
 _FEW_ROWS = 100
 
 
-def read_pair(y_true: Any, y_pred: Any, *, keep_repeats: bool = False) -> tuple[Trials, Trials]:
+def read_pair(
+    y_true: TrialsLike, y_pred: TrialsLike, *, keep_repeats: bool = False
+) -> tuple[Trials, Trials]:
     """Read both arguments of a metric as trials of equal shapes."""
     (true, true_layout), (pred, pred_layout) = split_trials(y_true), split_trials(y_pred)
     if (true_layout, pred_layout) == ("stacked", "single") and np.shape(pred[0]) in [

@@ -1,13 +1,17 @@
 """Score an estimator by the geometry of its output."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._inputs import Stimuli, TrialsLike
 from .._utils import check_choice
 from ..rsa import UNLABELLED_METRICS, as_floats, check_method, compare_rdms, compute_rdm
+from ._scorer import TrialScorer
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 
 def make_rsa_scorer(
@@ -16,7 +20,7 @@ def make_rsa_scorer(
     y_metric: str | None = None,
     method: str = "spearman",
     response_method: str = "auto",
-) -> Callable[[Any, Any, Any], float]:
+) -> TrialScorer:
     """Make a scorer that compares the RDM of an estimator's output with the RDM of ``y``.
 
     Stimuli are the samples. Both RDMs hold only pairs of held-out stimuli, so each test fold
@@ -70,7 +74,7 @@ class _RSAScorer:
     method: str
     response_method: str
 
-    def __call__(self, estimator: Any, X: Any, y: Any) -> float:
+    def __call__(self, estimator: "BaseEstimator", X: Stimuli, y: TrialsLike) -> float:
         targets = as_floats(y, "y")
         if targets.ndim not in (1, 2, 3) or len(targets) < 3:
             raise ValueError(

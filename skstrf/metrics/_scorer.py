@@ -1,16 +1,20 @@
 """Metrics as scorers for scikit-learn's model selection."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
-from .._inputs import read_responses, split_trials
+from .._inputs import Stimuli, TrialsLike, read_responses, split_trials
 from .._utils import check_choice, mean_of_scored
 from ._ceiling import normalized_corrcoef
 from ._scores import corrcoef, fve, proportion_explained
+
+#: What scikit-learn takes as ``scoring``.
+TrialScorer = Callable[[BaseEstimator, Stimuli, TrialsLike], float]
 
 _METRICS = {f.__name__: f for f in (corrcoef, fve, proportion_explained, normalized_corrcoef)}
 
@@ -18,10 +22,10 @@ _METRICS = {f.__name__: f for f in (corrcoef, fve, proportion_explained, normali
 @dataclass(frozen=True, eq=False)
 class _Scorer:
     metric: Callable[..., np.ndarray]
-    channels: Any
+    channels: Sequence[int] | np.ndarray | None
     options: dict[str, Any]
 
-    def __call__(self, estimator: Any, X: Any, y: Any) -> float:
+    def __call__(self, estimator: BaseEstimator, X: Stimuli, y: TrialsLike) -> float:
         predicted = estimator.predict(X)
         if split_trials(X)[1] != "single":
             # Only X can tell that the rows of a 2-D y are trials, not time points.
@@ -32,8 +36,11 @@ class _Scorer:
 
 
 def make_trf_scorer(
-    metric: str | Callable[..., np.ndarray] = "corrcoef", *, channels: Any = None, **options: Any
-) -> Callable[[Any, Any, Any], float]:
+    metric: str | Callable[..., np.ndarray] = "corrcoef",
+    *,
+    channels: Sequence[int] | np.ndarray | None = None,
+    **options: Any,
+) -> TrialScorer:
     """Make a scorer for ``cross_val_score`` and ``GridSearchCV`` that understands trials.
 
     Parameters

@@ -1,15 +1,14 @@
 """Agreement between a response and its prediction, per channel."""
 
-from typing import Any
-
 import numpy as np
 
 from .._engine import agreement, paired_chunks, paired_means
+from .._inputs import TrialsLike
 from .._utils import check_choice
 from ._inputs import read_pair
 
 
-def corrcoef(y_true: Any, y_pred: Any) -> np.ndarray:
+def corrcoef(y_true: TrialsLike, y_pred: TrialsLike) -> np.ndarray:
     """Pearson correlation for each channel, with trials pooled.
 
     Parameters
@@ -35,7 +34,7 @@ def corrcoef(y_true: Any, y_pred: Any) -> np.ndarray:
     return agreement(true.arrays, pred.arrays).score("corrcoef")
 
 
-def fve(y_true: Any, y_pred: Any) -> np.ndarray:
+def fve(y_true: TrialsLike, y_pred: TrialsLike) -> np.ndarray:
     """Fraction of variance explained (R²) for each channel, with trials pooled.
 
     Unlike r², it punishes a wrong scale or offset, and can be negative.
@@ -54,7 +53,9 @@ def fve(y_true: Any, y_pred: Any) -> np.ndarray:
     return agreement(true.arrays, pred.arrays).score("fve")
 
 
-def proportion_explained(y_true: Any, y_pred: Any, *, error: str = "l2") -> np.ndarray:
+def proportion_explained(
+    y_true: TrialsLike, y_pred: TrialsLike, *, error: str = "l2"
+) -> np.ndarray:
     """Proportion of the l1 or l2 error around the mean that a prediction removes.
 
     Parameters
