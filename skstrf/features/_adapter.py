@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
-from sklearn.base import MetaEstimatorMixin, clone, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier, is_regressor
 from sklearn.utils import RegressorTags, Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -14,7 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 from .._engine import SCORINGS, agreement, column_means
 from .._inputs import (
     FILL_OR_OMIT,
+    Names,
     Trials,
+    TrialsLike,
+    TrialsOut,
     check_features,
     forget_fit,
     match_lengths,
@@ -31,11 +34,11 @@ def _has(method: str) -> Callable[[Any], bool]:
     return lambda adapter: hasattr(adapter.estimator, method)
 
 
-def _regresses(adapter: Any) -> bool:
+def _regresses(adapter: BaseEstimator) -> bool:
     return hasattr(adapter.estimator, "__sklearn_tags__") and is_regressor(adapter.estimator)
 
 
-def _is_supervised(estimator: Any) -> bool:
+def _is_supervised(estimator: BaseEstimator) -> bool:
     steps = [step for _, step in getattr(estimator, "steps", ()) if hasattr(step, "fit")]
     tags = get_tags(estimator)
     return tags.target_tags.required or is_regressor(estimator) or any(map(_is_supervised, steps))
@@ -86,13 +89,13 @@ class TrialAdapter(MetaEstimatorMixin, TrialTransformer):
     __metadata_request__score: ClassVar[dict[str, None]] = {"sample_weight": None}
 
     def __init__(
-        self, estimator: Any, *, nan_policy: str = "raise", scoring: str = "corrcoef"
+        self, estimator: BaseEstimator, *, nan_policy: str = "raise", scoring: str = "corrcoef"
     ) -> None:
         self.estimator = estimator
         self.nan_policy = nan_policy
         self.scoring = scoring
 
-    def _read(self, X: Any) -> Trials:
+    def _read(self, X: TrialsLike) -> Trials:
         return read_features(
             X, nan_remedy=None if get_tags(self).input_tags.allow_nan else FILL_OR_OMIT
         )
@@ -120,7 +123,7 @@ class TrialAdapter(MetaEstimatorMixin, TrialTransformer):
         ]
         return [channels[patterns.ravel() == pattern] for pattern in np.unique(patterns)]
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: TrialsLike, y: TrialsLike | None = None) -> Self:
         """Fit copies of the estimator on the time points of all trials.
 
         Parameters
@@ -185,7 +188,7 @@ class TrialAdapter(MetaEstimatorMixin, TrialTransformer):
             fitted.append(clone(self.estimator).fit(self._named(table[rows]), target))
         self.estimators_ = fitted
 
-    def _apply(self, X: Any, function: Callable[[Any], Any]) -> tuple[list[Any], Trials]:
+    def _apply(self, X: TrialsLike, function: Callable[[Any], Any]) -> tuple[list[Any], Trials]:
         """Map the usable rows of all trials, and cut the result into trials again."""
         check_is_fitted(self)
         features = self._read(X)
@@ -201,17 +204,17 @@ class TrialAdapter(MetaEstimatorMixin, TrialTransformer):
         return np.split(result, np.cumsum(features.lengths)[:-1]), features
 
     @available_if(_has("transform"))
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: TrialsLike) -> TrialsOut:
         """Transform the time points of each trial, and answer in the layout of ``X``."""
         results, features = self._apply(X, lambda table: self.estimator_.transform(table))
         return self._pack(results, features.layout, X)
 
     @available_if(_has("transform"))
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(self, X: TrialsLike, y: TrialsLike | None = None) -> TrialsOut:
         """Fit, and then transform ``X``."""
         return self.fit(X, y).transform(X)
 
-    def _names_out(self, names_in: np.ndarray) -> Any:
+    def _names_out(self, names_in: np.ndarray) -> Names:
         return self.estimator_.get_feature_names_out(names_in)
 
     def _predict_table(self, table: Any) -> np.ndarray:
@@ -221,13 +224,13 @@ class TrialAdapter(MetaEstimatorMixin, TrialTransformer):
         return result
 
     @available_if(_regresses)
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: TrialsLike) -> np.ndarray:
         """Predict (n_times, n_outputs) for each trial, or (n_times,) after 1-D targets."""
         results, features = self._apply(X, self._predict_table)
         return pack([r[:, 0] if self.y_ndim_ == 1 else r for r in results], features.layout)
 
     @available_if(_regresses)
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: TrialsLike, y: TrialsLike) -> float:
         """Score the prediction with trials pooled, and average over the channels that vary."""
         results, features = self._apply(X, self._predict_table)
         responses = read_responses(y, in_trials=features.layout != "single")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._engine import frame_means, n_frames
+from .._inputs import Names
 from .._utils import check_choice, check_count, check_positive, run_tasks
 from ..exceptions import DataWarning
 from ._base import TrialTransformer
@@ -141,7 +142,7 @@ class BandEnvelope(TrialTransformer):
             return np.log(np.where(frames > 0, frames, np.nan))
         return frames
 
-    def _names_out(self, names_in: np.ndarray) -> Any:
+    def _names_out(self, names_in: np.ndarray) -> Names:
         if isinstance(self.band, Mapping):
             return [f"{band}_{channel}" for band in self.band for channel in names_in]
         return names_in

@@ -9,11 +9,23 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._inputs import Layout, Trials, check_features, pack, read_features, remember_features
+from .._inputs import (
+    Layout,
+    Names,
+    Trials,
+    TrialsLike,
+    TrialsOut,
+    check_features,
+    pack,
+    read_features,
+    remember_features,
+)
 from .._utils import brief, check_choice
 
 
-def read_names(value: Any, argument: str, choices: Collection[str] | None = None) -> list[str]:
+def read_names(
+    value: str | Names, argument: str, choices: Collection[str] | None = None
+) -> list[str]:
     """Read one name or a list of distinct names, each among ``choices`` if these are given."""
     names = np.atleast_1d(np.array(value, dtype=object)).tolist()
     if not (names and all(isinstance(n, str) for n in names) and len(set(names)) == len(names)):
@@ -46,16 +58,18 @@ class TrialTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
         """Map (n_times, n_features) to (n_times_out, n_features_out), leaving the input as is."""
         raise NotImplementedError
 
-    def _names_out(self, names_in: np.ndarray) -> Any:
+    def _names_out(self, names_in: np.ndarray) -> Names:
         """Name the output features."""
         return names_in
 
-    def _read(self, X: Any) -> Trials:
+    def _read(self, X: TrialsLike) -> Trials:
         if self._allow_nan:
             return read_features(X, nan_remedy=None, keep_integers=self._keep_integers)
         return read_features(X, keep_integers=self._keep_integers)
 
-    def _pack(self, results: list[np.ndarray], layout: Layout, X: Any = None) -> Any:
+    def _pack(
+        self, results: list[np.ndarray], layout: Layout, X: TrialsLike | None = None
+    ) -> TrialsOut:
         """Return results in the given layout, as DataFrames if ``set_output`` asks for them."""
         container = self._container or get_config()["transform_output"]
         check_choice(
@@ -71,7 +85,7 @@ class TrialTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
             frames[0].index = X.index
         return pack(frames, "single" if layout == "single" else "list")
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: object = None) -> Self:
         """Check the parameters against the data, and learn what the transformer needs.
 
         Parameters
@@ -91,7 +105,7 @@ class TrialTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
         self._fit(trials.arrays)
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Any) -> TrialsOut:
         """Transform each trial on its own.
 
         Parameters
@@ -113,7 +127,7 @@ class TrialTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
         ]
         return self._pack(results, trials.layout, X)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: Names | None = None) -> np.ndarray:
         """Name the output features.
 
         Parameters

@@ -1,7 +1,7 @@
 """The fields of a record that sounds and events share: its sound, length and excerpt."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Number
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._formats import audio_duration
-from .._inputs import Layout, split_trials
+from .._inputs import Layout, Record, split_trials
 from .._utils import brief, check_positive
 
 
@@ -22,7 +22,7 @@ def naming_trial(index: int) -> Iterator[None]:
         raise ValueError(f"Trial {index} of X: {error}") from error
 
 
-def is_path(value: Any) -> bool:
+def is_path(value: object) -> bool:
     """Tell whether a value names a file."""
     return isinstance(value, str | os.PathLike)
 
@@ -49,7 +49,7 @@ def split_pair(audio: Any) -> tuple[Any, float]:
     return waveform, check_positive(sfreq, "The sound's rate")
 
 
-def read_excerpt(record: Mapping[str, Any]) -> tuple[float, float] | None:
+def read_excerpt(record: Record) -> tuple[float, float] | None:
     """Return the start and the length in seconds of the record's ``excerpt``, if it has one."""
     if isinstance(excerpt := record.get("excerpt"), str | Number | None):
         return None  # a name or a number is the user's own label
@@ -59,7 +59,7 @@ def read_excerpt(record: Mapping[str, Any]) -> tuple[float, float] | None:
     return start, check_positive(excerpt[1] - start, "The length of excerpt (start, stop)")
 
 
-def sound_duration(record: Mapping[str, Any]) -> float | None:
+def sound_duration(record: Record) -> float | None:
     """Return the seconds that the record's ``audio`` lasts, if it says its own rate."""
     audio: Any = record.get("audio")
     if has_rate(audio):

@@ -1,11 +1,10 @@
 """Standardise trials."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._engine import column_statistics
+from .._inputs import TrialsLike, TrialsOut
 from .._utils import check_flag
 from ._base import TrialTransformer
 
@@ -58,7 +57,7 @@ class TrialScaler(TrialTransformer):
         mean, scale = self._statistics([trial]) if self.per_trial else (self.mean_, self.scale_)
         return (trial - mean) / scale
 
-    def inverse_transform(self, X: Any) -> Any:
+    def inverse_transform(self, X: TrialsLike) -> TrialsOut:
         """Return standardised trials to their original units.
 
         Parameters

@@ -4,12 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Bunch, Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._inputs import (
     LENGTH_TOLERANCE,
+    Names,
+    Stimuli,
+    TrialsLike,
+    TrialsOut,
     check_features,
     forget_features,
     object_array,
@@ -34,7 +38,7 @@ def _field(trial: Any, index: int, field: Any) -> Any:
         raise ValueError(f"Trial {index} has no field {field!r}. {known}") from error
 
 
-def _select(X: Any, field: Any) -> Any:
+def _select(X: Stimuli, field: str | None) -> Any:
     if field is None:
         return X
     trials, layout = split_trials(X)
@@ -77,7 +81,7 @@ class TrialUnion(TrialTransformer):
     def __init__(self, transformer_list: Sequence[tuple[Any, ...]]) -> None:
         self.transformer_list = transformer_list
 
-    def _named(self) -> dict[str, Any]:
+    def _named(self) -> dict[str, BaseEstimator]:
         """Map names to transformers; nothing if the list is malformed, which ``fit`` reports."""
         try:
             return {name: transformer for name, transformer, *_ in self.transformer_list}
@@ -116,7 +120,7 @@ class TrialUnion(TrialTransformer):
             raise ValueError("Every branch is dropped. Keep at least one.")
         return branches
 
-    def _check_input(self, X: Any, *, reset: bool) -> None:
+    def _check_input(self, X: Stimuli, *, reset: bool) -> None:
         """Treat arrays as any transformer does; records and sounds are left to the branches."""
         items = list_sounds(X)[0]
         if any(field is not None for *_, field in self._branches()):
@@ -130,7 +134,7 @@ class TrialUnion(TrialTransformer):
             trials = read_features(X, nan_remedy=None, keep_integers=True)
             (remember_features if reset else check_features)(self, trials)
 
-    def _fit_branches(self, X: Any, y: Any, method: str) -> list[Any]:
+    def _fit_branches(self, X: Stimuli, y: TrialsLike, method: str) -> list[Any]:
         self._check_input(X, reset=True)
         fitted, outputs = Bunch(), []
         for name, transformer, field in self._branches():
@@ -141,7 +145,7 @@ class TrialUnion(TrialTransformer):
         self.named_transformers_ = fitted
         return outputs
 
-    def _join(self, outputs: list[Any], X: Any) -> Any:
+    def _join(self, outputs: list[Any], X: Stimuli) -> TrialsOut:
         branches = [read_features(output, nan_remedy=None).arrays for output in outputs]
         joined, (items, layout) = [], list_sounds(X)
         for index, parts in enumerate(zip(*branches, strict=True)):
@@ -158,23 +162,23 @@ class TrialUnion(TrialTransformer):
             joined.append(np.hstack([part[:n_times] for part in parts]))
         return self._pack(joined, layout, X)
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Stimuli, y: TrialsLike | None = None) -> Self:
         """Fit a copy of each branch on ``X``: an array, trials or records."""
         self._fit_branches(X, y, "fit")
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(self, X: Stimuli, y: TrialsLike | None = None) -> TrialsOut:
         """Fit and transform, computing each branch once."""
         return self._join(self._fit_branches(X, y, "fit_transform"), X)
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Stimuli) -> TrialsOut:
         """Return the branches' features side by side, in the layout of ``X``."""
         check_is_fitted(self, "named_transformers_")
         self._check_input(X, reset=False)
         fitted = self.named_transformers_
         return self._join([fitted[n].transform(_select(X, f)) for n, _, f in self._branches()], X)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: Names | None = None) -> np.ndarray:
         """Name each output feature ``branch__feature``."""
         check_is_fitted(self, "named_transformers_")
         names = []

@@ -1,7 +1,5 @@
 """The AdapTrans model of auditory adaptation, with fixed parameters."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -10,7 +8,7 @@ from .._base import TrialTransformer
 from ._adaptation import DEFAULT_ADAPTATION, default_time_constants, on_off_responses
 
 
-def _per_band(value: Any, name: str, n_bands: int) -> np.ndarray:
+def _per_band(value: ArrayLike, name: str, n_bands: int) -> np.ndarray:
     values = np.asarray(value)
     if values.dtype.kind not in "iuf" or values.shape not in [(), (n_bands,)]:
         raise ValueError(

@@ -1,12 +1,12 @@
 """What the transformers of waveforms share: reading the sounds, and compression."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..._engine import n_frames
-from ..._inputs import check_features, remember_features
+from ..._inputs import SoundLike, Sounds, TrialsOut, check_features, remember_features
 from ..._utils import check_choice, check_count, check_positive, run_tasks
 from .._base import TrialTransformer
 from .._records import list_sounds
@@ -16,7 +16,7 @@ from ._sounds import Sound, resample
 INT16_SCALE = 32768.0
 
 
-def check_compression(compression: Any, exponent: Any) -> None:
+def check_compression(compression: object, exponent: object) -> None:
     """Raise unless these are arguments for `compress`."""
     check_choice(compression, "compression", ("log", "power", None))
     check_positive(exponent, "exponent")
@@ -29,7 +29,9 @@ def compress(amplitude: np.ndarray, compression: str | None, exponent: float) ->
     return amplitude**exponent if compression == "power" else amplitude
 
 
-def check_band_limits(fmin: Any, fmax: Any, sfreq: float, default: float) -> tuple[float, float]:
+def check_band_limits(
+    fmin: object, fmax: object, sfreq: float, default: float
+) -> tuple[float, float]:
     """Return the limits of a filterbank; without ``fmax``, ``default`` or half of ``sfreq``."""
     low = check_positive(fmin, "fmin")
     high = min(default, sfreq / 2) if fmax is None else check_positive(fmax, "fmax")
@@ -68,7 +70,7 @@ class AudioTransformer(TrialTransformer):
     def _n_frames(self, audio: np.ndarray) -> int:
         return n_frames(len(audio), self.sfreq_, self.sfreq_out)
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Sounds, y: object = None) -> Self:
         """Check the parameters against the sounds.
 
         Parameters
@@ -111,7 +113,7 @@ class AudioTransformer(TrialTransformer):
             )
         return rate
 
-    def _transform_sound(self, item: Any, index: int) -> tuple[np.ndarray, type]:
+    def _transform_sound(self, item: SoundLike, index: int) -> tuple[np.ndarray, type]:
         sound = Sound.read(item, index)
         rate = self._own_rate(sound)
         mono = sound.mono(rate, self.full_scale, self.channel)
@@ -119,7 +121,7 @@ class AudioTransformer(TrialTransformer):
         n_out = n_frames(len(mono), rate, self.sfreq_out)
         return self._frames(resample(mono, rate, self.sfreq_))[:n_out], sound.trial.dtype
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Sounds) -> TrialsOut:
         """Turn each sound into frames.
 
         Parameters

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_array
 
-from ..._inputs import Batches, LazyEpochs, epochs_per_batch, map_batches
+from ..._inputs import Batches, EpochsLike, LazyEpochs, epochs_per_batch, map_batches
 
 Kernel = Callable[[np.ndarray], np.ndarray]
 
@@ -24,7 +24,7 @@ class EpochTransformer(TransformerMixin, BaseEstimator):
         """Check the parameters against the epochs' shape, and return a function of batches."""
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: EpochsLike, y: object = None) -> Self:
         """Check the parameters against the shape of ``X``. Nothing is learned.
 
         Parameters
@@ -44,7 +44,7 @@ class EpochTransformer(TransformerMixin, BaseEstimator):
         self.n_features_in_ = shape[1]
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: EpochsLike) -> np.ndarray | LazyEpochs:
         """Transform each epoch by itself.
 
         Parameters
@@ -64,7 +64,7 @@ class EpochTransformer(TransformerMixin, BaseEstimator):
             return map_batches(_array_batches(X), kernel, len(X))
         return X.map(kernel) if self._deferred else map_batches(X.batches(), kernel, len(X))
 
-    def _check_channels(self, X: Any) -> Any:
+    def _check_channels(self, X: EpochsLike) -> Any:
         X = self._check_epochs(X)
         expected = getattr(self, "n_features_in_", X.shape[1])
         if X.shape[1] != expected:
@@ -73,7 +73,7 @@ class EpochTransformer(TransformerMixin, BaseEstimator):
             )
         return X
 
-    def _check_epochs(self, X: Any) -> Any:
+    def _check_epochs(self, X: EpochsLike) -> np.ndarray | LazyEpochs:
         if not isinstance(X, LazyEpochs):
             X = check_array(
                 X.get_data() if hasattr(X, "get_data") else X,

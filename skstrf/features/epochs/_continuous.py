@@ -4,15 +4,18 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._inputs import ContinuousSource, LazyEpochs, Spans
+from ..._inputs import ContinuousSource, EpochsLike, LazyEpochs, Spans
 from ..._utils import brief, check_positive
 from ...exceptions import DataWarning
 from ._base import ChannelMixer, EpochTransformer
+
+if TYPE_CHECKING:
+    from mne.io import BaseRaw
 
 #: Samples read at once. With the margins of a line-noise filter at 2048 Hz, each half fills an
 #: FFT of 2**17 points, which was the fastest.
@@ -28,7 +31,11 @@ _ROUNDING = 1e-4
 
 
 def cut_windows(
-    recording: Any, onsets: ArrayLike, duration: float, *, sfreq: float | None = None
+    recording: "BaseRaw | np.ndarray",
+    onsets: ArrayLike,
+    duration: float,
+    *,
+    sfreq: float | None = None,
 ) -> LazyEpochs:
     """Mark windows on a continuous recording, for the steps that read around or beyond them.
 
@@ -60,7 +67,7 @@ def cut_windows(
     array([[2., 3., 4.],
            [5., 6., 7.]], dtype=float32)
     """
-    if hasattr(recording, "first_samp"):
+    if not isinstance(recording, np.ndarray) and hasattr(recording, "first_samp"):
         if sfreq not in (None, recording.info["sfreq"]):
             raise ValueError(f"sfreq={sfreq}, but the Raw is at {recording.info['sfreq']:g} Hz.")
         sfreq, shape = recording.info["sfreq"], (len(recording.ch_names), int(recording.n_times))
@@ -157,7 +164,7 @@ class _Mixed(Derived):
 class RecordingTransformer(EpochTransformer):
     """A step that reads the recording around its windows, though nothing of their labels."""
 
-    def _check_epochs(self, X: Any) -> Any:
+    def _check_epochs(self, X: EpochsLike) -> np.ndarray | LazyEpochs:
         if not (
             isinstance(X, LazyEpochs)
             and all(isinstance(source, ContinuousSource) for source in X.sources)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from ..._inputs import ContinuousSource, Spans
+from ..._inputs import ContinuousSource, EpochsLike, LazyEpochs, Spans
 from ..._utils import check_positive
 from ._continuous import (
     BLOCK_SAMPLES,
@@ -79,7 +79,7 @@ class LineNoiseFilter(RecordingTransformer):
             *numbers, None if self.l_freq is None else check_positive(self.l_freq, "l_freq")
         )
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: EpochsLike) -> LazyEpochs:
         """Filter the recordings, as their windows are read.
 
         Parameters

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._inputs import ContinuousSource
+from ..._inputs import ContinuousSource, EpochsLike
 from ..._utils import check_count, check_flag, check_positive, run_tasks
 from ._continuous import (
     BLOCK_SAMPLES,
@@ -142,7 +142,7 @@ class MultibandSpectrogram(RecordingTransformer):
             bands.append(_Band(n_fft, hop, bins, frames, limit))
         return bands
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: EpochsLike) -> np.ndarray:
         """Compute the recordings' spectra, and give each window its frames.
 
         Parameters
@@ -165,7 +165,7 @@ class MultibandSpectrogram(RecordingTransformer):
 Pieces = Iterator[tuple[np.ndarray, int, np.ndarray]]
 
 
-def multiband_pieces(step: MultibandSpectrogram, X: Any) -> tuple[tuple[int, int], Pieces]:
+def multiband_pieces(step: MultibandSpectrogram, X: EpochsLike) -> tuple[tuple[int, int], Pieces]:
     """Return the shape of a window's features, and the output as it is computed.
 
     A piece has its rows, its first channel, and the values of a few channels from there on.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._inputs import ContinuousSource, Spans
+from ..._inputs import ContinuousSource, EpochsLike, LazyEpochs, Spans
 from ..._utils import check_positive, run_tasks
 from ._continuous import (
     BLOCK_SAMPLES,
@@ -62,7 +62,7 @@ class RecordingScaler(RecordingTransformer):
     def _kernel(self, epoch_shape: tuple[int, ...]) -> Any:
         return np.inf if self.clip is None else check_positive(self.clip, "clip")
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: EpochsLike) -> LazyEpochs:
         """Measure the recordings, and scale their windows as they are read.
 
         Parameters

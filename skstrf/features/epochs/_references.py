@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
+from ..._inputs import EpochsLike
 from ..._utils import brief
 from ._base import ChannelMixer, EpochTransformer, Kernel, per_channel
 
@@ -124,7 +125,7 @@ class BipolarReference(EpochTransformer):
     def __init__(self, ch_names: Sequence[str]) -> None:
         self.ch_names = ch_names
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: EpochsLike, y: object = None) -> Self:
         """Check the names against the shape of ``X``. Nothing is learned.
 
         Parameters

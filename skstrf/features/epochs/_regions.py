@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
+from ..._inputs import EpochsLike
 from ._base import ChannelMixer, EpochTransformer, Kernel, per_channel
 
 
@@ -46,7 +47,7 @@ class RegionPooler(EpochTransformer):
         self.regions = regions
         self.keep = keep
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: EpochsLike, y: object = None) -> Self:
         """Check the regions against the shape of ``X``. Nothing is learned.
 
         Parameters

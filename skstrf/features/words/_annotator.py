@@ -3,15 +3,15 @@
 import os
 import re
 import warnings
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from ..._formats import PAUSES
-from ..._inputs import object_array
+from ..._inputs import Names, Record, Records, object_array
 from ..._utils import check_choice, check_count, progress_bar
 from ...exceptions import DataWarning
 from .._base import read_names
@@ -144,7 +144,7 @@ class LanguageModelAnnotator(RecordTransformer):
         self.cache_dir = cache_dir
         self.progress = progress
 
-    def fit(self, X: Any = None, y: Any = None) -> Self:
+    def fit(self, X: Records | None = None, y: object = None) -> Self:
         """Find the model and check the settings. Nothing is learned from the words.
 
         Parameters
@@ -174,7 +174,7 @@ class LanguageModelAnnotator(RecordTransformer):
         self.n_layers_, self.revision_ = len(widths), scorer.model.version
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Records) -> np.ndarray:
         """Annotate each trial's words.
 
         Parameters
@@ -201,7 +201,7 @@ class LanguageModelAnnotator(RecordTransformer):
                 )
         return object_array(results)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: Names | None = None) -> np.ndarray:
         """Name the columns that the events gain.
 
         Parameters
@@ -229,7 +229,7 @@ class LanguageModelAnnotator(RecordTransformer):
             )
         return WordScorer(*find_sources(self), context, stride, self.pooling, self.dtype)
 
-    def _read_words(self, record: Mapping[str, Any]) -> tuple[pd.DataFrame, list[str]]:
+    def _read_words(self, record: Record) -> tuple[pd.DataFrame, list[str]]:
         candidates = _WORD_COLUMNS if self.word_column is None else (self.word_column,)
         onset, where = self.onset_column, origin(record)
         table = read_events(
@@ -250,7 +250,7 @@ class LanguageModelAnnotator(RecordTransformer):
             )
         return table[is_spoken], [word.lower() for word in words] if self.lowercase else words
 
-    def _annotate(self, record: Mapping[str, Any]) -> pd.DataFrame:
+    def _annotate(self, record: Record) -> pd.DataFrame:
         table, words = self._read_words(record)
         onsets = table.get(self.onset_column, np.zeros(len(table)))
         order = np.argsort(np.asarray(onsets, dtype=float), kind="stable")

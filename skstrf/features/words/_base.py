@@ -1,6 +1,6 @@
 """What the transformers of events share: reading records, and placing events in frames."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..._engine import n_frames
+from ..._inputs import Names, Record, Records
 from ..._utils import check_choice, check_positive, require_memory
 from .._base import TrialTransformer
 from .._records import naming_trial, read_excerpt, sound_duration
@@ -59,11 +60,11 @@ class EventTransformer(RecordTransformer):
     _names: list[str]
     _usual_tier: str | None = None
 
-    def _heights(self, record: Mapping[str, Any]) -> tuple[pd.DataFrame, np.ndarray]:
+    def _heights(self, record: Record) -> tuple[pd.DataFrame, np.ndarray]:
         """Return the events, and their heights of shape (n_events, n_features_out)."""
         raise NotImplementedError
 
-    def _check(self, X: Any) -> list[Mapping[str, Any]]:
+    def _check(self, X: Records) -> list[Record]:
         """Check the parameters that place events, and list the records."""
         check_positive(self.sfreq_out, "sfreq_out")
         check_choice(self.shape, "shape", ("impulse", "step"))
@@ -84,7 +85,7 @@ class EventTransformer(RecordTransformer):
         return self.shape == "step" or self.position != "onset"
 
     def _read_events(
-        self, record: Mapping[str, Any], *, numeric: Sequence[str] = (), **columns: Any
+        self, record: Record, *, numeric: Sequence[str] = (), **columns: Any
     ) -> pd.DataFrame:
         ends = [self.duration_column, self.offset_column] * self._needs_ends
         onset, usual = self.onset_column, self._usual_tier
@@ -92,7 +93,7 @@ class EventTransformer(RecordTransformer):
             record, onset, self.tier, usual_tier=usual, numeric=[*numeric, *ends], **columns
         )
 
-    def _span(self, record: Mapping[str, Any]) -> tuple[float, float]:
+    def _span(self, record: Record) -> tuple[float, float]:
         """Return the trial's start on the clock of its events, and its length, in seconds."""
         if excerpt := read_excerpt(record):
             return excerpt
@@ -126,7 +127,7 @@ class EventTransformer(RecordTransformer):
             raise ValueError(f"{where}: no event has a duration. Use shape='impulse'.")
         return ends
 
-    def _frames(self, record: Mapping[str, Any]) -> np.ndarray:
+    def _frames(self, record: Record) -> np.ndarray:
         start, duration = self._span(record)
         table, heights = self._heights(record)
         is_whole, where = read_excerpt(record) is None, origin(record)
@@ -165,7 +166,7 @@ class EventTransformer(RecordTransformer):
             weights = _placing.nearest_weights(first, np.maximum(stop, first + 1), n_out)
         return weights.astype(heights.dtype) @ heights
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Records) -> np.ndarray:
         """Turn each trial's events into frames.
 
         Parameters
@@ -185,7 +186,7 @@ class EventTransformer(RecordTransformer):
                 results.append(self._frames(record))
         return self._pack(results, "list")
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: Names | None = None) -> np.ndarray:
         """Name the output features.
 
         Parameters

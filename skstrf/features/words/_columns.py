@@ -93,7 +93,7 @@ class Categories:
 Column = Numbers | Vectors | Categories
 
 
-def _level(value: Any) -> str:
+def _level(value: object) -> str:
     """Spell a level. Code 3 is 3.0 in a column with gaps, and "3" in a file."""
     return re.sub(r"^(-?\d+)\.0+$", r"\1", str(value).strip())
 

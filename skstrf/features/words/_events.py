@@ -1,12 +1,13 @@
 """Predictors from a table of words or other events."""
 
 import warnings
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from ..._inputs import Record, Records
 from ..._utils import brief, check_choice, check_positive
 from ...exceptions import DataWarning
 from .._base import read_names
@@ -111,7 +112,7 @@ class EventImpulses(EventTransformer):
         *,
         predictors: str | Sequence[str] = ("onset",),
         tier: Tier = None,
-        categories: Mapping[str, Sequence[Any] | None] | None = None,
+        categories: Mapping[str, Sequence[Hashable] | None] | None = None,
         shape: str = "impulse",
         position: str = "onset",
         interpolation: str = "nearest",
@@ -142,7 +143,7 @@ class EventImpulses(EventTransformer):
         self.class_column = class_column
         self.nan_policy = nan_policy
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Records, y: object = None) -> Self:
         """Check the parameters, and learn each column's kind and levels.
 
         Parameters
@@ -215,7 +216,7 @@ class EventImpulses(EventTransformer):
             )
         return column
 
-    def _heights(self, record: Mapping[str, Any]) -> tuple[pd.DataFrame, np.ndarray]:
+    def _heights(self, record: Record) -> tuple[pd.DataFrame, np.ndarray]:
         columns, where = self._columns.values(), origin(record)
         table = self._read_events(
             record,

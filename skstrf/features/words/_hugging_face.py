@@ -5,13 +5,18 @@ import threading
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from packaging.version import Version
 
 from ..._utils import check_choice, check_flag, import_optional
 from ._model_cache import digest
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+    from torch import Tensor
+    from transformers import PretrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 #: Threads share the loaded model, its hook and the tokenizer.
 LOCK = threading.RLock()
@@ -62,7 +67,7 @@ class Source:
         )
 
 
-def find_sources(step: Any) -> tuple[Source, Source]:
+def find_sources(step: "BaseEstimator") -> tuple[Source, Source]:
     """Check the parameters that the language-model steps share; find the model and tokenizer."""
     check_choice(step.pooling, "pooling", ("mean", "last", "first"))
     check_choice(step.dtype, "dtype", ("float32", "bfloat16", "float16"))
@@ -123,7 +128,7 @@ def _hub_snapshot(name: str, revision: str | None, marker: str, download: bool) 
 
 
 @lru_cache(maxsize=1)
-def load_tokenizer(source: Source, **options: Any) -> Any:
+def load_tokenizer(source: Source, **options: Any) -> "PreTrainedTokenizerBase":
     """Load a tokenizer, or say that the source has none."""
     advice = f"{source.name} has no usable tokenizer. Name one with tokenizer="
     transformers = import_optional("transformers", extra="lm")
@@ -137,7 +142,7 @@ def load_tokenizer(source: Source, **options: Any) -> Any:
     return tokenizer
 
 
-def tokenize_pieces(tokenizer: Any, pieces: list[str]) -> list[list[int]]:
+def tokenize_pieces(tokenizer: "PreTrainedTokenizerBase", pieces: list[str]) -> list[list[int]]:
     """Tokenize each piece as it would be inside a text, with no special tokens."""
     # Some tokenizers add a space at the start of a text, so the pieces follow a line break.
     options = {"add_special_tokens": False, "verbose": False}
@@ -168,7 +173,7 @@ def special_tokens(source: Source) -> tuple[int, list[int]]:
     return start, ids[len(ids) - added[::-1].index(0) :]
 
 
-def token_limit(tokenizer: Any, config: Any) -> float:
+def token_limit(tokenizer: "PreTrainedTokenizerBase", config: "PretrainedConfig") -> float:
     """Return the most tokens that a model takes in one pass."""
     positions = getattr(config, "max_position_embeddings", None) or 0
     return min(tokenizer.model_max_length, positions if positions > 0 else np.inf)
@@ -176,7 +181,7 @@ def token_limit(tokenizer: Any, config: Any) -> float:
 
 def load_network(
     source: Source, dtype: str, device: str, *, causal: bool = False
-) -> tuple[Any, dict[str, Any]]:
+) -> "tuple[PreTrainedModel, dict[str, Any]]":
     """Return a model, with its output head if ``causal``, and what was measured on loading it.
 
     That is the ``widths`` of its hidden states, ``has_last_block`` and ``n_parameters``.
@@ -212,7 +217,7 @@ def _not_causal(source: Source) -> ValueError:
 
 def _load_network(
     source: Source, dtype: str, device: str, causal: bool
-) -> tuple[Any, dict[str, Any]]:
+) -> "tuple[PreTrainedModel, dict[str, Any]]":
     torch = import_optional("torch", extra="lm")
     transformers = import_optional("transformers", extra="lm")
     renamed = Version(transformers.__version__) >= Version("4.56")
@@ -250,11 +255,11 @@ def _load_network(
     }
 
 
-def _has_decoder(model: Any) -> bool:
+def _has_decoder(model: "PreTrainedModel") -> bool:
     return bool(model.config.is_encoder_decoder or hasattr(model, "decoder"))
 
 
-def _count_parameters(model: Any) -> int:
+def _count_parameters(model: "PreTrainedModel") -> int:
     """Count as the model's makers do: with its output head, and tied weights once."""
     torch = import_optional("torch", extra="lm")
     transformers = import_optional("transformers", extra="lm")
@@ -267,8 +272,8 @@ def _count_parameters(model: Any) -> int:
 
 
 def forward(
-    network: Any, tokens: list[list[int]], **options: Any
-) -> tuple[list[Any], list[Any], Any]:
+    network: "PreTrainedModel", tokens: list[list[int]], **options: Any
+) -> "tuple[list[Tensor], list[Tensor], Tensor]":
     """Return the hidden states, the last block's own output if it is found, and any logits."""
     torch = import_optional("torch", extra="lm")
     depth = getattr(network.config, "num_hidden_layers", None)
@@ -276,7 +281,7 @@ def forward(
     blocks = next((stack for stack in stacks if len(stack) == depth), None)
     outputs: list[Any] = []
 
-    def record(module: Any, inputs: Any, output: Any) -> None:
+    def record(module: object, inputs: object, output: Any) -> None:
         outputs[:] = [(output[0] if isinstance(output, tuple | list) else output).clone()]
 
     ids = torch.tensor(tokens, device=next(network.parameters()).device)

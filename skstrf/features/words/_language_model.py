@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ..._inputs import Names
 from ..._utils import brief, check_count, check_flag
 from ...exceptions import DataWarning
 from .._scaler import TrialScaler
@@ -132,7 +133,7 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         self.download = download
         self.progress = progress
 
-    def fit(self, X: Any = None, y: Any = None) -> Self:
+    def fit(self, X: Any = None, y: object = None) -> Self:
         """Find the model and check the settings. Only ``standardize`` learns from the texts.
 
         Parameters
@@ -171,7 +172,7 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
             self._statistics = [_mean_and_scale(states) for states in self.hidden_states(X)]
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Names) -> np.ndarray:
         """Embed texts.
 
         Parameters
@@ -187,7 +188,7 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         return np.hstack(self._embed(X, self.layers_))
 
-    def hidden_states(self, X: Any) -> list[np.ndarray]:
+    def hidden_states(self, X: Names) -> list[np.ndarray]:
         """Embed texts in every layer, whatever ``layer`` is.
 
         Parameters
@@ -203,7 +204,7 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         return self._embed(X, range(self.n_layers_))
 
-    def count_tokens(self, X: Any) -> np.ndarray:
+    def count_tokens(self, X: Names) -> np.ndarray:
         """Count the tokens that each text is pooled over, to check or control for its length.
 
         Parameters
@@ -220,7 +221,7 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         tokens = self._encoder.tokenize(_as_texts(X))
         return np.array([len(ids) for ids in tokens]) - int(self._encoder.start_token)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: Names | None = None) -> np.ndarray:
         """Name the output columns.
 
         Parameters
@@ -238,7 +239,7 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         names = [f"layer{layer}_{unit}" for layer in self.layers_ for unit in range(widths[layer])]
         return np.array(names, dtype=object)
 
-    def _embed(self, X: Any, layers: Sequence[int]) -> list[np.ndarray]:
+    def _embed(self, X: Names, layers: Sequence[int]) -> list[np.ndarray]:
         texts = _as_texts(X)
         if self._resolve() != self._encoder:
             raise ValueError(f"{self.model} or the settings have changed since fit. Fit again.")
@@ -299,7 +300,7 @@ def _mean_and_scale(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return scaler.mean_, scaler.scale_
 
 
-def _as_texts(X: Any) -> list[str]:
+def _as_texts(X: Names) -> list[str]:
     array = np.asarray(X, dtype=object)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]

@@ -19,7 +19,7 @@ _LOCK = threading.Lock()
 _MEMORY: LRUCache[str, np.ndarray] = LRUCache(256 * 2**20, getsizeof=lambda array: array.nbytes)
 
 
-def digest(value: Any) -> str:
+def digest(value: object) -> str:
     """Name anything that JSON can hold. Stored caches are filed under these names."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 

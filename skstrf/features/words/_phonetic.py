@@ -1,12 +1,13 @@
 """Phonetic features from a tier of phonemes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from ..._formats import PAUSES
+from ..._inputs import Record, Records
 from ..._utils import brief, check_choice
 from .._base import read_names
 from ._base import EventTransformer
@@ -97,7 +98,7 @@ class PhoneticFeatures(EventTransformer):
         self.offset_column = offset_column
         self.phoneme_column = phoneme_column
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Records, y: object = None) -> Self:
         """Check the parameters. Nothing is learned from the data.
 
         Parameters
@@ -124,7 +125,7 @@ class PhoneticFeatures(EventTransformer):
         self.features_ = self._names = read_names(wanted, "features", FEATURES)
         return self
 
-    def _heights(self, record: Mapping[str, Any]) -> tuple[pd.DataFrame, np.ndarray]:
+    def _heights(self, record: Record) -> tuple[pd.DataFrame, np.ndarray]:
         candidates = _PHONEME_COLUMNS if self.phoneme_column is None else (self.phoneme_column,)
         table, where = self._read_events(record, text=candidates), origin(record)
         cells = table[find_column(table, candidates, where, "phoneme_column=")]

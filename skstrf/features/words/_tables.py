@@ -3,15 +3,18 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from ..._formats import read_table, read_textgrid, textgrid_tiers
-from ..._inputs import is_mark, split_trials, warn_of_words
+from ..._inputs import FilePath, Record, Records, is_mark, split_trials, warn_of_words
 from ..._utils import brief
 from .._records import is_path
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 Tier = str | Sequence[str] | None
 
@@ -29,7 +32,7 @@ _TIER_NAMES = {
 }
 
 
-def read_records(X: Any, step: Any) -> list[Mapping[str, Any]]:
+def read_records(X: Records, step: "BaseEstimator") -> list[Record]:
     """List the trials of ``X``, each of which must be a record with ``events``."""
     records, _ = split_trials(X)
     for index, record in enumerate(records):
@@ -44,18 +47,18 @@ def read_records(X: Any, step: Any) -> list[Mapping[str, Any]]:
     return records
 
 
-def first_source(record: Mapping[str, Any]) -> Any:
+def first_source(record: Record) -> Any:
     """Return the events as the user gave them, before any step rewrote them."""
     return record.get(ALL_TIERS, record["events"])
 
 
-def origin(record: Mapping[str, Any]) -> str:
+def origin(record: Record) -> str:
     """Name a record's events at the start of a message."""
     return str(source) if is_path(source := first_source(record)) else "The table"
 
 
 def read_events(
-    record: Mapping[str, Any],
+    record: Record,
     onset: str,
     tier: Tier,
     *,
@@ -117,7 +120,7 @@ def refuse_missing(table: pd.DataFrame, column: str, onset: str, where: str, adv
         )
 
 
-def is_raw(source: Any) -> bool:
+def is_raw(source: object) -> bool:
     """Tell whether events come as an MNE recording."""
     return hasattr(source, "first_time") and hasattr(source, "annotations")
 
@@ -134,7 +137,7 @@ def _from_annotations(source: Any) -> pd.DataFrame:
     )
 
 
-def _from_textgrid(path: Any, tier: Tier, usual: str | None) -> pd.DataFrame:
+def _from_textgrid(path: FilePath, tier: Tier, usual: str | None) -> pd.DataFrame:
     chosen = _choose_tiers(textgrid_tiers(path), tier, usual, str(path))
     tiers = [read_textgrid(path, name).assign(**{_TIER: name}) for name in chosen]
     return pd.concat(tiers, ignore_index=True).astype({_TIER: pd.CategoricalDtype(chosen)})
@@ -159,7 +162,7 @@ def _listed(tier: Tier) -> list[str]:
     return wanted
 
 
-def _wants_another(table: Any, tier: Tier) -> bool:
+def _wants_another(table: pd.DataFrame, tier: Tier) -> bool:
     if _TIER not in getattr(table, "columns", ()):
         return False
     names = list(table[_TIER].astype("category").cat.categories)  # an empty tier keeps its name

@@ -3,13 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..._utils import progress_bar
 from . import _hugging_face as hf
 from ._model_cache import ModelCache, key_of
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 @dataclass(frozen=True)
@@ -117,7 +120,7 @@ class Encoder:
                         yield text, row[:size]
                     bar.update(len(batch))
 
-    def _pool(self, states: Any) -> np.ndarray:
+    def _pool(self, states: "Tensor") -> np.ndarray:
         states = states[:, int(self.start_token) :]
         if self.pooling == "mean":
             return states.float().mean(dim=1).cpu().numpy()

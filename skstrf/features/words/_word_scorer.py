@@ -3,13 +3,16 @@
 import inspect
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..._utils import progress_bar
 from . import _hugging_face as hf
 from ._model_cache import ModelCache, digest
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 #: The name, beside the layers' numbers, of the array that holds surprisal and entropy.
 BITS = "bits"
@@ -121,7 +124,7 @@ class WordScorer:
         return results
 
 
-def _bits(logits: Any, tokens: list[int]) -> np.ndarray:
+def _bits(logits: "Tensor", tokens: list[int]) -> np.ndarray:
     """Return each token's surprisal, and the entropy of the prediction that it met, in bits."""
     nats: list[tuple[float, float]] = []
     step = max(_LOGITS_AT_ONCE // logits.shape[1], 1)
