@@ -4,6 +4,7 @@ from .bayesian.estimator import BayesianTRF as BayesianTRF
 from .boosting.estimator import BoostingTRF as BoostingTRF
 from .cca.estimator import LaggedCCA as LaggedCCA
 from .kernels import Kernels as Kernels
+from .kernels import KernelsLike as KernelsLike
 from .kernels import find_outliers as find_outliers
 from .kernels import global_field_power as global_field_power
 from .kernels import holds_models as holds_models

@@ -12,6 +12,7 @@ from .._engine import SCORINGS, LaggedSignal, agreement
 from .._inputs import (
     FILL_OR_OMIT,
     Trials,
+    TrialsLike,
     check_features,
     forget_fit,
     match_lengths,
@@ -86,12 +87,14 @@ class TrialRegressor(RegressorMixin, BaseEstimator):
         """Map trials of shape (n_times, n_features) to (n_times, n_outputs)."""
         raise NotImplementedError
 
-    def _read_features(self, X: Any) -> Trials:
+    def _read_features(self, X: TrialsLike) -> Trials:
         check_choice(self.nan_policy, "nan_policy", ("raise", "omit"))
         warn_if_shuffled(X)
         return read_features(X, nan_remedy=None if self.nan_policy == "omit" else FILL_OR_OMIT)
 
-    def _read_training(self, features: Trials, y: Any, *, n_lags: int = 1) -> tuple[Trials, Trials]:
+    def _read_training(
+        self, features: Trials, y: TrialsLike, *, n_lags: int = 1
+    ) -> tuple[Trials, Trials]:
         """Pair ``features`` with ``y``, and remember the names and shapes of both."""
         check_choice(self.scoring, "scoring", SCORINGS)
         if y is None:
@@ -122,7 +125,7 @@ class TrialRegressor(RegressorMixin, BaseEstimator):
         """Return a parameter, in the order of the columns of ``y`` if it is a labelled Series."""
         return per_output(getattr(self, parameter), parameter, getattr(self, "output_names_", None))
 
-    def _read_new(self, X: Any) -> Trials:
+    def _read_new(self, X: TrialsLike) -> Trials:
         check_is_fitted(self)
         features = self._read_features(X)
         check_features(self, features)
@@ -132,7 +135,7 @@ class TrialRegressor(RegressorMixin, BaseEstimator):
         columns, dtype = 0 if self.y_ndim_ == 1 else slice(None), features.dtype
         return pack([p[:, columns].astype(dtype, copy=False) for p in predictions], features.layout)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: TrialsLike) -> np.ndarray:
         """Predict the response.
 
         Parameters
@@ -149,7 +152,7 @@ class TrialRegressor(RegressorMixin, BaseEstimator):
         features = self._read_new(X)
         return self._pack_predictions(self._predict_trials(features.arrays), features)
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: TrialsLike, y: TrialsLike) -> float:
         """Score the prediction with trials pooled, and average over channels.
 
         Parameters

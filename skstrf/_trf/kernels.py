@@ -1,15 +1,21 @@
 """Read kernels from fitted models or arrays."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils import Bunch
 
 from .._inputs import (
+    Labels,
+    Selection,
+    Sensors,
     check_rate,
     find,
     find_features,
@@ -21,16 +27,21 @@ from .._utils import brief, mean_of_scored
 from ..exceptions import InferenceWarning
 from .pipelines import final_step, kernel_of
 
+#: A fitted model, what ``get_kernel`` returns, or an array of weights.
+KernelLike: TypeAlias = BaseEstimator | Bunch | np.ndarray
+#: One of those, or one for each subject.
+KernelsLike: TypeAlias = KernelLike | Sequence[KernelLike] | Mapping[str, KernelLike]
+
 # Of 17 real listeners to speech, 16 stay below 3 at any penalty, and one with artefacts passes 20.
 _OUTLYING_RATIO = 10
 
 
-def is_model(source: Any) -> bool:
+def is_model(source: object) -> bool:
     """Tell a model, or anything else that holds kernels, from an array."""
     return hasattr(source, "coef_") or hasattr(source, "fit")
 
 
-def holds_models(source: Any) -> bool:
+def holds_models(source: object) -> bool:
     """Whether ``source`` is a model, or a list or dict of them."""
     if isinstance(source, Mapping) and not is_model(source):
         source = list(source.values())
@@ -56,10 +67,10 @@ class Kernels:
     times: np.ndarray
     ch_names: list[str] | None = None
     feature_names: list[str] | None = None
-    subjects: list[Any] | None = None
+    subjects: list[Hashable] | None = None
     std: np.ndarray | None = None
 
-    def of_feature(self, feature: Any) -> np.ndarray:
+    def of_feature(self, feature: Selection | None) -> np.ndarray:
         """Return (n_subjects, n_channels, n_lags) for one feature, or the sum of several."""
         count = self.values.shape[2]
         if feature is None and count > 1:
@@ -72,16 +83,16 @@ class Kernels:
             return self.values[:, :, chosen[0]]
         return self.values[:, :, chosen].sum(axis=2)
 
-    def std_of_feature(self, feature: Any) -> np.ndarray | None:
+    def std_of_feature(self, feature: Selection | None) -> np.ndarray | None:
         """Do the same for ``std``. For several features, the sum is an upper bound."""
         return None if self.std is None else replace(self, values=self.std).of_feature(feature)
 
-    def find_channels(self, channels: Any) -> list[int]:
+    def find_channels(self, channels: Selection | None) -> list[int]:
         """Return the positions of ``channels``, or of all if that is None."""
         count = self.values.shape[1]
         return find(range(count) if channels is None else channels, self.ch_names, count, "channel")
 
-    def named(self, ch_names: Any) -> "Kernels":
+    def named(self, ch_names: Sensors | None) -> "Kernels":
         """Name the channels by a list or an ``mne.Info``, unless it holds their own names."""
         if ch_names is None:
             return self
@@ -104,16 +115,16 @@ class Kernels:
         return replace(self, ch_names=names)
 
 
-def _names(names: Any) -> list[str] | None:
+def _names(names: Labels | None) -> list[str] | None:
     return None if names is None else [str(name) for name in names]
 
 
-def is_pooled(source: Any) -> bool:
+def is_pooled(source: object) -> bool:
     """Whether ``source`` is one model of many subjects."""
     return hasattr(final_step(source), "group_coef_")
 
 
-def _from_model(source: Any) -> Kernels:
+def _from_model(source: BaseEstimator) -> Kernels:
     kernel, pooled = kernel_of(source)[0], is_pooled(source)
     name = "group_coef_" if pooled else "coef_"
     values, std = kernel[name].astype(float), kernel.get(f"{name}std_")
@@ -199,7 +210,7 @@ def find_outliers(kernels: Kernels) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["subject", "channel", "ratio"])
 
 
-def _less_shrunk(source: Any, kernels: Kernels) -> str | None:
+def _less_shrunk(source: BaseEstimator, kernels: Kernels) -> str | None:
     """Say which kernels outweigh the others because their searches chose far lower alphas."""
     models = source.values() if isinstance(source, Mapping) else source
     chosen: list[Any] = [getattr(final_step(model), "alpha_", None) for model in models]
@@ -235,7 +246,12 @@ def _outlying(kernels: Kernels) -> str | None:
 
 
 def read_kernels(
-    source: Any, times: Any, *, subjects_first: bool, ch_names: Any = None, subjects: Any = None
+    source: KernelsLike,
+    times: ArrayLike | None,
+    *,
+    subjects_first: bool,
+    ch_names: Sensors | None = None,
+    subjects: Any = None,
 ) -> Kernels:
     """Read a model, several models, or an array whose last axis is lags.
 

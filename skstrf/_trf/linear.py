@@ -1,7 +1,6 @@
 """What every linear TRF shares: lags, padding, prediction and patterns."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from sklearn.utils import Bunch
@@ -14,7 +13,7 @@ from .._engine import (
     convolve,
     inverse_root,
 )
-from .._inputs import TIME_FIRST, Seconds, Trials, lag_windows
+from .._inputs import TIME_FIRST, Seconds, Trials, TrialsLike, lag_windows
 from .._utils import check_choice
 from .base import TrialRegressor, usable_rows
 
@@ -76,7 +75,7 @@ class LinearTRF(TrialRegressor):
     basis: float | None
     padding: str
 
-    def _prepare(self, X: Any, y: Any) -> Training:
+    def _prepare(self, X: TrialsLike, y: TrialsLike) -> Training:
         """Validate the data and the parameters that all linear TRFs have."""
         check_choice(self.padding, "padding", ("mean", "zero"))
         x = self._read_features(X)
@@ -113,7 +112,7 @@ class LinearTRF(TrialRegressor):
     def _predict_trials(self, trials: list[np.ndarray]) -> list[np.ndarray]:
         return self._convolve(trials, self.coef_, self.intercept_)
 
-    def haufe_patterns(self, X: Any) -> Bunch:
+    def haufe_patterns(self, X: TrialsLike) -> Bunch:
         """Turn a decoder's weights into a forward model, which can be read physiologically.
 
         A decoder also puts weight on channels that only cancel noise. The patterns of Haufe et

@@ -2,16 +2,22 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Bunch
 
 from ..exceptions import DataWarning
 
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
 
-def _unwrap(estimator: Any) -> tuple[list[Any], Any, list[Any]]:
+
+def _unwrap(
+    estimator: BaseEstimator,
+) -> tuple[list[BaseEstimator], BaseEstimator, list[BaseEstimator]]:
     """Return the steps that change ``X``, the model that they end in, and those that change y."""
     x_steps: list[Any] = []
     y_steps: list[Any] = []
@@ -30,12 +36,12 @@ def _unwrap(estimator: Any) -> tuple[list[Any], Any, list[Any]]:
             return x_steps, estimator, y_steps
 
 
-def final_step(estimator: Any) -> Any:
+def final_step(estimator: BaseEstimator) -> BaseEstimator:
     """Look through pipelines and searches for the model that they end in."""
     return _unwrap(estimator)[1]
 
 
-def _flatten(steps: list[Any]) -> list[Any]:
+def _flatten(steps: list[BaseEstimator]) -> list[BaseEstimator]:
     """Spell out nested pipelines and adapters, and drop the steps that do nothing."""
     from sklearn.preprocessing import FunctionTransformer
 
@@ -54,7 +60,7 @@ def _flatten(steps: list[Any]) -> list[Any]:
     return flat
 
 
-def _gain(step: Any) -> Any:
+def _gain(step: BaseEstimator) -> Any:
     """Return what a scaler multiplies each column by: NaN if that varies, None if it is none."""
     from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
@@ -82,12 +88,12 @@ class _Units:
         Whether a scaler lies before them that could not be undone.
     """
 
-    matrix: Any
-    names: Any = None
+    matrix: "sparray"
+    names: np.ndarray | None = None
     scaled: bool = False
 
 
-def _branches(step: Any) -> list[tuple[str, Any, int]]:
+def _branches(step: BaseEstimator) -> list[tuple[str, BaseEstimator, int]]:
     """List the name, transformer and number of outputs of each branch of a union."""
     from sklearn.compose import ColumnTransformer
     from sklearn.pipeline import FeatureUnion
@@ -109,7 +115,7 @@ def _branches(step: Any) -> list[tuple[str, Any, int]]:
     return [(name, named[name], width) for name, width in zip(flat, widths, strict=True)]
 
 
-def _scales(steps: list[Any]) -> bool:
+def _scales(steps: list[BaseEstimator]) -> bool:
     """Whether any of these steps, or of their branches, changes a column's scale."""
     return any(
         ((gain := _gain(step)) is not None and bool(np.any(gain != 1)))
@@ -118,14 +124,14 @@ def _scales(steps: list[Any]) -> bool:
     )
 
 
-def _mixes(matrix: Any) -> bool:
+def _mixes(matrix: "sparray") -> bool:
     """Whether ``matrix`` does more than scale each column."""
     return matrix.shape[0] != matrix.shape[1] or matrix.count_nonzero() > np.count_nonzero(
         matrix.diagonal()
     )
 
 
-def _trace(steps: list[Any], n_columns: int, names: Any = None) -> _Units:
+def _trace(steps: list[BaseEstimator], n_columns: int, names: Any = None) -> _Units:
     """Go back through scalers and PCA, up to the step that made the features."""
     from scipy import sparse
     from sklearn.decomposition import PCA
@@ -163,7 +169,7 @@ def _trace(steps: list[Any], n_columns: int, names: Any = None) -> _Units:
     return replace(units, scaled=_scales(steps))
 
 
-def kernel_of(source: Any) -> tuple[Bunch, bool]:
+def kernel_of(source: BaseEstimator | Bunch) -> tuple[Bunch, bool]:
     """Return what :func:`get_kernel` does, and whether a scaler's units remain in it."""
     x_steps, model, y_steps = _unwrap(source)
     if not (hasattr(model, "coef_") and hasattr(model, "times_")):
@@ -210,7 +216,7 @@ def kernel_of(source: Any) -> tuple[Bunch, bool]:
     return kernel, units.scaled or not y_known or (bool(y_steps) and "group_coef_" in kernel)
 
 
-def get_kernel(model: Any) -> Bunch:
+def get_kernel(model: BaseEstimator) -> Bunch:
     """Return the kernel of a fitted TRF or Pipeline, in the units of the data that it was given.
 
     A TRF behind a scaler has weights per standard deviation of each feature. This undoes

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 import skstrf
@@ -47,7 +48,7 @@ def _splitter_class(module: str, name: str) -> Any:
     return found if hasattr(found, "get_n_splits") else None
 
 
-def _encode_parameter(value: Any, arrays: dict[str, Any]) -> dict[str, Any]:
+def _encode_parameter(value: Any, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
     """Encode what `encode` takes, and also the slices and splitters that parameters may be."""
     if isinstance(value, Mapping):
         pairs = [[encode(key, arrays), _encode_parameter(v, arrays)] for key, v in value.items()]
@@ -64,7 +65,7 @@ def _encode_parameter(value: Any, arrays: dict[str, Any]) -> dict[str, Any]:
     return {"value": encode(value, arrays)}
 
 
-def _decode_parameter(stored: dict[str, Any], arrays: dict[str, Any]) -> Any:
+def _decode_parameter(stored: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
     ((kind, content),) = stored.items()
     if kind == "mapping":
         return {decode(key, arrays): _decode_parameter(value, arrays) for key, value in content}
@@ -135,7 +136,7 @@ def save_trf(model: LinearTRF, path: str | os.PathLike[str]) -> None:
     write_file(Path(path).expanduser(), header, arrays)
 
 
-def _rebuild(header: dict[str, Any], arrays: dict[str, Any]) -> Any:
+def _rebuild(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
     if header["estimator"] not in _ESTIMATORS:
         raise ValueError(f"unknown estimator {header['estimator']!r}")
     parameters = {k: _decode_parameter(v, arrays) for k, v in header["parameters"].items()}
@@ -150,7 +151,7 @@ def _rebuild(header: dict[str, Any], arrays: dict[str, Any]) -> Any:
     return model
 
 
-def load_trf(path: str | os.PathLike[str]) -> Any:
+def load_trf(path: str | os.PathLike[str]) -> BaseEstimator:
     """Load a model written by :func:`save_trf`. No code from the file is run.
 
     Parameters

@@ -1,12 +1,13 @@
 """Temporal response functions under a learned prior."""
 
 import warnings
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..._engine import Backend, column_means
-from ..._inputs import Seconds, read_bands, read_output_labels
+from ..._engine import Backend, Device, column_means
+from ..._inputs import FeatureBands, Seconds, TrialsLike, read_bands, read_output_labels
 from ..._utils import check_count, progress_bar
 from ...exceptions import FitWarning
 from ..linear import LinearTRF, Training
@@ -107,13 +108,13 @@ class BayesianTRF(LinearTRF):
         tmax: Seconds,
         sfreq: float,
         *,
-        bands: Any = None,
-        sensors: Any = None,
+        bands: FeatureBands | None = None,
+        sensors: ArrayLike | None = None,
         noise_order: int | None = None,
         padding: str = "mean",
         nan_policy: str = "raise",
         scoring: str = "corrcoef",
-        device: Any = None,
+        device: Device | None = None,
         progress: bool = True,
     ) -> None:
         self.tmin = tmin
@@ -128,7 +129,7 @@ class BayesianTRF(LinearTRF):
         self.device = device
         self.progress = progress
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: TrialsLike, y: TrialsLike) -> Self:
         """Learn the noise and the prior, and find each channel's posterior.
 
         Parameters

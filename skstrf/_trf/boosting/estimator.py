@@ -1,11 +1,11 @@
 """The boosting estimator."""
 
 from numbers import Integral
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from ..._inputs import Seconds
+from ..._inputs import Seconds, TrialsLike
 from ..._utils import check_choice, check_count, check_flag, check_positive
 from ..linear import LinearTRF
 from .partitions import PARTITIONINGS, list_runs, make_partitions
@@ -179,7 +179,7 @@ class BoostingTRF(LinearTRF):
         patience = check_count(self.selective_stopping, "selective_stopping", minimum=0)
         return delta, mindelta, patience
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: TrialsLike, y: TrialsLike) -> Self:
         """Fit the kernels.
 
         Parameters

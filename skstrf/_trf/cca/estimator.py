@@ -9,7 +9,16 @@ from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.validation import check_is_fitted
 
 from ..._engine import LaggedSignal, agreement, column_statistics, convolve
-from ..._inputs import Trials, lag_windows, match_lengths, pack, read_responses, split_trials
+from ..._inputs import (
+    Trials,
+    TrialsLike,
+    TrialsOut,
+    lag_windows,
+    match_lengths,
+    pack,
+    read_responses,
+    split_trials,
+)
 from ..._utils import brief, check_count, mean_of_scored, require_memory
 from ...exceptions import DataWarning
 from ..linear import LinearTRF
@@ -85,7 +94,7 @@ class LaggedCCA(LinearTRF):
         stimulus_tmin: float = -0.125,
         stimulus_tmax: float = 0.125,
         n_spatial: int | None = 32,
-        shrinkage: Any = 0.001,
+        shrinkage: float | tuple[float, float] = 0.001,
         nan_policy: str = "raise",
     ) -> None:
         self.tmin = tmin
@@ -129,7 +138,7 @@ class LaggedCCA(LinearTRF):
             )
         return np.broadcast_to(values, 2)
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: TrialsLike, y: TrialsLike) -> Self:
         """Find the pairs of filters.
 
         Parameters
@@ -186,7 +195,7 @@ class LaggedCCA(LinearTRF):
         self._set_model(training, kernels, offsets)
         return self
 
-    def _read_stimulus(self, y: Any, *, in_trials: bool) -> Trials:
+    def _read_stimulus(self, y: TrialsLike, *, in_trials: bool) -> Trials:
         stimulus = read_responses(y, in_trials=in_trials)
         names = getattr(self, "output_names_", None)
         renamed = not (names is None or stimulus.names is None or [*names] == [*stimulus.names])
@@ -201,12 +210,16 @@ class LaggedCCA(LinearTRF):
         filters = self.stimulus_lags_, self.stimulus_coef_, self.stimulus_intercept_
         return convolve(trials, *filters, self.stimulus_means_, self.stimulus_support_)
 
-    def _components(self, X: Any, y: Any) -> tuple[Trials, list[np.ndarray], list[np.ndarray]]:
+    def _components(
+        self, X: TrialsLike, y: TrialsLike
+    ) -> tuple[Trials, list[np.ndarray], list[np.ndarray]]:
         x = self._read_new(X)
         x, stimulus = match_lengths(x, self._read_stimulus(y, in_trials=x.layout != "single"))
         return x, self._predict_trials(x.arrays), self._filter_stimulus(stimulus.arrays)
 
-    def transform(self, X: Any, y: Any = None) -> Any:
+    def transform(
+        self, X: TrialsLike, y: TrialsLike | None = None
+    ) -> TrialsOut | tuple[TrialsOut, TrialsOut]:
         """Filter the recording, and the stimulus too if it is given.
 
         Parameters
@@ -226,7 +239,9 @@ class LaggedCCA(LinearTRF):
         x, *sides = self._components(X, y)
         return tuple(_pack(side, x) for side in sides)
 
-    def fit_transform(self, X: Any, y: Any) -> Any:
+    def fit_transform(
+        self, X: TrialsLike, y: TrialsLike
+    ) -> TrialsOut | tuple[TrialsOut, TrialsOut]:
         """Fit, and return the recording's components, as a pipeline needs."""
         return self.fit(X, y).transform(X)
 
@@ -234,7 +249,7 @@ class LaggedCCA(LinearTRF):
         """Let a pipeline pass DataFrames between its steps. The components stay arrays."""
         return self
 
-    def transform_stimulus(self, y: Any) -> Any:
+    def transform_stimulus(self, y: TrialsLike) -> TrialsOut:
         """Filter a stimulus alone, such as a candidate for the one that was heard.
 
         Parameters
@@ -251,7 +266,7 @@ class LaggedCCA(LinearTRF):
         stimulus = self._read_stimulus(y, in_trials=split_trials(y, "y")[1] != "single")
         return _pack(self._filter_stimulus(stimulus.arrays), stimulus)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: TrialsLike) -> np.ndarray:
         """Reconstruct the stimulus from the recording's components, by least squares.
 
         Parameters
@@ -268,7 +283,7 @@ class LaggedCCA(LinearTRF):
         decoded = [u @ self.readout_ + self.stimulus_means_ for u in self._predict_trials(x.arrays)]
         return self._pack_predictions(decoded, x)
 
-    def score_components(self, X: Any, y: Any) -> np.ndarray:
+    def score_components(self, X: TrialsLike, y: TrialsLike) -> np.ndarray:
         """Correlate the two sides of each component, with trials pooled.
 
         Parameters
@@ -284,7 +299,7 @@ class LaggedCCA(LinearTRF):
         _, of_x, of_y = self._components(X, y)
         return agreement(of_y, of_x).score("corrcoef")
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: TrialsLike, y: TrialsLike) -> float:
         """Return the mean of :meth:`score_components`."""
         return float(mean_of_scored(self.score_components(X, y)))
 
@@ -293,5 +308,5 @@ class LaggedCCA(LinearTRF):
         return replace(super().__sklearn_tags__(), transformer_tags=preserved)
 
 
-def _pack(components: list[np.ndarray], like: Trials) -> Any:
+def _pack(components: list[np.ndarray], like: Trials) -> TrialsOut:
     return pack([trial.astype(like.dtype, copy=False) for trial in components], like.layout)

@@ -1,13 +1,14 @@
 """Ridge TRFs with a penalty for each band of features."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
-from ..._engine import FLAT
-from ..._inputs import Seconds, read_bands
-from ..._utils import check_count, check_flag
+from ..._engine import FLAT, Device
+from ..._inputs import CV, FeatureBands, Groups, Seconds, TrialsLike, read_bands
+from ..._utils import RandomState, check_count, check_flag
 from .base import BaseRidgeSearch
 from .ratios import candidate_ratios
 
@@ -77,9 +78,9 @@ class BandedRidgeTRFCV(BaseRidgeSearch):
         tmax: Seconds,
         sfreq: float,
         *,
-        bands: Any,
-        alphas: Any = None,
-        cv: Any = 5,
+        bands: FeatureBands,
+        alphas: ArrayLike | None = None,
+        cv: CV = 5,
         alpha_per_target: bool = False,
         max_candidates: int = 100,
         penalty: str = "ridge",
@@ -89,8 +90,8 @@ class BandedRidgeTRFCV(BaseRidgeSearch):
         nan_policy: str = "raise",
         scoring: str = "corrcoef",
         progress: bool = True,
-        random_state: Any = 0,
-        device: Any = None,
+        random_state: RandomState = 0,
+        device: Device | None = None,
     ) -> None:
         self.tmin = tmin
         self.tmax = tmax
@@ -110,7 +111,7 @@ class BandedRidgeTRFCV(BaseRidgeSearch):
         self.random_state = random_state
         self.device = device
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: TrialsLike, y: TrialsLike, groups: Groups | None = None) -> Self:
         """Choose the penalties, then refit on all data.
 
         Parameters
@@ -149,7 +150,7 @@ class BandedRidgeTRFCV(BaseRidgeSearch):
         self._set_ridge_model(training, problem.fit_chosen(chosen, ratios, rows))
         return self
 
-    def predict_bands(self, X: Any) -> Bunch:
+    def predict_bands(self, X: TrialsLike) -> Bunch:
         """Predict each band's share of the response.
 
         Parameters

@@ -1,14 +1,15 @@
 """What the ridge estimators share: setting up the problem, and searching over penalties."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..._engine import Backend, Design, Models, Penalty, Problem, make_problem
-from ..._inputs import Folds, read_folds
+from ..._engine import Backend, Design, Device, Models, Penalty, Problem, make_problem
+from ..._inputs import CV, Folds, Groups, read_folds
 from ..._utils import check_choice, check_flag, progress_bar
 from ...exceptions import FitWarning
 from ..linear import LinearTRF, Training
@@ -24,7 +25,7 @@ _GRID = {"ridge": (-6, 5), "smoothness": (-6, 9)}
 _SPAN = {"ridge": (-2, 2), "smoothness": (-2, 6)}
 
 
-def read_alphas(value: Any, name: str) -> np.ndarray:
+def read_alphas(value: ArrayLike | None, name: str) -> np.ndarray:
     """Return one or more penalties as a 1-D array."""
     alphas = np.atleast_1d(np.asarray(value))
     valid = alphas.dtype.kind in "iuf" and alphas.ndim == 1 and alphas.size
@@ -39,7 +40,7 @@ class BaseRidgeTRF(LinearTRF):
     penalty: str
     fit_intercept: bool
     # Models stored before this was a parameter have none of their own.
-    device: Any = None
+    device: Device | None = None
 
     def _backend(self, training: Training) -> Backend | None:
         return Backend(self.device, training.x.dtype)
@@ -73,8 +74,8 @@ class BaseRidgeTRF(LinearTRF):
 class BaseRidgeSearch(BaseRidgeTRF):
     """A ridge TRF that chooses its penalty by inner cross-validation."""
 
-    alphas: Any
-    cv: Any
+    alphas: ArrayLike | None
+    cv: CV
     progress: bool
     alphas_: np.ndarray
 
@@ -96,7 +97,13 @@ class BaseRidgeSearch(BaseRidgeTRF):
         low, high = _SPAN[self.penalty]
         return diagonal * 10.0**low, diagonal * 10.0**high
 
-    def _ridge_scorer(self, problem: Problem, ratios: Any, *, per_channel: bool) -> FoldScorer:
+    def _ridge_scorer(
+        self,
+        problem: Problem,
+        ratios: Sequence[np.ndarray | None] | np.ndarray,
+        *,
+        per_channel: bool,
+    ) -> FoldScorer:
         """Score each row of ``ratios`` at every alpha; by R² too, where r chooses per channel."""
         scorings = [self.scoring] + ["fve"] * (per_channel and self.scoring != "fve")
         penalties = [Penalty(self.alphas_, row) for row in ratios]
@@ -131,7 +138,7 @@ class BaseRidgeSearch(BaseRidgeTRF):
     def _search(
         self,
         training: Training,
-        groups: Any,
+        groups: Groups | None,
         problem: Problem,
         score: FoldScorer,
         span: tuple[float, float],

@@ -1,10 +1,12 @@
 """Temporal response functions by ridge regression."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..._inputs import Seconds
+from ..._engine import Device
+from ..._inputs import CV, Groups, Seconds, TrialsLike
 from ..._utils import check_flag
 from .base import BaseRidgeSearch, BaseRidgeTRF, read_alphas
 
@@ -84,14 +86,14 @@ class RidgeTRF(BaseRidgeTRF):
         tmax: Seconds,
         sfreq: float,
         *,
-        alpha: Any = 1.0,
+        alpha: ArrayLike = 1.0,
         penalty: str = "ridge",
         basis: float | None = None,
         fit_intercept: bool = True,
         padding: str = "mean",
         nan_policy: str = "raise",
         scoring: str = "corrcoef",
-        device: Any = None,
+        device: Device | None = None,
     ) -> None:
         self.tmin = tmin
         self.tmax = tmax
@@ -105,7 +107,7 @@ class RidgeTRF(BaseRidgeTRF):
         self.scoring = scoring
         self.device = device
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: TrialsLike, y: TrialsLike) -> Self:
         """Fit the kernels.
 
         Parameters
@@ -198,8 +200,8 @@ class RidgeTRFCV(BaseRidgeSearch):
         tmax: Seconds,
         sfreq: float,
         *,
-        alphas: Any = None,
-        cv: Any = 5,
+        alphas: ArrayLike | None = None,
+        cv: CV = 5,
         alpha_per_target: bool = False,
         penalty: str = "ridge",
         basis: float | None = None,
@@ -208,7 +210,7 @@ class RidgeTRFCV(BaseRidgeSearch):
         nan_policy: str = "raise",
         scoring: str = "corrcoef",
         progress: bool = True,
-        device: Any = None,
+        device: Device | None = None,
     ) -> None:
         self.tmin = tmin
         self.tmax = tmax
@@ -225,7 +227,7 @@ class RidgeTRFCV(BaseRidgeSearch):
         self.progress = progress
         self.device = device
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: TrialsLike, y: TrialsLike, groups: Groups | None = None) -> Self:
         """Choose the penalty, then refit on all data.
 
         Parameters

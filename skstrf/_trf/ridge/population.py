@@ -2,12 +2,13 @@
 
 import warnings
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._engine import fit_shrunk, score_shrinkage
-from ..._inputs import Seconds, read_output_labels
+from ..._inputs import CV, Groups, Seconds, TrialsLike, read_output_labels
 from ...exceptions import FitWarning
 from ..linear import Training
 from .base import BaseRidgeSearch, read_alphas
@@ -75,10 +76,10 @@ class PopulationTRF(BaseRidgeSearch):
         tmax: Seconds,
         sfreq: float,
         *,
-        sensors: Any,
-        alphas: Any = None,
-        cv: Any = 5,
-        shrinkages: Any = None,
+        sensors: ArrayLike,
+        alphas: ArrayLike | None = None,
+        cv: CV = 5,
+        shrinkages: ArrayLike | None = None,
         penalty: str = "ridge",
         basis: float | None = None,
         fit_intercept: bool = True,
@@ -105,7 +106,7 @@ class PopulationTRF(BaseRidgeSearch):
     def _backend(self, training: Training) -> None:
         """Forgo the many-channel solver, which does not form the kernels that are blended here."""
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: TrialsLike, y: TrialsLike, groups: Groups | None = None) -> Self:
         """Choose alpha and the shrinkage, then refit on all data.
 
         Parameters

@@ -1,16 +1,15 @@
 """List the ratios between the bands' penalties to try."""
 
 from itertools import product
-from typing import Any
 
 import numpy as np
 
-from ..._utils import as_random_state
+from ..._utils import RandomState, as_random_state
 
 _DECADES = 4
 
 
-def candidate_ratios(n_bands: int, max_candidates: int, random_state: Any) -> np.ndarray:
+def candidate_ratios(n_bands: int, max_candidates: int, random_state: RandomState) -> np.ndarray:
     """Return (n_candidates, n_bands) ratios, each row's smallest being 1, and the first all 1.
 
     This is the finest full grid that has few enough candidates, or else a random sample.
