@@ -1,14 +1,16 @@
 """Decide which of several competing streams a listener attends to."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
-from ..._inputs import encode_groups, match_lengths, read_responses
+from ..._inputs import CV, Groups, TrialsLike, encode_groups, match_lengths, read_responses
 from ..._utils import (
     RandomState,
     as_generator,
@@ -25,7 +27,11 @@ from .windows import read_sfreq, read_stimulus_side
 
 
 def window_correlations(
-    decoded: np.ndarray, streams: np.ndarray, size: int, step: int, weights: Any = None
+    decoded: np.ndarray,
+    streams: np.ndarray,
+    size: int,
+    step: int,
+    weights: np.ndarray | None = None,
 ) -> np.ndarray:
     """Correlate (n_times, n_bands) with each of (n_streams, n_times, n_bands) in windows.
 
@@ -56,7 +62,7 @@ def window_correlations(
 class _Task:
     """Everything but the choice of which stream counts as attended."""
 
-    decoder: Any
+    decoder: BaseEstimator
     data: SubjectData
     streams: list[np.ndarray]
     splits: Splits | None
@@ -96,7 +102,7 @@ def _null_wins(task: _Task, labels: np.ndarray) -> np.ndarray:
         return task.wins(labels)
 
 
-def _read_streams(data: SubjectData, ignored: tuple[Any, ...]) -> list[np.ndarray]:
+def _read_streams(data: SubjectData, ignored: tuple[TrialsLike, ...]) -> list[np.ndarray]:
     """Stack each trial's streams as (n_streams, n_times, n_bands), the attended one first."""
     if not ignored:
         raise ValueError("Pass the competing stream after the attended one.")
@@ -118,7 +124,9 @@ def _read_streams(data: SubjectData, ignored: tuple[Any, ...]) -> list[np.ndarra
     return [np.stack([s.arrays[i][:n] for s in every]) for i, n in enumerate(lengths)]
 
 
-def _relabellings(n_streams: int, units: np.ndarray, count: int, rng: Any) -> np.ndarray:
+def _relabellings(
+    n_streams: int, units: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
     """Return up to ``count`` other choices of the attended stream, as (n_choices, n_trials)."""
     n_units = int(units.max()) + 1
     every = product(range(n_streams), repeat=n_units) if n_streams**n_units - 1 <= count else None
@@ -127,14 +135,14 @@ def _relabellings(n_streams: int, units: np.ndarray, count: int, rng: Any) -> np
 
 
 def decode_attention(
-    decoder: Any,
-    X: Any,
-    attended: Any,
+    decoder: BaseEstimator,
+    X: TrialsLike,
+    attended: TrialsLike,
     *ignored: Any,
-    windows: Any = (1, 2, 5, 10),
+    windows: float | Sequence[float] = (1, 2, 5, 10),
     overlap: float = 0.0,
-    cv: Any = 5,
-    groups: Any = None,
+    cv: CV | Literal["prefit"] = 5,
+    groups: Groups | None = None,
     sfreq: float | None = None,
     n_permutations: int = 199,
     n_jobs: int | None = None,

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..._inputs import Layout, encode_groups
+from ..._inputs import CV, Groups, Layout, encode_groups
 from ..._utils import check_count
 from .held_out import Splits, SubjectData, find_stimuli, make_splits
 
 
 def cut_into_blocks(
-    data: SubjectData, n_blocks: int, groups: Any, stimuli: np.ndarray | None = None
+    data: SubjectData, n_blocks: int, groups: Groups | None, stimuli: np.ndarray | None = None
 ) -> tuple[SubjectData, Any, np.ndarray]:
     """Return the blocks as trials, with their groups and the number of each one's stimulus.
 
@@ -54,7 +54,7 @@ def cut_into_blocks(
 
 
 def split_data(
-    data: SubjectData, cv: Any, groups: Any, n_blocks: int | None
+    data: SubjectData, cv: CV, groups: Groups | None, n_blocks: int | None
 ) -> tuple[SubjectData, Splits]:
     """Make folds, after cutting each trial into ``n_blocks`` if that is given."""
     if n_blocks is None:

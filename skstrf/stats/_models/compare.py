@@ -1,7 +1,7 @@
 """Compare models by their held-out scores, and partition the variance they explain."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import combinations
 from typing import Any, Self
 
@@ -10,11 +10,20 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from ..._engine import column_means
-from ..._inputs import split_trials
+from ..._inputs import (
+    CV,
+    FeatureBands,
+    Groups,
+    Selection,
+    Stimuli,
+    TrialsLike,
+    TrialsOut,
+    split_trials,
+)
 from ..._utils import RandomState, run_tasks
 from ...metrics import fve
 from .comparison import Comparison, Model, Subjects, Unit, tabulate, warn_once, with_warnings
-from .held_out import SubjectData
+from .held_out import Metric, SubjectData
 from .subsets import columns_of, describe_features
 
 # The number of fits doubles with each band.
@@ -44,14 +53,14 @@ def _score_all(
 
 
 def compare_models(
-    models: Mapping[str, Any],
-    X: Any,
-    y: Any,
+    models: Mapping[str, BaseEstimator | tuple[BaseEstimator, Selection]],
+    X: Stimuli | Mapping[str, Stimuli],
+    y: TrialsLike | Mapping[str, TrialsLike],
     *,
     baseline: str | None = None,
-    cv: Any = 5,
-    groups: Any = None,
-    scoring: Any = "corrcoef",
+    cv: CV = 5,
+    groups: Groups | Mapping[str, Groups] | None = None,
+    scoring: str | Metric = "corrcoef",
     control: str | None = None,
     n_blocks: int | None = None,
     random_state: RandomState = 0,
@@ -139,11 +148,11 @@ def compare_models(
 class _TrainingMean(BaseEstimator):
     """The model with no features. It is given ``y`` as ``X``, to know the test data's shape."""
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Stimuli, y: TrialsLike) -> Self:
         self.mean_ = column_means([t.reshape(len(t), -1) for t in split_trials(X)[0]])
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Stimuli) -> TrialsOut:
         trials, layout = split_trials(X)
         predictions = [np.broadcast_to(self.mean_, trial.shape) for trial in trials]
         return predictions[0] if layout == "single" else predictions
@@ -161,13 +170,13 @@ def _band_columns(bands: Any, data: SubjectData) -> dict[str, list[int]]:
 
 
 def partition_variance(
-    estimator: Any | Callable[[tuple[str, ...]], Any],
-    X: Any,
-    y: Any,
+    estimator: BaseEstimator | Callable[[tuple[str, ...]], BaseEstimator],
+    X: Stimuli | Mapping[str, Stimuli],
+    y: TrialsLike | Mapping[str, TrialsLike],
     *,
-    bands: Any,
-    cv: Any = 5,
-    groups: Any = None,
+    bands: FeatureBands | Sequence[str],
+    cv: CV = 5,
+    groups: Groups | Mapping[str, Groups] | None = None,
     n_blocks: int | None = None,
     n_jobs: int | None = None,
     progress: bool = True,

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
+from ..._inputs import Groups, Selection, Stimuli, TrialsLike
 from ..._utils import RandomState, as_generator, check_choice
 from ...exceptions import AlphaEdgeWarning
 from .blocks import split_data
@@ -125,7 +127,14 @@ class Subjects:
     """The subjects' data, read one subject at a time, so that a mapping may load them lazily."""
 
     def __init__(
-        self, X: Any, y: Any, cv: Any, groups: Any, n_blocks: int | None, *, keep_repeats: bool
+        self,
+        X: Stimuli | Mapping[str, Stimuli],
+        y: TrialsLike | Mapping[str, TrialsLike],
+        cv: Any,
+        groups: Groups | Mapping[str, Groups] | None,
+        n_blocks: int | None,
+        *,
+        keep_repeats: bool,
     ) -> None:
         self._several = isinstance(y, Mapping)
         self.names = list(y) if self._several else [0]
@@ -172,14 +181,14 @@ class Comparison:
 
     def __init__(
         self,
-        models: Mapping[str, Any],
-        X: Any,
-        y: Any,
+        models: Mapping[str, BaseEstimator | tuple[BaseEstimator, Selection]],
+        X: Stimuli | Mapping[str, Stimuli],
+        y: TrialsLike | Mapping[str, TrialsLike],
         *,
         baseline: str | None = None,
         cv: Any = 5,
-        groups: Any = None,
-        scoring: Any = "corrcoef",
+        groups: Groups | Mapping[str, Groups] | None = None,
+        scoring: str | Metric = "corrcoef",
         control: str | None = None,
         n_blocks: int | None = None,
         random_state: RandomState = 0,

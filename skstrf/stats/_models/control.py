@@ -3,10 +3,10 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from ..._engine import column_statistics
 from ..._inputs import read_features
@@ -111,7 +111,7 @@ class Control:
         return shifts
 
     def datasets(
-        self, estimator: Any, data: SubjectData, stimuli: np.ndarray
+        self, estimator: BaseEstimator, data: SubjectData, stimuli: np.ndarray
     ) -> Iterator[SubjectData]:
         """Yield the data with each shift of the residual; nothing if there is no residual."""
         features = read_features(data.x, nan_remedy=None)

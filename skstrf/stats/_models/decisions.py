@@ -1,16 +1,21 @@
 """What the tests that decide between stimuli share: windows, components and the table."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
+from ..._inputs import Stimuli
 from ..._trf import final_step
 from ..._utils import check_positive, permutation_pvalue
 from .windows import is_cca
 
 
-def read_windows(windows: Any, overlap: float, sfreq: float) -> list[tuple[int, int]]:
+def read_windows(
+    windows: float | Sequence[float], overlap: float, sfreq: float
+) -> list[tuple[int, int]]:
     """Return the size and the step in samples of each length of window."""
     if check_positive(overlap, "overlap", allow_zero=True) >= 1:
         raise ValueError(f"overlap is a fraction of the window, below 1; got {overlap}.")
@@ -22,20 +27,20 @@ def read_windows(windows: Any, overlap: float, sfreq: float) -> list[tuple[int, 
     return [(size, max(1, round(size * (1 - overlap)))) for size in sizes]
 
 
-def from_x(model: Any, X: Any) -> list[np.ndarray]:
+def from_x(model: BaseEstimator, X: Stimuli) -> list[np.ndarray]:
     """Return each trial's prediction, or its components under CCA, as (n_times, n_columns)."""
     trials = model.transform(X) if is_cca(model) else model.predict(X)
     return [np.reshape(trial, (len(trial), -1)) for trial in trials]
 
 
-def from_y(model: Any, trials: Any) -> list[np.ndarray]:
+def from_y(model: BaseEstimator, trials: Any) -> list[np.ndarray]:
     """Return what :func:`from_x` should correlate with, for trials (n_times, n_columns)."""
     if not is_cca(model):
         return list(trials)
     return list(final_step(model).transform_stimulus(list(trials)))
 
 
-def column_weights(model: Any) -> np.ndarray | None:
+def column_weights(model: BaseEstimator) -> np.ndarray | None:
     """Weigh CCA's components by the variance they explain in training. None weighs all alike."""
     return final_step(model).correlations_ ** 2 if is_cca(model) else None
 

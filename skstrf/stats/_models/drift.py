@@ -15,6 +15,7 @@ import pandas as pd
 from numpy.polynomial.legendre import legvander
 from scipy.special import ndtri
 
+from ..._inputs import TrialsOut
 from ..._utils import mean_of_scored
 from ...exceptions import InferenceWarning
 from .copies import as_signal
@@ -31,7 +32,7 @@ _JOINED = 0.2
 _SLOW = 0.1
 
 
-def _trend(trial: Any, degree: int) -> tuple[np.ndarray, np.ndarray]:
+def _trend(trial: TrialsOut, degree: int) -> tuple[np.ndarray, np.ndarray]:
     """Fit a polynomial to each column: the basis, and weights (degree + 1, n_columns)."""
     signal = as_signal(trial).astype(float)
     basis = legvander(np.linspace(-1, 1, len(signal)), degree)
@@ -44,7 +45,7 @@ def _trend(trial: Any, degree: int) -> tuple[np.ndarray, np.ndarray]:
     return basis, weights
 
 
-def _drifts(trials: list[Any], degree: int) -> bool:
+def _drifts(trials: list[TrialsOut], degree: int) -> bool:
     """Tell whether, in any column, a trial's trend of this degree resembles its predecessor's."""
     signals = [as_signal(trial) for trial in trials]
     terms = np.array([_trend(signal, degree)[1][-1] for signal in signals])
@@ -63,7 +64,7 @@ def _drifts(trials: list[Any], degree: int) -> bool:
     return bool(np.any(found & (between > 1e-8 * within)))
 
 
-def _wanders(trials: list[Any]) -> np.ndarray:
+def _wanders(trials: list[TrialsOut]) -> np.ndarray:
     """Tell whether each column changes less than its variance over a tenth of a trial."""
     changes = variances = 0.0
     for signal in map(as_signal, trials):
@@ -75,7 +76,7 @@ def _wanders(trials: list[Any]) -> np.ndarray:
     return np.greater(changes, 0) & np.less(changes, variances)
 
 
-def _chord(trial: Any) -> np.ndarray:
+def _chord(trial: TrialsOut) -> np.ndarray:
     """Return, for each column, a line of mean 0 that rises as from its first value to its last."""
     signal = pd.DataFrame(as_signal(trial), dtype=float)
     rise = (signal.ffill().iloc[-1] - signal.bfill().iloc[0]).to_numpy()
@@ -93,7 +94,7 @@ def _subtract(
         stacklevel=4,
     )
 
-    def without(trial: Any, columns: Any = True) -> Any:
+    def without(trial: TrialsOut, columns: Any = True) -> TrialsOut:
         trend = np.nan_to_num(trend_of(trial)) * columns
         trial = trial if isinstance(trial, pd.DataFrame) else np.asarray(trial)
         return trial - (trend[:, 0] if trial.ndim == 1 else trend)
@@ -104,7 +105,7 @@ def _subtract(
     return data.with_y([without(trial) for trial in data.y.arrays])
 
 
-def join_ends(data: SubjectData, features: list[Any]) -> SubjectData:
+def join_ends(data: SubjectData, features: list[TrialsOut]) -> SubjectData:
     """Level each trial's ends for shifts, if both the ``features`` and the response drift."""
     slow = _wanders(features)
     if slow.any() and _wanders(data.y.arrays).any():
@@ -113,7 +114,7 @@ def join_ends(data: SubjectData, features: list[Any]) -> SubjectData:
     return data
 
 
-def remove_drift(data: SubjectData, features: list[Any], stimuli: np.ndarray) -> SubjectData:
+def remove_drift(data: SubjectData, features: list[TrialsOut], stimuli: np.ndarray) -> SubjectData:
     """Detrend each trial for mismatches, if both the ``features`` and the response drift."""
     # Repeats of a stimulus that follow each other are alike for another reason.
     firsts = np.sort(np.unique(stimuli, return_index=True)[1])

@@ -1,21 +1,24 @@
 """Fit any estimator on fixed folds, and score each channel on the held-out data."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import has_fit_parameter
 
 from ..._engine import SCORINGS
 from ..._inputs import (
     LENGTH_TOLERANCE,
+    Groups,
     Layout,
+    Stimuli,
     Trials,
+    TrialsLike,
     encode_groups,
     pack,
     read_folds,
@@ -28,7 +31,7 @@ from ...metrics import corrcoef, fve
 from .stimuli import same_stimulus
 
 Pair = tuple[np.ndarray, np.ndarray]
-Metric = Callable[[Any, Any], np.ndarray]
+Metric = Callable[[TrialsLike, TrialsLike], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class SubjectData:
     y: Trials
 
     @classmethod
-    def read(cls, X: Any, y: Any, *, keep_repeats: bool = False) -> Self:
+    def read(cls, X: Stimuli, y: TrialsLike, *, keep_repeats: bool = False) -> Self:
         """Pair ``X`` and ``y``."""
         items, layout = split_trials(X)
         if layout == "single" and isinstance(items[0], list | tuple):
@@ -56,7 +59,7 @@ class SubjectData:
         return cls(items, layout, responses)
 
     @property
-    def channels(self) -> list[Any]:
+    def channels(self) -> list[Hashable]:
         """The names of the channels, or their numbers."""
         return list(range(self.y.n_columns) if self.y.names is None else self.y.names)
 
@@ -102,7 +105,7 @@ def find_stimuli(data: SubjectData) -> np.ndarray:
     return min(found, key=np.max)
 
 
-def _index_pairs(data: SubjectData, cv: Any, groups: Any) -> list[Pair]:
+def _index_pairs(data: SubjectData, cv: Any, groups: Groups | None) -> list[Pair]:
     folds = read_folds(cv, replace(data.y, layout=data.layout), groups)
     return [(np.flatnonzero(train), np.flatnonzero(test)) for train, test in folds.pairs]
 
@@ -110,7 +113,7 @@ def _index_pairs(data: SubjectData, cv: Any, groups: Any) -> list[Pair]:
 def make_splits(
     data: SubjectData,
     cv: Any,
-    groups: Any,
+    groups: Groups | None,
     stimuli: np.ndarray | None = None,
     *,
     told: bool = False,
@@ -149,7 +152,7 @@ def make_splits(
     return Splits(pairs, None if groups is None else np.asarray(groups), stimuli)
 
 
-def _groups_key(estimator: Any) -> str | None:
+def _groups_key(estimator: BaseEstimator) -> str | None:
     """Name the fit parameter that takes groups to an inner search, if there is one."""
     if hasattr(estimator, "steps"):
         name, last = estimator.steps[-1]
@@ -162,7 +165,9 @@ def _groups_key(estimator: Any) -> str | None:
     return "groups" if has_fit_parameter(estimator, "groups") else None
 
 
-def fit_on(estimator: Any, data: SubjectData, train: np.ndarray, groups: np.ndarray | None) -> Any:
+def fit_on(
+    estimator: BaseEstimator, data: SubjectData, train: np.ndarray, groups: np.ndarray | None
+) -> BaseEstimator:
     """Fit a silent copy of ``estimator`` on the training samples."""
     model, params = clone(estimator), {}
     bars = [name for name in model.get_params() if name.split("__")[-1] == "progress"]
@@ -172,7 +177,7 @@ def fit_on(estimator: Any, data: SubjectData, train: np.ndarray, groups: np.ndar
     return model.fit(*data.take(train), **params)
 
 
-def read_metric(scoring: Any) -> Metric:
+def read_metric(scoring: str | Metric) -> Metric:
     """Return a function from response and prediction to one score for each channel."""
     if callable(scoring):
         return scoring
@@ -181,7 +186,7 @@ def read_metric(scoring: Any) -> Metric:
 
 
 def held_out_scores(
-    estimator: Any, data: SubjectData, splits: Splits, metric: Metric
+    estimator: BaseEstimator, data: SubjectData, splits: Splits, metric: Metric
 ) -> np.ndarray:
     """Return each channel's score, averaged over the folds in which it was measured.
 

@@ -1,14 +1,16 @@
 """Tell the stretch of stimulus that matches a stretch of recording from impostors."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
+from sklearn.base import BaseEstimator
 
+from ..._inputs import CV, Groups, Stimuli, TrialsLike
 from ..._utils import RandomState, as_generator, check_count, mean_of_scored, run_tasks
 from ...exceptions import AlphaEdgeWarning
 from .blocks import split_data
@@ -47,7 +49,7 @@ def _unit_windows(
 
 
 def window_wins(
-    recording: np.ndarray, stimulus: np.ndarray, weights: Any, size: int, step: int
+    recording: np.ndarray, stimulus: np.ndarray, weights: np.ndarray | None, size: int, step: int
 ) -> np.ndarray:
     """Return, for each window that has impostors, the share of them that its match beats."""
     starts, own, candidates = _unit_windows(recording, stimulus, size, step)
@@ -68,7 +70,7 @@ def window_wins(
 class _Task:
     """Everything but the shift between stimulus and recording."""
 
-    model: Any
+    model: BaseEstimator
     data: SubjectData
     splits: Splits
     side: str
@@ -100,14 +102,14 @@ def _null_accuracy(task: _Task, shifts: np.ndarray) -> np.ndarray:
 
 
 def match_mismatch(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: BaseEstimator,
+    X: Stimuli,
+    y: TrialsLike,
     *,
-    windows: Any = (1, 2, 5, 10),
+    windows: float | Sequence[float] = (1, 2, 5, 10),
     overlap: float = 0.0,
-    cv: Any = 5,
-    groups: Any = None,
+    cv: CV = 5,
+    groups: Groups | None = None,
     n_blocks: int | None = None,
     sfreq: float | None = None,
     stimulus_in: str | None = None,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
+from ..._inputs import TrialsOut
 from .copies import recurrences
 
 # Wrong pairings reuse each other's (stimulus, response) pairs but never the true ones, so they
@@ -47,7 +48,7 @@ def draw_orders(n_stimuli: int, count: int, rng: np.random.Generator) -> np.ndar
     return distinct_draws(lambda: rng.permutation(places), count, lambda o: any(o != places), every)
 
 
-def allowed_shifts(trials: list[Any], lengths: np.ndarray, margin: int) -> np.ndarray:
+def allowed_shifts(trials: list[TrialsOut], lengths: np.ndarray, margin: int) -> np.ndarray:
     """List the shifts that stay ``margin`` away from every alignment of one stimulus."""
     blocked = np.zeros(lengths.min(), dtype=bool)
     for trial, length in zip(trials, lengths, strict=True):
@@ -58,7 +59,7 @@ def allowed_shifts(trials: list[Any], lengths: np.ndarray, margin: int) -> np.nd
     return np.flatnonzero(~blocked)
 
 
-def _spread(allowed: np.ndarray, trial: Any, margin: int) -> np.ndarray:
+def _spread(allowed: np.ndarray, trial: TrialsOut, margin: int) -> np.ndarray:
     """Thin out shifts until no two give nearly the same pairing."""
     lags = recurrences(trial)
     taken, kept = np.zeros(allowed[-1] + 1, dtype=bool), []
@@ -71,7 +72,7 @@ def _spread(allowed: np.ndarray, trial: Any, margin: int) -> np.ndarray:
 
 
 def draw_shifts(
-    trials: list[Any],
+    trials: list[TrialsOut],
     lengths: np.ndarray,
     stimuli: np.ndarray,
     *,

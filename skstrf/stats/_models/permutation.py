@@ -6,9 +6,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
-from ..._inputs import LENGTH_TOLERANCE, encode_groups, split_trials
+from ..._inputs import (
+    CV,
+    LENGTH_TOLERANCE,
+    Groups,
+    Labels,
+    Stimuli,
+    TrialsLike,
+    TrialsOut,
+    encode_groups,
+    split_trials,
+)
 from ..._utils import (
     RandomState,
     as_generator,
@@ -66,7 +76,7 @@ class TRFPermutationResult:
         return self.corrected_pvalue <= 0.05
 
 
-def features_of(estimator: Any, data: SubjectData) -> list[Any]:
+def features_of(estimator: BaseEstimator, data: SubjectData) -> list[Any]:
     """Return ``X`` at the rate of ``y``, running a pipeline's transformers if it is not."""
     trials, pipeline = data.x, getattr(estimator, "estimator", estimator)
     if not data.at_rate_of_y(trials) and len(getattr(pipeline, "steps", ())) > 1:
@@ -108,7 +118,9 @@ def _donors(orders: np.ndarray, stimuli: np.ndarray) -> np.ndarray:
     return donors
 
 
-def _mismatches(stimuli: np.ndarray, count: int, rng: Any) -> tuple[np.ndarray, np.ndarray]:
+def _mismatches(
+    stimuli: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """Return wrong pairings of trials, and unrestricted ones if those are needed too."""
     n_stimuli = int(stimuli.max()) + 1
     wrong = _donors(draw_derangements(n_stimuli, count, rng), stimuli)
@@ -117,7 +129,7 @@ def _mismatches(stimuli: np.ndarray, count: int, rng: Any) -> tuple[np.ndarray, 
     return wrong, _donors(draw_orders(n_stimuli, len(wrong), rng), stimuli)
 
 
-def shift_margin(min_shift: Any, estimator: Any, sfreq: Any) -> int:
+def shift_margin(min_shift: float | None, estimator: BaseEstimator, sfreq: float | None) -> int:
     """Return the least distance in samples between a shift and a true alignment."""
     if min_shift is None:
         lags = lag_range(estimator)
@@ -131,7 +143,12 @@ def shift_margin(min_shift: Any, estimator: Any, sfreq: Any) -> int:
 
 
 def shift_pairings(
-    signals: list[Any], lengths: np.ndarray, stimuli: np.ndarray, margin: int, count: int, rng: Any
+    signals: list[TrialsOut],
+    lengths: np.ndarray,
+    stimuli: np.ndarray,
+    margin: int,
+    count: int,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return wrong shifts of trials, and unrestricted ones if those are needed too."""
     wrong, n_pairs = draw_shifts(signals, lengths, stimuli, margin=margin, count=count, rng=rng)
@@ -154,7 +171,12 @@ def warn_if_few(n_pairings: int, wanted: int) -> None:
 
 
 def _score_pairing(
-    estimator: Any, data: SubjectData, splits: Splits, metric: Metric, move: str, row: np.ndarray
+    estimator: BaseEstimator,
+    data: SubjectData,
+    splits: Splits,
+    metric: Metric,
+    move: str,
+    row: np.ndarray,
 ) -> np.ndarray:
     if move == "shift":
         data = data.shifted(row)
@@ -185,20 +207,20 @@ def _pvalues(scores: np.ndarray) -> tuple[Any, ...]:
 
 
 def permutation_test(
-    estimator: Any,
-    X: Any,
-    y: Any,
+    estimator: BaseEstimator,
+    X: Stimuli,
+    y: TrialsLike,
     *,
     method: str = "shift",
     n_permutations: int = 199,
-    cv: Any = 5,
-    groups: Any = None,
+    cv: CV = 5,
+    groups: Groups | None = None,
     n_blocks: int | None = None,
-    scoring: Any = "corrcoef",
+    scoring: str | Metric = "corrcoef",
     min_shift: float | None = None,
     sfreq: float | None = None,
     stimulus_in: str | None = None,
-    stimuli: Any = None,
+    stimuli: Labels | None = None,
     n_jobs: int | None = None,
     random_state: RandomState = None,
     progress: bool = True,

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.stats import false_discovery_control
 
 from ..._engine import agreement, column_means
+from ..._inputs import TrialsLike
 from ..._utils import (
     RandomState,
     as_generator,
@@ -77,8 +78,8 @@ def _draw_pairings(n_blocks: int, n_permutations: int, rng: np.random.Generator)
 
 
 def prediction_test(
-    y_true: Any,
-    y_pred: Any,
+    y_true: TrialsLike,
+    y_pred: TrialsLike,
     *,
     sfreq: float,
     block: float,

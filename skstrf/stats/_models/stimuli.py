@@ -8,7 +8,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from ..._inputs import LENGTH_TOLERANCE
+from ..._inputs import LENGTH_TOLERANCE, Record
 from .copies import as_signal, components, label_copies
 
 # Of a wider signal, this many columns are searched at each end, and as many in between.
@@ -19,11 +19,11 @@ _COMMON = 0.8
 _MIN_SAMPLES = 32
 
 
-def _is_numeric(value: Any) -> bool:
+def _is_numeric(value: object) -> bool:
     return not isinstance(value, Mapping) and np.asarray(value).dtype.kind in "biuf"
 
 
-def _key(value: Any) -> str:
+def _key(value: object) -> str:
     if isinstance(value, Mapping):
         return joblib.hash({name: _key(item) for name, item in value.items()})
     if isinstance(value, np.ndarray):
@@ -78,7 +78,7 @@ def _label_field(values: list[Any], max_delay: int) -> np.ndarray | None:
     return None
 
 
-def _same_stretch(labels: np.ndarray, records: list[Any]) -> np.ndarray:
+def _same_stretch(labels: np.ndarray, records: list[Record]) -> np.ndarray:
     """Part the records that take different stretches of one table or sound."""
     segments = _identical([record.get("segment") for record in records])
     sources = labels * len(records) + segments

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from sklearn.base import OneToOneFeatureMixin, clone
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, clone
 
-from ..._inputs import find_features, read_bands, read_features
+from ..._inputs import Selection, find_features, read_bands, read_features
 from ...features import TrialScaler
 from .held_out import SubjectData
 
@@ -23,13 +22,15 @@ def describe_features(data: SubjectData) -> tuple[np.ndarray | None, int]:
     return first.names, first.n_columns
 
 
-def columns_of(wanted: Any, data: SubjectData) -> list[int]:
+def columns_of(wanted: Selection | slice | None, data: SubjectData) -> list[int]:
     """Return the sorted columns of ``X`` that a selection means; None means all."""
     names, count = describe_features(data)
     return sorted(set(range(count) if wanted is None else find_features(wanted, names, count)))
 
 
-def _narrow_parameters(model: Any, kept: list[int], names: np.ndarray | None, count: int) -> None:
+def _narrow_parameters(
+    model: BaseEstimator, kept: list[int], names: np.ndarray | None, count: int
+) -> None:
     params = model.get_params(deep=False)
     for key in ("tmin", "tmax"):
         value = params.get(key)
@@ -44,7 +45,9 @@ def _narrow_parameters(model: Any, kept: list[int], names: np.ndarray | None, co
         model.set_params(bands={band: own.tolist() for band, own in places.items() if own.size})
 
 
-def restrict(estimator: Any, wanted: Any, data: SubjectData) -> tuple[Any, SubjectData]:
+def restrict(
+    estimator: BaseEstimator, wanted: Selection | None, data: SubjectData
+) -> tuple[BaseEstimator, SubjectData]:
     """Keep the ``wanted`` columns of ``X``, with their lag windows and bands."""
     if wanted is None:
         return estimator, data

@@ -5,23 +5,24 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from ..._trf import LaggedCCA, final_step
 from ..._utils import check_choice, check_positive
 from ...exceptions import DataWarning
 
 
-def _steps(estimator: Any) -> list[Any]:
+def _steps(estimator: BaseEstimator) -> list[BaseEstimator]:
     """List the model that an estimator ends in, and then a pipeline's steps from the last."""
     return [final_step(estimator), *(step for _, step in getattr(estimator, "steps", ())[::-1])]
 
 
-def is_cca(model: Any) -> bool:
+def is_cca(model: BaseEstimator) -> bool:
     """Tell whether a model, pipeline or search ends in CCA."""
     return isinstance(final_step(model), LaggedCCA)
 
 
-def lag_range(estimator: Any) -> tuple[float, float] | None:
+def lag_range(estimator: BaseEstimator) -> tuple[float, float] | None:
     """Return the first and last lag in seconds of whichever step has a lag window."""
     for step in _steps(estimator):
         ends: list[Any] = [getattr(step, name, None) for name in ("tmin", "tmax")]
@@ -34,7 +35,7 @@ def lag_range(estimator: Any) -> tuple[float, float] | None:
     return None
 
 
-def read_sfreq(estimator: Any, sfreq: Any) -> float:
+def read_sfreq(estimator: BaseEstimator, sfreq: float | None) -> float:
     """Return the rate of ``y``: as given, or that of the estimator's last step."""
     rates = (getattr(s, "sfreq_out", None) or getattr(s, "sfreq", None) for s in _steps(estimator))
     own = next((rate for rate in rates if rate is not None), None)
@@ -45,7 +46,7 @@ def read_sfreq(estimator: Any, sfreq: Any) -> float:
     return check_positive(own if sfreq is None else sfreq, "sfreq")
 
 
-def read_stimulus_side(estimator: Any, stimulus_in: str | None) -> str:
+def read_stimulus_side(estimator: BaseEstimator, stimulus_in: str | None) -> str:
     """Return "X" for a forward model and "y" for a decoder, and check a decoder's window."""
     check_choice(stimulus_in, "stimulus_in", ("X", "y", None))
     if is_cca(estimator):

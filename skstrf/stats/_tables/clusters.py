@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ..._inputs import Adjacency
 from ..._utils import permutation_pvalue, run_tasks, tie_threshold
 from .linear_model import DesignMap, draw_rearrangements
 from .sign_flips import TMap, are_exhaustive
@@ -85,7 +86,12 @@ def pointwise_test(
 
 
 def _run_mne(
-    tmap: Map, adjacency: Any, threshold: float | None, tail: int, draws: Any, seed: int
+    tmap: Map,
+    adjacency: Adjacency | None,
+    threshold: float | None,
+    tail: int,
+    draws: Any,
+    seed: int,
 ) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
     """Return MNE's statistic, its clusters, and its null without the observed value.
 

@@ -1,5 +1,6 @@
 """Turn a table of subjects into a linear model of one effect."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,7 +53,9 @@ def _columns(column: pd.Series) -> np.ndarray:
     return np.eye(len(levels))[codes, 1:]
 
 
-def _read_effect(effect: Any, table: pd.DataFrame) -> tuple[Any, list[Any]]:
+def _read_effect(
+    effect: str | tuple[str, Hashable, Hashable] | None, table: pd.DataFrame
+) -> tuple[Any, list[Any]]:
     """Return the column to test, and the two groups to compare if they were given."""
     if effect is None and table.shape[1] == 1:
         return table.columns[0], []
@@ -66,7 +69,12 @@ def _read_effect(effect: Any, table: pd.DataFrame) -> tuple[Any, list[Any]]:
 
 
 def read_design(
-    design: Any, effect: Any, subjects: list[Any] | None, count: int, *, one_sided: bool
+    design: pd.DataFrame | pd.Series,
+    effect: str | tuple[str, Hashable, Hashable] | None,
+    subjects: list[Hashable] | None,
+    count: int,
+    *,
+    one_sided: bool,
 ) -> SubjectDesign:
     """Model ``effect``, with every other column of ``design`` as a nuisance."""
     table = match_subjects(design, subjects, count, "design")
@@ -106,7 +114,9 @@ def read_design(
     return SubjectDesign(rows, tested, nuisance, groups, contrast)
 
 
-def _check_groups(column: pd.Series, levels: list[Any], codes: np.ndarray, one_sided: bool) -> None:
+def _check_groups(
+    column: pd.Series, levels: list[Hashable], codes: np.ndarray, one_sided: bool
+) -> None:
     if (sizes := np.bincount(codes)).min() < 2:
         raise ValueError(
             f"The group {levels[sizes.argmin()]!r} of {column.name!r} has one subject, which "

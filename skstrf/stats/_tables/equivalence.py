@@ -1,11 +1,12 @@
 """Test that an effect is too small to matter."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
+
+from ..._utils import FloatOrArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +25,11 @@ class EquivalenceResult:
         The 90 % interval of the mean. It lies inside the bounds exactly when ``pvalue < 0.05``.
     """
 
-    mean: Any
-    standard_error: Any
+    mean: FloatOrArray
+    standard_error: FloatOrArray
     dof: int
-    pvalue: Any
-    confidence_interval: tuple[Any, Any]
+    pvalue: FloatOrArray
+    confidence_interval: tuple[FloatOrArray, FloatOrArray]
 
 
 def equivalence_test(

@@ -1,16 +1,20 @@
 """Test scores, gains and kernels over subjects."""
 
 import warnings
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import stats
 
-from ..._inputs import check_rate, read_adjacency
+from ..._inputs import Adjacency, Selection, check_rate, read_adjacency
+from ..._trf import KernelsLike
 from ..._utils import (
+    FloatOrArray,
     RandomState,
     as_generator,
     check_choice,
@@ -70,28 +74,32 @@ class GroupResult:
         The correction that ``pvalue`` has; None if it has none.
     """
 
-    mean: Any = field(repr=False)
-    statistic: Any
-    dof: Any = field(repr=False)
-    pvalue: Any
+    mean: FloatOrArray = field(repr=False)
+    statistic: FloatOrArray
+    dof: FloatOrArray = field(repr=False)
+    pvalue: FloatOrArray
     clusters: pd.DataFrame = field(repr=False)
     labels: np.ndarray = field(repr=False)
     null_distribution: np.ndarray = field(repr=False)
     ch_names: list[str] | None = field(repr=False)
     times: np.ndarray | None = field(repr=False)
     contrast: str = field(default="mean", repr=False)
-    estimate: Any = field(default=None, repr=False)
-    correlation: Any = field(default=None, repr=False)
+    estimate: FloatOrArray | None = field(default=None, repr=False)
+    correlation: FloatOrArray | None = field(default=None, repr=False)
     correction: str | None = None
 
     @property
-    def significant(self) -> Any:
+    def significant(self) -> bool | np.ndarray:
         """Where ``pvalue``, corrected by ``correction``, is at most 0.05."""
         return self.pvalue <= 0.05
 
 
 def _describe(
-    clusters: list[np.ndarray], t: np.ndarray, pvalue: np.ndarray, names: Any, times: Any
+    clusters: list[np.ndarray],
+    t: np.ndarray,
+    pvalue: np.ndarray,
+    names: list[str] | None,
+    times: np.ndarray | None,
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """Tabulate clusters, given as flat indices into ``t``, and label their points."""
     labels, rows = np.full(t.shape, -1), []
@@ -135,19 +143,19 @@ def _two_groups(first: Sample, second: Sample) -> tuple[Sample, pd.Categorical]:
 
 
 def group_test(
-    values: Any,
-    baseline: Any = None,
+    values: KernelsLike | pd.DataFrame,
+    baseline: KernelsLike | pd.DataFrame | None = None,
     *,
     alternative: str,
-    design: Any = None,
-    effect: Any = None,
+    design: pd.DataFrame | pd.Series | None = None,
+    effect: str | tuple[str, Hashable, Hashable] | None = None,
     paired: bool | None = None,
-    adjacency: Any = None,
+    adjacency: Adjacency | None = None,
     max_distance: float | None = None,
     correction: str | None = "cluster",
     cluster_pvalue: float = 0.05,
-    feature: Any = None,
-    times: Any = None,
+    feature: Selection | None = None,
+    times: ArrayLike | None = None,
     n_permutations: int = 10_000,
     n_jobs: int | None = None,
     random_state: RandomState = None,

@@ -2,12 +2,13 @@
 
 import warnings
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import stats
 
-from ..._trf import read_kernels
+from ..._inputs import Selection, Sensors
+from ..._trf import KernelsLike, read_kernels
 from ..._utils import (
     RandomState,
     as_generator,
@@ -115,16 +116,16 @@ def _intervals(
 
 
 def peak_latency(
-    kernels: Any,
-    baseline: Any = None,
+    kernels: KernelsLike,
+    baseline: KernelsLike | None = None,
     *,
     tmin: float | None = None,
     tmax: float | None = None,
     mode: str = "gfp",
-    channels: Any = None,
-    feature: Any = None,
-    times: Any = None,
-    ch_names: Any = None,
+    channels: Selection | None = None,
+    feature: Selection | None = None,
+    times: ArrayLike | None = None,
+    ch_names: Sensors | None = None,
     paired: bool | None = None,
     confidence_level: float = 0.95,
     n_resamples: int = 5000,

@@ -6,14 +6,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from ..._trf import Kernels, global_field_power, read_kernels
+from ..._inputs import Selection, Sensors
+from ..._trf import Kernels, KernelsLike, global_field_power, read_kernels
 from ..._utils import check_choice, mean_of_scored
 
 MODES = ("gfp", "positive", "negative")
 
 
-def select_channels(kernels: Kernels, feature: Any, channels: Any, mode: str) -> np.ndarray:
+def select_channels(
+    kernels: Kernels, feature: Selection | None, channels: Selection | None, mode: str
+) -> np.ndarray:
     """Return (n_subjects, n_channels, n_lags), with one channel unless ``mode`` is GFP."""
     values = kernels.of_feature(feature)[:, kernels.find_channels(channels)]
     if channels is None and mode != "gfp" and values.shape[1] > 1:
@@ -63,7 +67,7 @@ def interpolate(heights: np.ndarray, top: np.ndarray, times: np.ndarray) -> np.n
     return np.interp(top + offset * ((top > 0) & (top < last)), np.arange(len(times)), times)
 
 
-def _read_window(name: Any, window: Any, mode: str) -> tuple[float, float, str]:
+def _read_window(name: str, window: Any, mode: str) -> tuple[float, float, str]:
     parts: list[Any] = [*window, mode] if isinstance(window, tuple | list | np.ndarray) else []
     if len(parts) not in (3, 4) or not all(isinstance(end, Real) for end in parts[:2]):
         raise ValueError(
@@ -74,14 +78,14 @@ def _read_window(name: Any, window: Any, mode: str) -> tuple[float, float, str]:
 
 
 def measure_peaks(
-    kernels: Any,
-    windows: Mapping[Any, Any],
+    kernels: KernelsLike,
+    windows: Mapping[str, tuple[float, float] | tuple[float, float, str]],
     *,
     mode: str = "gfp",
-    channels: Any = None,
-    feature: Any = None,
-    times: Any = None,
-    ch_names: Any = None,
+    channels: Selection | None = None,
+    feature: Selection | None = None,
+    times: ArrayLike | None = None,
+    ch_names: Sensors | None = None,
 ) -> pd.DataFrame:
     """Measure the latency and amplitude of named peaks in each subject's kernel.
 

@@ -1,12 +1,13 @@
 """Read the subjects' values of one or two conditions, and check how they are paired."""
 
 import warnings
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..._inputs import are_names, read_values, stack_by_name, subject_labels
+from ..._inputs import Selection, are_names, read_values, stack_by_name, subject_labels
 from ..._trf import holds_models, is_pooled, read_kernels
 from ..._utils import brief, check_choice, mean_of_scored, permutation_pvalue
 from ...exceptions import InferenceWarning
@@ -22,13 +23,13 @@ class Sample:
     """Values of shape (n_subjects,), (n_subjects, n_channels) or that with lags, and labels."""
 
     values: np.ndarray
-    subjects: list[Any] | None
+    subjects: list[Hashable] | None
     ch_names: list[str] | None = None
     times: np.ndarray | None = None
 
 
 def read_sample(
-    values: Any, feature: Any, times: Any, name: str, *, over_channels: bool
+    values: Any, feature: Selection | None, times: Any, name: str, *, over_channels: bool
 ) -> tuple[Sample, tuple[int, ...]]:
     """Return the values, and the shape that one subject's were given in.
 
