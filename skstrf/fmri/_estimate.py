@@ -1,17 +1,18 @@
 """Activity patterns from BOLD time series, by one GLM per run."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import linalg
 
 from .._formats import read_table
+from .._inputs import FilePath
 from .._utils import check_choice
 from ._glm import RunDesign, make_design
-from ._images import as_runs, masked_series
+from ._images import Image, as_runs, masked_series
 from ._labels import warn_if_alike
 from ._patterns import Patterns
 
@@ -19,15 +20,15 @@ _NOISE_MODELS = ("pooled", "ar1", "ols")
 
 
 def estimate_patterns(
-    images: Any,
-    events: Any,
+    images: Sequence[Image | np.ndarray],
+    events: Sequence[pd.DataFrame | FilePath],
     *,
     t_r: float,
     nuisance: Collection[str] = (),
     flexible_hrf: bool = False,
-    confounds: Any = None,
-    mask: Any = None,
-    roi: Any = None,
+    confounds: Sequence[ArrayLike] | None = None,
+    mask: Image | Sequence[Image] | None = None,
+    roi: Image | None = None,
     smoothing_fwhm: float | None = None,
     slice_time_ref: float = 0.0,
     high_pass: float = 0.01,
@@ -121,8 +122,8 @@ def estimate_patterns(
 
 
 def design_covariance(
-    events: Any,
-    n_scans: Any,
+    events: Sequence[pd.DataFrame | FilePath],
+    n_scans: int | Sequence[int],
     *,
     t_r: float,
     autocorrelation: float = 0.3,
@@ -165,7 +166,7 @@ def design_covariance(
     if not -1 < autocorrelation < 1:
         raise ValueError(f"autocorrelation must lie between -1 and 1, not {autocorrelation}.")
     tables = _read_events(as_runs(events), nuisance)
-    lengths = [n_scans] * len(tables) if np.ndim(n_scans) == 0 else list(n_scans)
+    lengths = np.full(len(tables), n_scans) if np.ndim(n_scans) == 0 else np.asarray(n_scans)
     if len(lengths) != len(tables):
         raise ValueError(f"n_scans has {len(lengths)} entries for {len(tables)} runs.")
     blocks, labels = [], []
@@ -200,7 +201,9 @@ def _per_run(value: Any, name: str, n_runs: int) -> list[Any]:
     return values
 
 
-def _read_events(events: list[Any], nuisance: Collection[str]) -> list[pd.DataFrame]:
+def _read_events(
+    events: list[pd.DataFrame | FilePath], nuisance: Collection[str]
+) -> list[pd.DataFrame]:
     tables = []
     for run, source in enumerate(events, 1):
         table = read_table(
@@ -226,7 +229,7 @@ def _read_events(events: list[Any], nuisance: Collection[str]) -> list[pd.DataFr
     return tables
 
 
-def _check_arrays(arrays: list[NDArray[Any]]) -> list[NDArray[Any]]:
+def _check_arrays(arrays: list[np.ndarray]) -> list[np.ndarray]:
     for run, array in enumerate(arrays, 1):
         if array.ndim != 2 or array.shape[1] != arrays[0].shape[1]:
             raise ValueError(
@@ -253,7 +256,7 @@ def _run_design(
     run: int,
     events: pd.DataFrame,
     nuisance: Collection[str],
-    confounds: Any,
+    confounds: ArrayLike | None,
     n_scans: int,
     t_r: float,
     slice_time_ref: float,
@@ -288,7 +291,7 @@ def _run_design(
     return items, design
 
 
-def _check_confounds(confounds: Any, n_scans: int) -> NDArray[np.float64]:
+def _check_confounds(confounds: ArrayLike | None, n_scans: int) -> NDArray[np.float64]:
     values = np.asarray(confounds, dtype=np.float64)
     if values.ndim not in (1, 2) or len(values) != n_scans:
         raise ValueError(f"confounds has the shape {values.shape}, but there are {n_scans} scans.")

@@ -2,12 +2,19 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._inputs import FilePath
 from .._utils import import_optional
+
+if TYPE_CHECKING:
+    from nibabel.spatialimages import SpatialImage
+
+#: A NIfTI file, or an image that is already loaded.
+Image: TypeAlias = Union[FilePath, "SpatialImage"]
 
 
 def as_runs(value: Any) -> list[Any]:
@@ -38,8 +45,11 @@ def load_image(image: Any, ndim: int, name: str) -> Any:
 
 
 def masked_series(
-    images: Sequence[Any], mask: Any, roi: Any, smoothing_fwhm: float | None
-) -> tuple[list[NDArray[np.float32]], Any]:
+    images: Sequence[Any],
+    mask: Image | Sequence[Image] | None,
+    roi: Image | None,
+    smoothing_fwhm: float | None,
+) -> "tuple[list[NDArray[np.float32]], SpatialImage]":
     """Give each run's (n_scans, n_voxels) series within one mask, and that mask."""
     nibabel = import_optional("nibabel", extra="fmri")
     masking = import_optional("nilearn.masking", extra="fmri")
@@ -76,17 +86,17 @@ def masked_series(
     return [masking.apply_mask(run, mask, smoothing_fwhm=smoothing_fwhm) for run in runs], mask
 
 
-def brain_mask(run: Any) -> NDArray[np.bool_]:
+def brain_mask(run: "SpatialImage") -> NDArray[np.bool_]:
     """Find the bright voxels of a 4-D EPI run."""
     masking = import_optional("nilearn.masking", extra="fmri")
     return np.asarray(masking.compute_epi_mask(run).dataobj) > 0
 
 
-def _same_grid(a: Any, b: Any) -> bool:
+def _same_grid(a: "SpatialImage", b: "SpatialImage") -> bool:
     return a.shape[:3] == b.shape[:3] and np.allclose(a.affine, b.affine, atol=1e-3)
 
 
-def _on_grid(region: Any, run: Any, name: str) -> NDArray[np.bool_]:
+def _on_grid(region: Image, run: "SpatialImage", name: str) -> NDArray[np.bool_]:
     """Resample a binary image to the voxels of ``run``."""
     nibabel = import_optional("nibabel", extra="fmri")
     region = load_image(region, 3, name)

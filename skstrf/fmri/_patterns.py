@@ -4,7 +4,7 @@ import os
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +12,9 @@ from scipy import linalg
 
 from .._storage import read_arrays, write_arrays
 from .._utils import import_optional
+
+if TYPE_CHECKING:
+    from nibabel.spatialimages import SpatialImage
 
 _FORMAT_VERSION = 1
 
@@ -54,7 +57,7 @@ class Patterns:
     runs: Any = field(default=None, kw_only=True, repr=False)
     covariance: Any = field(default=None, kw_only=True, repr=False)
     n_effective_voxels: float | None = field(default=None, kw_only=True)
-    mask: Any = field(default=None, kw_only=True, repr=False)
+    mask: "SpatialImage | None" = field(default=None, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         values = np.asarray(self.values)

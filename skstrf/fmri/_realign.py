@@ -1,5 +1,6 @@
 """Rigid motion correction and run-to-run registration, with SimpleITK."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import ndimage
 from sklearn.utils import Bunch
 
 from .._utils import import_optional, progress_bar, run_tasks
-from ._images import as_runs, load_image
+from ._images import Image, as_runs, load_image
 
 MOTION_COLUMNS = ["trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z"]
 _HEAD_RADIUS = 50.0  # mm; turns a rotation into a distance, as in framewise displacement
@@ -20,7 +21,7 @@ _N_SAMPLES = 8000
 _MIN_CORRELATION = 0.5
 
 
-def realign(images: Any, *, n_jobs: int | None = None, progress: bool = True) -> Bunch:
+def realign(images: Sequence[Image], *, n_jobs: int | None = None, progress: bool = True) -> Bunch:
     """Correct head motion within runs, and register the runs of one subject to the first.
 
     Every volume is registered rigidly to the median of its run, and that median to the first
@@ -120,7 +121,9 @@ def _realign_run(
     return corrected, motion, sitk.GetArrayFromImage(inside).T > 0
 
 
-def _register_runs(index: int, fixed: tuple[Any, Any], moving: tuple[Any, Any]) -> Any:
+def _register_runs(
+    index: int, fixed: tuple[np.ndarray, np.ndarray], moving: tuple[np.ndarray, np.ndarray]
+) -> Any:
     """Register two runs' medians, coarse to fine, starting with their centres on each other."""
     sitk = import_optional("SimpleITK", extra="fmri")
     transform = sitk.Euler3DTransform(_centre(*fixed))
@@ -164,7 +167,7 @@ def _register(fixed: Any, moving: Any, region: Any, transform: Any, step: float 
     return float(np.sqrt(max(-method.GetMetricValue(), 0)))
 
 
-def _to_itk(data: NDArray[Any], affine: NDArray[np.float64]) -> Any:
+def _to_itk(data: np.ndarray, affine: NDArray[np.float64]) -> Any:
     """Wrap a volume, keeping NIfTI's world axes so that motion is reported along them."""
     sitk = import_optional("SimpleITK", extra="fmri")
     image = sitk.GetImageFromArray(np.ascontiguousarray(data.T))
@@ -175,15 +178,15 @@ def _to_itk(data: NDArray[Any], affine: NDArray[np.float64]) -> Any:
     return image
 
 
-def _blur(data: NDArray[Any], affine: NDArray[np.float64], sigma: float) -> NDArray[Any]:
+def _blur(data: np.ndarray, affine: NDArray[np.float64], sigma: float) -> np.ndarray:
     spacing = np.linalg.norm(affine[:3, :3], axis=0)
     return ndimage.gaussian_filter(data, sigma / spacing, mode="nearest")
 
 
-def _head(data: NDArray[Any]) -> NDArray[np.bool_]:
+def _head(data: np.ndarray) -> NDArray[np.bool_]:
     """Find the head and a rim around it, whose edge says most about its position."""
     return ndimage.binary_dilation(data > data.mean(), iterations=2)
 
 
-def _centre(data: NDArray[Any], affine: NDArray[np.float64]) -> list[float]:
+def _centre(data: np.ndarray, affine: NDArray[np.float64]) -> list[float]:
     return (affine @ np.r_[ndimage.center_of_mass(data > data.mean()), 1])[:3].tolist()
