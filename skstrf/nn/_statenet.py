@@ -1,7 +1,7 @@
 """StateNet as a scikit-learn regressor."""
 
 import warnings
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,7 @@ from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
 from .._engine import LaggedSignal, agreement
-from .._inputs import lag_windows, read_output_labels
+from .._inputs import TrialsLike, lag_windows, read_output_labels
 from .._trf import TrialRegressor, usable_rows
 from .._utils import (
     as_random_state,
@@ -179,7 +179,7 @@ class StateNetRegressor(TrialRegressor):
         self.progress = progress
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: TrialsLike, y: TrialsLike) -> Self:
         """Train the network.
 
         Parameters
