@@ -1,13 +1,21 @@
 """What the figures share: axes, colour scales and significance masks."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from .._utils import brief
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-def get_axes(ax: Any, **options: Any) -> Any:
+    from ..stats import GroupResult, PredictionResult, TRFPermutationResult
+
+#: The result of a test with a value for each channel.
+ChannelResult: TypeAlias = "GroupResult | PredictionResult | TRFPermutationResult"
+
+
+def get_axes(ax: "Axes | None", **options: Any) -> "Axes":
     """Return ``ax``, or the axes of a new figure."""
     if ax is not None:
         return ax
@@ -16,7 +24,7 @@ def get_axes(ax: Any, **options: Any) -> Any:
     return plt.subplots(layout="constrained", **options)[1]
 
 
-def plain(text: Any) -> str:
+def plain(text: object) -> str:
     """Keep a user's label from being read as a formula."""
     return str(text).replace("$", r"\$")
 

@@ -1,18 +1,21 @@
 """Draw the subjects' scores under several models, with their tests."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from .._inputs import find
+from .._inputs import Selection, find
 from ._common import get_axes, plain
 from ._curves import mean_and_margin
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.container import ErrorbarContainer
+
+    from ..stats import GroupResult
 
 
 def _like(first: Any, values: Any) -> np.ndarray:
@@ -54,7 +57,7 @@ def _by_subject(scores: Any, column: str | None, channels: Any) -> tuple[pd.Data
     return means[list(scores[key].unique())].dropna(axis=1, how="all"), column
 
 
-def _pvalue_text(result: Any, channels: Any) -> str:
+def _pvalue_text(result: Any, channels: Selection | None) -> str:
     """State a test's p-value, or the smallest among the channels drawn."""
     pvalues = np.atleast_1d(np.asarray(getattr(result, "pvalue", result), dtype=float))
     name = "p" if pvalues.size == 1 else "smallest p"
@@ -70,7 +73,7 @@ def _pvalue_text(result: Any, channels: Any) -> str:
 
 
 def _read_tests(
-    significant: Any, scores: Any, models: list[Any], column: str, channels: Any
+    significant: Any, scores: Any, models: list[Hashable], column: str, channels: Selection | None
 ) -> list[tuple[int, int, str]]:
     """Return the places of the baseline and model of each test, and its text.
 
@@ -112,11 +115,11 @@ def _draw_tests(ax: "Axes", tests: list[tuple[int, int, str]]) -> None:
 
 
 def plot_comparison(
-    scores: Any,
+    scores: pd.DataFrame | Mapping[str, ArrayLike],
     *,
     column: str | None = None,
-    channels: Any = None,
-    significant: Any = None,
+    channels: Selection | None = None,
+    significant: "Mapping[Hashable, GroupResult | float] | None" = None,
     ax: "Axes | None" = None,
 ) -> "ErrorbarContainer":
     """Draw each subject's score under each model, with the mean and its 95 % t interval.

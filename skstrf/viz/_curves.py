@@ -1,12 +1,19 @@
 """Draw curves over time, with error bands and significant stretches."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import stats
 
 from .._utils import check_choice
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+    from matplotlib.patches import Rectangle
+    from matplotlib.typing import ColorType
 
 _PER_SECOND = {"s": 1, "ms": 1000}
 # The upper tail outside a 95 % interval.
@@ -15,7 +22,7 @@ _TAIL = 0.025
 _ROW = 0.022
 
 
-def time_axis(times: Any, time_unit: str) -> tuple[np.ndarray, str]:
+def time_axis(times: ArrayLike | None, time_unit: str) -> tuple[np.ndarray, str]:
     """Convert seconds to ``time_unit``, and return that too."""
     unit = check_choice(time_unit, "time_unit", _PER_SECOND)
     return np.asarray(times, dtype=float) * _PER_SECOND[unit], unit
@@ -45,8 +52,14 @@ def posterior_margin(std: np.ndarray, band: str | None) -> np.ndarray:
 
 
 def draw_band(
-    ax: Any, x: np.ndarray, mean: np.ndarray, margin: Any, *, ceiling: float = np.inf, **style: Any
-) -> Any:
+    ax: "Axes",
+    x: np.ndarray,
+    mean: np.ndarray,
+    margin: np.ndarray | None,
+    *,
+    ceiling: float = np.inf,
+    **style: Any,
+) -> "Line2D":
     """Draw a line, in a band of its colour that reaches ``margin`` each way. Returns the line."""
     (line,) = ax.plot(x, mean, **style)
     if margin is not None and np.isfinite(margin).any():
@@ -56,8 +69,8 @@ def draw_band(
 
 
 def mark_stretches(
-    ax: Any, x: np.ndarray, mask: np.ndarray, color: Any = None, row: int = 0
-) -> list[Any]:
+    ax: "Axes", x: np.ndarray, mask: np.ndarray, color: "ColorType | None" = None, row: int = 0
+) -> "list[Rectangle]":
     """Mark each run of ``mask``: in grey behind everything, or as a bar of ``color`` in ``row``."""
     borders = np.r_[x[0], (x[1:] + x[:-1]) / 2, x[-1]]
     runs = np.flatnonzero(np.diff(np.r_[0, mask, 0])).reshape(-1, 2)
@@ -70,7 +83,7 @@ def mark_stretches(
     return spans
 
 
-def update_legend(ax: Any, **options: Any) -> None:
+def update_legend(ax: "Axes", **options: Any) -> None:
     """List what is labelled in ``ax``, each label once however often it was drawn."""
     handles, labels = ax.get_legend_handles_labels()
     if entries := dict(zip(labels, handles, strict=True)):

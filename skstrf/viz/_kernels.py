@@ -1,12 +1,13 @@
 """Draw kernels over lags."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._inputs import find_features, split_subjects
-from .._trf import Kernels, final_step, global_field_power, holds_models, read_kernels
+from .._inputs import Labels, Selection, Sensors, find_features, split_subjects
+from .._trf import Kernels, KernelsLike, final_step, global_field_power, holds_models, read_kernels
 from .._utils import mean_of_scored
 from ._common import colour_limits, get_axes, plain, read_mask
 from ._curves import (
@@ -22,13 +23,19 @@ from ._curves import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.collections import QuadMesh
+    from matplotlib.colors import Colormap
     from matplotlib.lines import Line2D
+
+    from ..stats import GroupResult
+
+#: What is significant: the result of a test, or a boolean mask.
+Marks: TypeAlias = "GroupResult | ArrayLike"
 
 _MAX_LEGEND = 10
 _MAX_TICKS = 16
 
 
-def _lag_axes(ax: Any, lags: np.ndarray, unit: str) -> Any:
+def _lag_axes(ax: "Axes | None", lags: np.ndarray, unit: str) -> "Axes":
     """Return labelled axes with lines through zero."""
     ax = get_axes(ax)
     ax.axhline(0, color="0.7", lw=0.8, zorder=1)
@@ -50,14 +57,14 @@ def _significant_lags(significant: Any, kernels: Kernels, picks: list[int]) -> A
 
 
 def plot_kernel(
-    kernel: Any,
+    kernel: KernelsLike,
     *,
-    times: Any = None,
-    feature: Any = None,
-    channels: Any = None,
-    ch_names: Any = None,
+    times: ArrayLike | None = None,
+    feature: Selection | None = None,
+    channels: Selection | None = None,
+    ch_names: Sensors | None = None,
     gfp: bool = True,
-    significant: Any = None,
+    significant: "Marks | None" = None,
     time_unit: str = "s",
     ax: "Axes | None" = None,
 ) -> "list[Line2D]":
@@ -125,22 +132,17 @@ def plot_kernel(
     return lines
 
 
-def _holds_conditions(source: Any) -> bool:
-    """Whether ``source`` is a dict of groups of kernels, and not one of subjects' models."""
-    return isinstance(source, Mapping) and not holds_models(source)
-
-
 def plot_group_kernel(
-    kernels: Any,
+    kernels: KernelsLike | Mapping[str, KernelsLike],
     *,
-    channels: Any = None,
-    feature: Any = None,
-    groups: Any = None,
+    channels: Selection | None = None,
+    feature: Selection | None = None,
+    groups: Labels | Mapping[Hashable, Hashable] | None = None,
     band: str | None = "se",
-    significant: Any = None,
+    significant: "Marks | Mapping[Hashable, Marks] | None" = None,
     label: str | None = None,
-    times: Any = None,
-    ch_names: Any = None,
+    times: ArrayLike | None = None,
+    ch_names: Sensors | None = None,
     time_unit: str = "s",
     ax: "Axes | None" = None,
 ) -> "list[Line2D]":
@@ -189,8 +191,12 @@ def plot_group_kernel(
     >>> lines[0].get_label(), lines[0].get_xydata().tolist()
     ('attended (n = 2)', [[0.0, 0.0], [100.0, 3.0], [200.0, 1.0]])
     """
-    curves, has_conditions = {}, _holds_conditions(kernels)
-    for condition, source in (kernels if has_conditions else {None: kernels}).items():
+    curves = {}
+    conditions: Mapping = {None: kernels}
+    # A dict of models is by subject; any other dict is by condition.
+    if isinstance(kernels, Mapping) and not holds_models(kernels):
+        conditions = kernels
+    for condition, source in conditions.items():
         read = read_kernels(source, times, subjects_first=True, ch_names=ch_names)
         picks, std = _chosen_channels(read, channels), read.std_of_feature(feature)
         values = mean_of_scored(read.of_feature(feature)[:, picks], axis=1)
@@ -232,7 +238,7 @@ def plot_group_kernel(
     return lines
 
 
-def _chosen_channels(kernels: Kernels, channels: Any) -> list[int]:
+def _chosen_channels(kernels: Kernels, channels: Selection | None) -> list[int]:
     """Return the channels to average, which must be named if there are several."""
     if channels is None and (count := kernels.values.shape[1]) > 1:
         raise ValueError(
@@ -243,14 +249,14 @@ def _chosen_channels(kernels: Kernels, channels: Any) -> list[int]:
 
 
 def plot_strf(
-    kernel: Any,
+    kernel: KernelsLike,
     *,
-    times: Any = None,
-    channels: Any = None,
-    features: Any = None,
-    frequencies: Any = None,
+    times: ArrayLike | None = None,
+    channels: Selection | None = None,
+    features: Selection | None = None,
+    frequencies: Sequence[float] | np.ndarray | None = None,
     time_unit: str = "s",
-    cmap: Any = "RdBu_r",
+    cmap: "str | Colormap" = "RdBu_r",
     vmin: float | None = None,
     vmax: float | None = None,
     colorbar: bool = True,
@@ -291,7 +297,7 @@ def plot_strf(
     >>> plot_strf(np.eye(2, 3), times=[0, 0.1, 0.2], frequencies=[250, 1000]).get_array().shape
     (2, 3)
     """
-    if times is not None and np.ndim(kernel) == 2:
+    if times is not None and np.asarray(kernel).ndim == 2:
         kernel = np.asarray(kernel)[None]
     kernels = read_kernels(kernel, times, subjects_first=False)
     values = mean_of_scored(kernels.values, axis=0)

@@ -1,24 +1,30 @@
 """Scores over the layers of a model."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from .._inputs import Labels
 from .._utils import mean_of_scored
 from ._common import colour_limits, get_axes, plain
 from ._curves import time_axis
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.collections import QuadMesh
+
 
 def plot_lag_layer(
-    scores: Any,
-    times: Any,
+    scores: ArrayLike,
+    times: ArrayLike | None,
     *,
-    layers: Any = None,
+    layers: Labels | None = None,
     label: str = "Held-out r",
     time_unit: str = "s",
     vmax: float | None = None,
-    ax: Any = None,
-) -> Any:
+    ax: "Axes | None" = None,
+) -> "QuadMesh":
     """Draw how well each layer of a model predicts each lag around a word, with its best lag.
 
     Parameters

@@ -1,7 +1,7 @@
 """Draw an RDM."""
 
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from ._common import get_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.colors import Colormap
     from matplotlib.image import AxesImage
 
 _MAX_TICKS = 30
@@ -26,7 +27,7 @@ def plot_rdm(
     labels: ArrayLike | None = None,
     sort: bool = False,
     percentile: bool = False,
-    cmap: Any = "viridis",
+    cmap: "str | Colormap" = "viridis",
     vmin: float | None = None,
     vmax: float | None = None,
     colorbar: bool = True,

@@ -1,6 +1,6 @@
 """Draw how well models fit RDMs: side by side, and over time."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,9 +13,11 @@ from ._common import get_axes, plain, read_mask
 from ._curves import check_tested_times, draw_band, mark_stretches, mean_and_margin, time_axis
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
     from ..rsa import BootstrapResult
+    from ..stats import GroupResult
 
 _MEASURES = {
     "spearman": "Spearman's ρ",
@@ -42,7 +44,7 @@ _ROW = 0.055  # the height of a row of marks, as a share of the scores' range
 def plot_rsa_comparison(
     result: "BootstrapResult",
     *,
-    names: Sequence[Any] | None = None,
+    names: Sequence[Hashable] | None = None,
     sort: bool = False,
     alpha: float = 0.05,
     correction: str | None = "fdr",
@@ -101,7 +103,8 @@ def plot_rsa_comparison(
 
     ax = get_axes(ax, figsize=(3.8 + 0.5 * len(scores), 4.2))
     bars = ax.bar(x, scores, 0.7, color="C0", alpha=0.75)
-    handles = [ax.errorbar(x, scores, [scores - low, high - scores], fmt="none", color="black")]
+    interval = ax.errorbar(x, scores, [scores - low, high - scores], fmt="none", color="black")
+    handles: list[Artist | tuple[Artist, ...]] = [interval]
     texts = [f"{100 * result.confidence_level:g}% interval"]
     ax.axhline(0, color="0.3", linewidth=0.6)
     if result.noise_ceiling is not None:
@@ -124,7 +127,8 @@ def plot_rsa_comparison(
     ax.set_ylim(bottom - 2 * row, top + (len(winners) + 1) * row)
     ax.set_yticks([y for y in ax.get_yticks() if bottom - row <= y <= top + row / 2])
     crowded = max(map(len, labels)) > 7 and len(bars) > 1
-    ax.set_xticks(x, labels, **({"rotation": 35, "ha": "right"} if crowded else {}))
+    ax.set_xticks(x)
+    ax.set_xticklabels(labels, fontdict={"rotation": 35, "ha": "right"} if crowded else None)
     ax.set(xlim=(-0.6, len(x) - 0.4), ylabel=_MEASURES[result.method])
     ax.spines[["top", "right"]].set_visible(False)
     title = f"p ≤ {alpha:g}, {_CORRECTIONS[correction]}"
@@ -136,8 +140,8 @@ def plot_rsa_time_course(
     scores: ArrayLike,
     times: ArrayLike,
     *,
-    names: Sequence[Any] | None = None,
-    significant: Any = None,
+    names: Sequence[Hashable] | None = None,
+    significant: "GroupResult | ArrayLike | None" = None,
     band: str | None = "se",
     time_unit: str = "s",
     ax: "Axes | None" = None,
@@ -204,7 +208,7 @@ def plot_rsa_time_course(
     return ax
 
 
-def _model_names(names: Any, n_models: int) -> list[str]:
+def _model_names(names: Sequence[Hashable] | None, n_models: int) -> list[str]:
     if names is None:
         return [f"Model {index}" for index in range(n_models)]
     names = [names] if isinstance(names, str) else list(names)

@@ -1,27 +1,34 @@
 """Draw scores and kernels on the scalp, and hand kernels to MNE."""
 
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from .._inputs import check_positions, check_rate, read_info, read_values
-from .._trf import global_field_power, is_pooled, read_kernels
+from .._inputs import Selection, Sensors, check_positions, check_rate, read_info, read_values
+from .._trf import KernelsLike, global_field_power, is_pooled, read_kernels
 from .._utils import check_positive, mean_of_scored
 from ._common import colour_limits, get_axes, read_mask
 from ._curves import check_tested_times, time_axis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.colors import Colormap
     from matplotlib.image import AxesImage
+    from mne import Evoked, Info
+
+    from ..stats import GroupResult
+    from ._common import ChannelResult
 
 _MARKER = {"marker": "o", "markerfacecolor": "w", "markeredgecolor": "k", "markersize": 4}
 
 
 def _merge_pairs(
-    values: np.ndarray, mask: np.ndarray, info: Any, *, rms: bool
-) -> tuple[np.ndarray, np.ndarray, Any]:
+    values: np.ndarray, mask: np.ndarray, info: "Info", *, rms: bool
+) -> "tuple[np.ndarray, np.ndarray, Info]":
     """Give each pair of planar gradiometers one value: their mean, or root mean square.
 
     MNE would merge them itself, but always by the latter, which makes a negative score positive,
@@ -45,7 +52,12 @@ def _merge_pairs(
 
 
 def _draw(
-    values: np.ndarray, info: Any, mask: np.ndarray, cmap: Any, limits: Any, ax: "Axes"
+    values: np.ndarray,
+    info: "Info",
+    mask: np.ndarray,
+    cmap: "str | Colormap",
+    limits: tuple[float, float],
+    ax: "Axes",
 ) -> "AxesImage":
     """Draw one map. A channel that is NaN is left out, not drawn as zero."""
     import mne
@@ -77,12 +89,12 @@ def _draw(
 
 
 def plot_topomap(
-    values: Any,
-    info: Any,
+    values: "ArrayLike | ChannelResult",
+    info: Sensors,
     *,
-    significant: Any = None,
+    significant: "ArrayLike | ChannelResult | None" = None,
     label: str | None = None,
-    cmap: Any = "RdBu_r",
+    cmap: "str | Colormap" = "RdBu_r",
     vmin: float | None = None,
     vmax: float | None = None,
     colorbar: bool = True,
@@ -125,7 +137,7 @@ def plot_topomap(
     >>> [float(limit) for limit in image.get_clim()]
     [-0.2, 0.2]
     """
-    if hasattr(values, "pvalue") and hasattr(values, "ch_names"):
+    if hasattr(values, "pvalue") and hasattr(values, "statistic") and hasattr(values, "ch_names"):
         significant = values if significant is None else significant
         estimate = getattr(values, "estimate", None)
         scores = np.asarray(values.statistic if estimate is None else estimate)
@@ -152,19 +164,19 @@ def plot_topomap(
 
 
 def plot_kernel_topomap(
-    kernel: Any,
-    info: Any,
+    kernel: KernelsLike,
+    info: Sensors,
     *,
-    latencies: Any = None,
-    times: Any = None,
-    feature: Any = None,
-    significant: Any = None,
+    latencies: float | Sequence[float] | None = None,
+    times: ArrayLike | None = None,
+    feature: Selection | None = None,
+    significant: "GroupResult | ArrayLike | None" = None,
     time_unit: str = "s",
-    cmap: Any = "RdBu_r",
+    cmap: "str | Colormap" = "RdBu_r",
     vmin: float | None = None,
     vmax: float | None = None,
     colorbar: bool = True,
-    ax: Any = None,
+    ax: "Axes | Sequence[Axes] | None" = None,
 ) -> "list[AxesImage]":
     """Draw a kernel on the scalp at chosen lags, on one colour scale.
 
@@ -214,7 +226,9 @@ def plot_kernel_topomap(
         )
     columns = distances.argmin(axis=1)
     values, mask, info = _merge_pairs(values, mask, info, rms=True)
-    axes = np.ravel(get_axes(ax, ncols=len(columns), figsize=(2 * len(columns) + 1.2, 2.4)))
+    if ax is None:
+        ax = get_axes(None, ncols=len(columns), figsize=(2 * len(columns) + 1.2, 2.4))
+    axes = np.asarray(ax).ravel()
     if len(axes) != len(columns):
         raise ValueError(f"ax has {len(axes)} axes for {len(columns)} latencies.")
     limits, images = colour_limits(values[:, columns], vmin, vmax), []
@@ -227,8 +241,13 @@ def plot_kernel_topomap(
 
 
 def to_evoked(
-    kernel: Any, info: Any, *, times: Any = None, feature: Any = None, scale: float = 1.0
-) -> Any:
+    kernel: KernelsLike,
+    info: Sensors,
+    *,
+    times: ArrayLike | None = None,
+    feature: Selection | None = None,
+    scale: float = 1.0,
+) -> "Evoked":
     """Convert one feature's kernel to an :class:`mne.Evoked`, whose times are the lags.
 
     Parameters

@@ -1,12 +1,12 @@
 """Draw scores against penalties and decision windows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from .._inputs import find
+from .._inputs import Selection, find
 from .._trf import final_step
 from .._utils import mean_of_scored
 from ._common import get_axes, plain
@@ -15,11 +15,14 @@ from ._curves import draw_band, mean_and_margin, update_legend
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
+    from sklearn.base import BaseEstimator
 
 _SCORE_NAMES = {"corrcoef": "r", "fve": "R²"}
 
 
-def plot_alpha_curve(model: Any, *, channels: Any = None, ax: "Axes | None" = None) -> "Line2D":
+def plot_alpha_curve(
+    model: "BaseEstimator", *, channels: Selection | None = None, ax: "Axes | None" = None
+) -> "Line2D":
     """Draw the held-out score against the penalty, and mark the chosen one.
 
     The band spans one standard error over folds each way. With one alpha for each channel,
@@ -86,7 +89,12 @@ def _by_window(table: Any) -> pd.DataFrame:
     return 100 * table.pivot(index="subject", columns="window", values=measures).astype(float)
 
 
-def plot_attention(table: Any, *, label: str | None = None, ax: "Axes | None" = None) -> "Line2D":
+def plot_attention(
+    table: pd.DataFrame | Sequence[pd.DataFrame] | Mapping[str, pd.DataFrame],
+    *,
+    label: str | None = None,
+    ax: "Axes | None" = None,
+) -> "Line2D":
     """Draw the accuracy of decoding against the length of the decision window.
 
     One subject is drawn with the accuracies that are not significant. A group is drawn as thin
