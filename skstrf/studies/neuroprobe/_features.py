@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
-from ..._inputs import LazyEpochs
+from ..._inputs import EpochsLike, LazyEpochs
 from ..._storage import fingerprint
 from ..._utils import progress_bar, run_tasks, writing
 from ...features import (
@@ -28,8 +28,8 @@ _WINDOWS_PER_JOB = 256
 
 
 def split_stateless(
-    estimator: Any, n_stateless: int | None, tuned: Iterable[str]
-) -> tuple[list[Any], Any]:
+    estimator: BaseEstimator, n_stateless: int | None, tuned: Iterable[str]
+) -> tuple[list[BaseEstimator], BaseEstimator]:
     """Return a pipeline's leading steps that learn nothing and are not tuned, and the rest."""
     steps = estimator.steps if type(estimator) is Pipeline else [("", estimator)]
     tuned = {name.split("__")[0] for name in tuned}
@@ -98,7 +98,7 @@ class FeatureCache:
         self.progress = progress
         self._files: dict[str, FeatureFile] = {}
 
-    def features(self, steps: list[Any], tasks: Sequence[LazyEpochs]) -> list[Any]:
+    def features(self, steps: list[BaseEstimator], tasks: Sequence[LazyEpochs]) -> list[Any]:
         """Return the features of several tasks' windows, which come from the same recordings."""
         if not steps:
             return list(tasks)
@@ -120,7 +120,7 @@ class FeatureCache:
         files = [self._files[key] for key in keys]
         return [StoredFeatures(files, X.source_index, X.starts) for X in tasks]
 
-    def _compute(self, steps: list[Any], X: LazyEpochs) -> FeatureFile:
+    def _compute(self, steps: list[BaseEstimator], X: LazyEpochs) -> FeatureFile:
         # A step that reads the whole recording does so once, and not for each job's windows.
         n_whole = max(
             (i + 1 for i, step in enumerate(steps) if isinstance(step, RecordingTransformer)),
@@ -157,7 +157,9 @@ class FeatureCache:
                     file.write(np.ascontiguousarray(window).data)
         return stored
 
-    def _by_windows(self, steps: list[Any], X: LazyEpochs | StoredFeatures) -> FeatureFile:
+    def _by_windows(
+        self, steps: list[BaseEstimator], X: LazyEpochs | StoredFeatures
+    ) -> FeatureFile:
         rows = np.arange(len(X.starts))
         sample = _transform(steps, X[rows[:2]])
         # A step that looks across windows would carry test windows into the training features.
@@ -192,7 +194,7 @@ class FeatureCache:
         return stored
 
 
-def _transform(steps: list[Any], X: Any) -> np.ndarray:
+def _transform(steps: list[BaseEstimator], X: EpochsLike) -> np.ndarray:
     # The steps are never fitted: one that has to be says so here.
     for step in steps:
         X = step.transform(X)
@@ -202,7 +204,7 @@ def _transform(steps: list[Any], X: Any) -> np.ndarray:
     return features
 
 
-def _write(steps: list[Any], X: Any, rows: np.ndarray, stored: FeatureFile) -> int:
+def _write(steps: list[BaseEstimator], X: EpochsLike, rows: np.ndarray, stored: FeatureFile) -> int:
     features = _transform(steps, X[rows])
     with writing(stored.path), stored.path.open("r+b") as file:
         file.seek(int(rows[0]) * stored.row_bytes)

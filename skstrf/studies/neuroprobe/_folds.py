@@ -5,16 +5,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from ..._inputs import EpochsLike
+
 
 def score_fold(
-    estimator: Any,
-    candidates: Sequence[dict[str, Any]],
-    X: Any,
+    estimator: BaseEstimator,
+    candidates: Sequence[dict[str, object]],
+    X: EpochsLike,
     y: np.ndarray,
     parts: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> dict[str, Any]:
@@ -43,12 +46,12 @@ def score_fold(
     }
 
 
-def configured(estimator: Any, params: dict[str, Any]) -> Any:
+def configured(estimator: BaseEstimator, params: dict[str, object]) -> BaseEstimator:
     """Return an unfitted copy with one candidate's settings."""
     return clone(estimator).set_params(**clone(params, safe=False))
 
 
-def asks_for_val(estimator: Any) -> bool:
+def asks_for_val(estimator: BaseEstimator) -> bool:
     """Tell whether an estimator, or a pipeline's last step, wants ``X_val`` and ``y_val``."""
     while isinstance(estimator, Pipeline):
         estimator = estimator[-1]
@@ -60,7 +63,9 @@ def asks_for_val(estimator: Any) -> bool:
     return True
 
 
-def _fit_with_val(model: Any, X: Any, y: Any, X_val: Any, y_val: Any) -> tuple[Any, Any]:
+def _fit_with_val(
+    model: BaseEstimator, X: EpochsLike, y: ArrayLike, X_val: EpochsLike, y_val: ArrayLike
+) -> tuple[Any, Any]:
     """Fit a model, and return its last step with ``X_val`` as that step takes it."""
     while isinstance(model, Pipeline):
         if len(model) > 1:
@@ -77,7 +82,7 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else repr(value)
 
 
-def _scores(model: Any, X: Any, y: np.ndarray) -> tuple[float, float]:
+def _scores(model: BaseEstimator, X: EpochsLike, y: np.ndarray) -> tuple[float, float]:
     """Return the mean of each class's AUROC against the rest, and the accuracy."""
     if hasattr(model, "predict_proba"):
         evidence = np.asarray(model.predict_proba(X))

@@ -1,7 +1,7 @@
 """A ridge classifier for very wide tables, which tries all penalties in one solve."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import linalg, stats
@@ -67,7 +67,13 @@ class RidgeReadout(ClassifierMixin, BaseEstimator):
     def __init__(self, alphas: Sequence[float] | None = None) -> None:
         self.alphas = alphas
 
-    def fit(self, X: Any, y: Any, X_val: Any = None, y_val: Any = None) -> Self:
+    def fit(
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        X_val: np.ndarray | None = None,
+        y_val: np.ndarray | None = None,
+    ) -> Self:
         """Fit all penalties, and keep the best.
 
         Parameters
@@ -127,7 +133,7 @@ class RidgeReadout(ClassifierMixin, BaseEstimator):
         self.coef_, self.intercept_ = path[0][best].copy(), path[1][best]
         return self
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: np.ndarray) -> np.ndarray:
         """Return the evidence for each class.
 
         Parameters
@@ -145,7 +151,7 @@ class RidgeReadout(ClassifierMixin, BaseEstimator):
         evidence = X @ self.coef_.T + self.intercept_
         return evidence[:, 0] if len(self.classes_) == 2 else evidence
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: np.ndarray) -> np.ndarray:
         """Return the class with the most evidence.
 
         Parameters

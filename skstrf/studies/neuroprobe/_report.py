@@ -4,7 +4,7 @@ import json
 import os
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,9 @@ from ..._formats import read_table, write_table
 from ..._utils import atomic_path, check_choice
 from ...model_selection import neuroprobe_protocol as protocol
 from ...viz import get_axes, plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Scores: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 
@@ -143,8 +146,8 @@ def summarize(scores: Scores) -> pd.DataFrame:
 
 
 def plot_scores(
-    scores: Scores, *, regime: str | None = None, label: str = "this run", ax: Any = None
-) -> Any:
+    scores: Scores, *, regime: str | None = None, label: str = "this run", ax: "Axes | None" = None
+) -> "Axes":
     """Draw each task's mean AUROC beside the published linear baselines, above the leading entries.
 
     The title says so if the run's settings or sessions differ from the leaderboard's. The

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Bunch
 
@@ -26,7 +26,7 @@ Folder = str | os.PathLike[str] | None
 
 
 def run_study(
-    estimator: Any = "laplacian-spectrogram",
+    estimator: str | BaseEstimator | Callable[[Bunch], BaseEstimator] = "laplacian-spectrogram",
     *,
     regime: str | Sequence[str] = "cross-session",
     tasks: str | Sequence[str] | None = None,
@@ -36,7 +36,7 @@ def run_study(
     window: tuple[float, float] = protocol.WINDOW,
     strict: bool = False,
     gap: float = 10.0,
-    param_grid: Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Any]] | None = None,
+    param_grid: Mapping[str, Sequence[object]] | Sequence[Mapping[str, object]] | None = None,
     n_stateless: int | None = None,
     output_dir: Folder = None,
     temp_folder: Folder = None,
@@ -197,7 +197,9 @@ def _sessions(
     return _distinct("sessions", every if sessions is None else sessions, check)
 
 
-def _builder(estimator: Any) -> Callable[[Bunch], Any]:
+def _builder(
+    estimator: str | BaseEstimator | Callable[[Bunch], BaseEstimator],
+) -> Callable[[Bunch], BaseEstimator]:
     if isinstance(estimator, str):
         check_choice(estimator, "baseline", BASELINES)
         return lambda data: make_baseline(estimator, data)
@@ -207,7 +209,9 @@ def _builder(estimator: Any) -> Callable[[Bunch], Any]:
     return lambda data: _check_classifier(estimator(data))
 
 
-def _check_classifier(estimator: Any) -> Any:
+def _check_classifier(
+    estimator: str | BaseEstimator | Callable[[Bunch], BaseEstimator],
+) -> BaseEstimator:
     usable = hasattr(estimator, "fit") and hasattr(estimator, "get_params")
     scorable = hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
     if isinstance(estimator, type) or not (scorable and usable):
@@ -218,7 +222,7 @@ def _check_classifier(estimator: Any) -> Any:
     return estimator
 
 
-def _check_grid(estimator: Any, candidates: list[dict[str, Any]]) -> None:
+def _check_grid(estimator: BaseEstimator, candidates: list[dict[str, object]]) -> None:
     """Refuse a misnamed parameter before any feature is computed."""
     known = estimator.get_params()
     for params in candidates:
@@ -240,8 +244,8 @@ def _list_folds(
     key: tuple[Any, ...],
     data: Bunch,
     cv: NeuroprobeSplit,
-    estimator: Any,
-    candidates: list[dict[str, Any]],
+    estimator: BaseEstimator,
+    candidates: list[dict[str, object]],
     version: str | None,
 ) -> list[Piece]:
     """List a task's folds. Only those that are to be stored have a ``version``, and settings."""
@@ -262,7 +266,7 @@ def _list_folds(
 def _score(
     work: Work,
     folds: Iterable[Piece],
-    candidates: list[dict[str, Any]],
+    candidates: list[dict[str, object]],
     n_stateless: int | None,
     cache: FeatureCache,
 ) -> None:

@@ -1,6 +1,6 @@
 """Standardise very wide feature tables without temporary copies."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -24,7 +24,7 @@ class FlatScaler(TransformerMixin, BaseEstimator):
     def __init__(self, *, copy: bool = True) -> None:
         self.copy = copy
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: np.ndarray, y: np.ndarray | None = None) -> Self:
         """Learn each feature's mean and standard deviation."""
         from ._loops import moments
 
@@ -39,16 +39,16 @@ class FlatScaler(TransformerMixin, BaseEstimator):
         self.n_features_in_ = table.shape[1]
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: np.ndarray) -> np.ndarray:
         """Return the standardised features, of shape (n_epochs, n_features)."""
         return self._standardize(_flatten(X), X)
 
-    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+    def fit_transform(self, X: np.ndarray, y: np.ndarray | None = None) -> np.ndarray:
         """Fit and transform, loading lazy epochs only once."""
         table = _flatten(X)
         return self.fit(table)._standardize(table, X)
 
-    def _standardize(self, table: np.ndarray, X: Any) -> np.ndarray:
+    def _standardize(self, table: np.ndarray, X: np.ndarray) -> np.ndarray:
         from ._loops import standardize
 
         check_is_fitted(self)
@@ -63,7 +63,7 @@ class FlatScaler(TransformerMixin, BaseEstimator):
         return table
 
 
-def _flatten(X: Any) -> np.ndarray:
+def _flatten(X: np.ndarray) -> np.ndarray:
     array = np.asarray(X)
     dtype = np.float32 if array.dtype == np.float32 else np.float64
     return np.ascontiguousarray(array, dtype).reshape(len(array), -1)
