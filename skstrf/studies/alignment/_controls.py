@@ -101,7 +101,7 @@ def _cmudict() -> dict[str, str]:
     return {word: counts for word, _, counts in (line.partition("\t") for line in lines)}
 
 
-def _words(text: Any) -> list[str]:
+def _words(text: object) -> list[str]:
     return re.findall(r"\w+(?:'\w+)*", str(text).replace("’", "'"))
 
 

@@ -1,7 +1,7 @@
 """The study's figures."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,13 @@ from ._measure import cell_name
 from ._models import HIGH_TOKEN_COUNT_RHO
 from ._summaries import CELL
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _MAX_PANELS = 24
 
 
-def draw_figures(result: Bunch) -> dict[str, Any]:
+def draw_figures(result: Bunch) -> "dict[str, Figure]":
     """Draw the figures that the result has data for, by name."""
     figures = dict(_figures(result))
     for name, figure in figures.items():
@@ -27,7 +30,7 @@ def draw_figures(result: Bunch) -> dict[str, Any]:
     return figures
 
 
-def _figures(result: Bunch) -> Iterator[tuple[str, Any]]:
+def _figures(result: Bunch) -> "Iterator[tuple[str, Figure]]":
     yield "gate", _gate(result.controls)
     yield "ceilings", _ceilings(result.ceilings)
     if len(result.by_family):
@@ -55,7 +58,7 @@ def _cell_names(table: pd.DataFrame) -> pd.Series:
     return pd.Series(map(cell_name, table["task"], table["session"]))
 
 
-def _gate(controls: pd.DataFrame) -> Any:
+def _gate(controls: pd.DataFrame) -> "Figure":
     rows, names = pd.factorize(controls["control"])
     columns, cells = pd.factorize(_cell_names(controls))
     z = np.full((len(names), len(cells)), np.nan)
@@ -75,7 +78,7 @@ def _gate(controls: pd.DataFrame) -> Any:
     return figure
 
 
-def _ceilings(ceilings: pd.DataFrame) -> Any:
+def _ceilings(ceilings: pd.DataFrame) -> "Figure":
     figure = _new(max(3.5 + 0.7 * len(ceilings), 5.6), 3.4)
     ax, x = figure.subplots(), np.arange(len(ceilings))
     ax.bar(x - 0.2, ceilings["ceiling_lower"], 0.4, label="Measured")
@@ -103,7 +106,7 @@ def _errors(table: pd.DataFrame) -> np.ndarray:
     return np.abs(table[["rsa_ci_low", "rsa_ci_high"]].to_numpy().T - table["rsa_mean"].to_numpy())
 
 
-def _families(families: pd.DataFrame, bound: float) -> Any:
+def _families(families: pd.DataFrame, bound: float) -> "Figure":
     figure = _new(7, 1.8 + 0.25 * len(families))
     ax, y = figure.subplots(), np.arange(len(families))
     ax.axvspan(-bound, bound, color="0.9", label=f"Within ±{bound:g} of zero")
@@ -121,7 +124,7 @@ def _style(index: int) -> dict[str, Any]:
     return {"color": f"C{index}", "marker": "os^v"[index // 10 % 4], "markersize": 3}
 
 
-def _layers(layers: pd.DataFrame, best: pd.DataFrame) -> Any:
+def _layers(layers: pd.DataFrame, best: pd.DataFrame) -> "Figure":
     has_tokens = layers["token_count_rho"].notna().any()
     figure = _new(8, max(3.4 + 1.6 * has_tokens, 0.8 + 0.22 * len(best)))
     ratios = [2, 1][: 1 + has_tokens]
@@ -152,7 +155,7 @@ def _layers(layers: pd.DataFrame, best: pd.DataFrame) -> Any:
     return figure
 
 
-def _checkpoints(checkpoints: pd.DataFrame) -> Any:
+def _checkpoints(checkpoints: pd.DataFrame) -> "Figure":
     from matplotlib.ticker import EngFormatter
 
     table = checkpoints.dropna(subset="step").astype({"step": float})
@@ -176,7 +179,7 @@ def _checkpoints(checkpoints: pd.DataFrame) -> Any:
     return figure
 
 
-def _scale(ladders: pd.DataFrame) -> Any:
+def _scale(ladders: pd.DataFrame) -> "Figure":
     from matplotlib.ticker import EngFormatter, NullFormatter
 
     figure = _new(7, 3.6)

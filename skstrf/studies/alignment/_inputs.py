@@ -5,16 +5,21 @@ import re
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from ..._formats import read_table
+from ..._inputs import FilePath
 from ...exceptions import DataWarning
 from ...fmri import Patterns, warn_if_alike
 
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
 Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+PatternsBySubject: TypeAlias = Mapping[str, Patterns | str | os.PathLike[str]]
 
 SCALAR_COLUMNS = ("duration", "intensity", "frequency", "association")
 _FILE_COLUMNS = ("file", *(f"stim{index}_file" for index in ("", *range(1, 10))))
@@ -37,7 +42,9 @@ _PANDAS_INDEX = re.compile(r"index|level_\d+")
 _ROW_NUMBER = re.compile(r"(?i)x(\.\d+)?|\.\.\.\d+|#|id|idx|index|nr?|no\.?|row.*")
 
 
-def read_patterns(source: Table | Mapping[Any, Any]) -> pd.DataFrame:
+def read_patterns(
+    source: Table | PatternsBySubject | Mapping[tuple[str, str], PatternsBySubject],
+) -> pd.DataFrame:
     """List ``subject``, ``task``, ``session`` and ``file``, which is a path or `Patterns`."""
     if isinstance(source, Mapping):
         source = _from_mapping(source)
@@ -197,7 +204,7 @@ def read_models(source: Table) -> pd.DataFrame:
     return table
 
 
-def _word(value: Any) -> str:
+def _word(value: object) -> str:
     """Spell a cell in lower case, and a whole number without the ".0" that spreadsheets add."""
     return re.sub(r"(?<=\d)\.0*$", "", str(value).strip().lower())
 
@@ -247,7 +254,7 @@ def _origin(source: Table) -> str:
     return "The table" if isinstance(source, pd.DataFrame) else str(source)
 
 
-def _resolve(path: Any, source: Table) -> Path:
+def _resolve(path: FilePath, source: Table) -> Path:
     """Find a path that a table names: relative ones start at the table's own folder."""
     if not isinstance(path, str | os.PathLike):
         raise ValueError(
@@ -258,13 +265,13 @@ def _resolve(path: Any, source: Table) -> Path:
     return (base / Path(os.fspath(path).replace("\\", "/")).expanduser()).resolve()
 
 
-def _existing(path: Any, source: Table) -> Path:
+def _existing(path: FilePath, source: Table) -> Path:
     if not (resolved := _resolve(path, source)).is_file():
         raise FileNotFoundError(f"{_origin(source)} names {path}, but {resolved} does not exist.")
     return resolved
 
 
-def _local_or_name(model: Any, source: Table) -> Any:
+def _local_or_name(model: "BaseEstimator", source: Table) -> Any:
     if pd.isna(model):
         return model
     return str(folder) if (folder := _resolve(model, source)).is_dir() else str(model)

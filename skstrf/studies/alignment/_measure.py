@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from ... import rsa
+from ..._inputs import FilePath
 from ..._utils import progress_bar
 from ...fmri import Patterns, effective_voxels
 
@@ -113,7 +114,7 @@ def subject_rdm(patterns: Patterns, estimator: str) -> np.ndarray:
 
 def ceiling_row(
     cell: Cell, estimator: str, n_simulations: int, rng: np.random.Generator, progress: bool = False
-) -> dict[str, Any]:
+) -> dict[str, object]:
     """Give a cell's ceiling, what pure noise gives in its design, and whether it beats that."""
     row: dict[str, Any] = {
         "task": cell.task,
@@ -159,7 +160,7 @@ def ceiling_row(
     }
 
 
-def dimensionality_row(cell: Cell) -> dict[str, Any]:
+def dimensionality_row(cell: Cell) -> dict[str, object]:
     """Give the effective ranks of a cell's RDMs."""
     ranks = rsa.effective_rank(cell.rdms)
     return {
@@ -173,7 +174,7 @@ def dimensionality_row(cell: Cell) -> dict[str, Any]:
     }
 
 
-def _load(file: Any) -> Patterns:
+def _load(file: Patterns | FilePath) -> Patterns:
     return file if isinstance(file, Patterns) else Patterns.load(file)
 
 

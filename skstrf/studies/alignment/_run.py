@@ -16,7 +16,14 @@ from ...exceptions import InferenceWarning
 from . import _layers, _summaries
 from ._controls import build_controls
 from ._gate import run_gate
-from ._inputs import Table, read_models, read_patterns, read_stimuli, stimuli_of_task
+from ._inputs import (
+    PatternsBySubject,
+    Table,
+    read_models,
+    read_patterns,
+    read_stimuli,
+    stimuli_of_task,
+)
 from ._measure import ESTIMATORS, ceiling_row, cell_name, dimensionality_row, measure_cells
 from ._models import check_texts, check_trust, compute_model_rdms, model_warnings
 from ._report import verdict, write_outputs
@@ -27,7 +34,7 @@ _LARGE_NOISE_CEILING = 0.03
 
 
 def run_study(
-    patterns: Table | Mapping[Any, Any],
+    patterns: Table | PatternsBySubject | Mapping[tuple[str, str], PatternsBySubject],
     stimuli: Table,
     models: Table | None = None,
     *,

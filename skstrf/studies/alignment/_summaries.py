@@ -1,7 +1,5 @@
 """The study's tables by checkpoint, cell and family, and its scale trend."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -167,7 +165,7 @@ def scale_ladder(
 
 def _against_null_maxima(
     largest: float, n_rows: int, null_runs: list[np.ndarray], rng: np.random.Generator
-) -> dict[str, Any]:
+) -> dict[str, object]:
     """Compare a family's largest score with the largest of as many from one seed's run."""
     if not null_runs:
         names = ["null_max_p50", "null_max_p95", "best_percentile_vs_null"]
