@@ -6,9 +6,12 @@ import re
 import sys
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..model_selection import neuroprobe_protocol as protocol
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 _DETAILS = {
     "model_name": "the model's name",
@@ -144,7 +147,7 @@ def _session(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _grid(text: str) -> dict[str, list[Any]]:
+def _grid(text: str) -> dict[str, list[object]]:
     try:
         grid = json.loads(text)
     except ValueError:
@@ -184,7 +187,7 @@ def _check_submission(args: argparse.Namespace) -> dict[str, Any] | None:
     return details | {"publication": publication}
 
 
-def _load_model(spec: str) -> Any:
+def _load_model(spec: str) -> "str | BaseEstimator":
     source, colon, name = spec.rpartition(":")
     if not colon:
         if spec.endswith(".py"):
