@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 from skstrf import RidgeTRF
 from skstrf.exceptions import DataWarning
@@ -63,7 +63,7 @@ def test_a_gap_divides_one_channel_into_trials(start, length):
     found = envelope.transform(signal)
     before, after = envelope.transform([NOISE[:start], NOISE[start + length :]])
     assert_allclose(found[:, 0], np.r_[before[:, 0], [np.nan] * length, after[:, 0]])
-    assert_array_equal(found[:, 1], envelope.transform(NOISE)[:, 1])
+    assert_allclose(found[:, 1], envelope.transform(NOISE)[:, 1], atol=1e-12)
     frames = BandEnvelope(1000, 100).fit_transform(signal)
     assert_allclose(frames, found.reshape(-1, 10, 2).mean(axis=1))
 

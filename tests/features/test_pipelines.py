@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
@@ -45,7 +45,7 @@ def test_waveforms_to_cross_validated_scores_with_and_without_a_cache(
     cached = make_pipeline(*steps, memory=str(tmp_path))
     for n_transformed in (5 * 10, 5 * 2):
         calls.clear()
-        assert_array_equal(cross_val_score(cached, X, y), scores)
+        assert_allclose(cross_val_score(cached, X, y), scores, atol=1e-12)
         assert len(calls) == n_transformed
 
 

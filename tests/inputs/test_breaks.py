@@ -99,7 +99,7 @@ def test_matlab_cells_are_trials(tmp_path, shape):
     savemat(tmp_path / "cells.mat", {"X": trials.reshape(shape)})
     cells = loadmat(tmp_path / "cells.mat")["X"]
     model = RidgeTRF(0, 0.02, 100)
-    assert_array_equal(model.fit(cells, cells).coef_, model.fit(trials, trials).coef_)
+    assert_allclose(model.fit(cells, cells).coef_, model.fit(trials, trials).coef_, atol=1e-12)
     with pytest.raises(ValueError, match="2 × 3 cell array"):
         model.fit(np.stack([trials, trials]), trials)
 

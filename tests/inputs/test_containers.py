@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn import config_context
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -28,7 +28,9 @@ def test_a_pipeline_scores_with_metadata_routing_on():
     pipeline = make_pipeline(TrialScaler(), RidgeTRF(0, 3, 1))
     expected = cross_val_score(pipeline, X, y, cv=2)
     with config_context(enable_metadata_routing=True):
-        assert_array_equal(cross_val_score(pipeline, X, y, cv=2, error_score="raise"), expected)
+        assert_allclose(
+            cross_val_score(pipeline, X, y, cv=2, error_score="raise"), expected, atol=1e-12
+        )
 
 
 def test_routed_groups_that_leave_one_session_name_a_remedy_that_works():

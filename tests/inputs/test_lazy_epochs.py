@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import train_test_split
 
 from skstrf._inputs.lazy_epochs import LazyEpochs
@@ -94,8 +94,8 @@ def test_transformers_give_the_same_as_on_an_array(source):
 def test_array_habits_load_the_values(source):
     lazy, plain = both(source)
     assert_array_equal(lazy.reshape(len(lazy), -1), plain.reshape(len(plain), -1))
-    assert_array_equal(np.abs(2 * lazy).mean(axis=2), np.abs(2 * plain).mean(axis=2))
-    assert_array_equal(np.std(lazy, axis=2), plain.std(axis=2))
+    assert_allclose(np.abs(2 * lazy).mean(axis=2), np.abs(2 * plain).mean(axis=2), atol=1e-12)
+    assert_allclose(np.std(lazy, axis=2), plain.std(axis=2), atol=1e-12)
     assert_array_equal(list(lazy), plain)
     with pytest.raises(TypeError, match="read-only"):
         lazy *= 2

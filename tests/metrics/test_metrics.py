@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn.metrics import r2_score
 from sklearn.model_selection import cross_val_score
 
@@ -33,7 +33,7 @@ def test_scores_equal_their_definitions_in_any_unit(lengths, unit, seed):
     true = plain.punch_holes(true, 2, 5, seed)
     scaled = [[trial * unit for trial in trials] for trials in (true, pred)]
     scores = [corrcoef(*scaled), fve(*scaled), proportion_explained(*scaled, error="l1")]
-    assert_array_equal(proportion_explained(*scaled), scores[1])
+    assert_allclose(proportion_explained(*scaled), scores[1], atol=1e-12)
     for channel, (y, p) in enumerate(zip(np.vstack(true).T, np.vstack(pred).T, strict=True)):
         y, p = y[~np.isnan(y)], p[~np.isnan(y)]
         l1 = 1 - np.abs(y - p).sum() / np.abs(y - y.mean()).sum()

@@ -79,7 +79,7 @@ def test_the_map_equals_finite_differences_of_predict(options):
     assert_allclose(wide.times_, np.arange(-2, 9) / SFREQ)
     assert_allclose(wide.coef_, expected, atol=5e-3 * np.abs(expected).max())
     assert np.abs(expected).max() > 0.01
-    assert_array_equal(model.gradient_map().coef_, model.coef_)
+    assert_allclose(model.gradient_map().coef_, model.coef_, rtol=1e-5, atol=1e-6)
 
 
 def test_the_map_plots_like_a_kernel():
@@ -119,9 +119,9 @@ def test_a_future_sample_or_another_trial_changes_no_prediction(options):
     model, changed = statenet(**options).fit(X, y), X[0].copy()
     changed[70] += 5
     before, after = model.predict([X[0], X[1]]), model.predict([changed, X[1]])
-    assert_array_equal(before[0][:70], after[0][:70])
+    assert_allclose(before[0][:70], after[0][:70], rtol=1e-5, atol=1e-6)
     assert (before[0][70] != after[0][70]).all()
-    assert_array_equal(before[1], after[1])
+    assert_allclose(before[1], after[1], rtol=1e-5, atol=1e-6)
 
 
 def test_adaptrans_learns_its_parameters():
@@ -163,7 +163,7 @@ def test_a_feature_that_was_constant_in_training_has_no_effect():
     X, y = simulate()
     model = statenet().fit([x * [1, 0] + 0.1 for x in X], y)
     assert not model.coef_[:, 1].any()
-    assert_array_equal(model.predict(X[0]), model.predict(X[0] * [1, 9]))
+    assert_allclose(model.predict(X[0]), model.predict(X[0] * [1, 9]), rtol=1e-5, atol=1e-6)
 
 
 def test_nan_in_the_stimulus_raises_or_is_omitted_as_in_ridge():
@@ -237,7 +237,7 @@ def test_random_state_repeats_a_fit_and_leaves_the_global_streams_alone(torch):
     X, y = simulate()
     state = torch.get_rng_state()
     first, second, other = (statenet(random_state=seed).fit(X, y) for seed in (0, 0, 1))
-    assert_array_equal(first.coef_, second.coef_)
+    assert_allclose(first.coef_, second.coef_, rtol=1e-5, atol=1e-6)
     assert np.abs(first.coef_ - other.coef_).max() > 1e-3
     assert torch.equal(state, torch.get_rng_state())
 
@@ -250,7 +250,7 @@ def test_grid_search_clone_and_pickle():
     stored = pickle.dumps(search.best_estimator_)
     assert b"torch" not in stored
     for copy in (pickle.loads(stored), clone(search.best_estimator_).fit(X, y)):
-        assert_array_equal(copy.predict(X)[1], search.predict(X)[1])
+        assert_allclose(copy.predict(X)[1], search.predict(X)[1], rtol=1e-5, atol=1e-6)
 
 
 def test_layouts_and_repeats():

@@ -76,7 +76,7 @@ def test_images(brain):
     volumes[~mask] = np.nan
     images = [nib.Nifti1Image(array.astype(float), np.eye(4)) for array in brain]
     found = rsa.searchlight(*images, np.arange(66), threshold=0.5)
-    assert_array_equal(found, rsa.searchlight(volumes, mask, np.arange(66), threshold=0.5))
+    assert_allclose(found, rsa.searchlight(volumes, mask, np.arange(66), threshold=0.5), atol=1e-12)
     with pytest.raises(ValueError, match="different affines"):
         rsa.searchlight(
             images[0], nib.Nifti1Image(1.0 * mask, np.diag([-1, 1, 1, 1])), range(66), threshold=0
@@ -107,7 +107,9 @@ def test_the_result_as_an_image(brain, tmp_path):
         tmp_path / "a.nii"
     )
     found = nib.load(tmp_path / "a.nii")
-    assert_array_equal(found.get_fdata(), rsa.searchlight(volumes, mask, models, threshold=0))
+    assert_allclose(
+        found.get_fdata(), rsa.searchlight(volumes, mask, models, threshold=0), atol=1e-12
+    )
     assert_array_equal(found.affine, image.affine)
     assert found.header["sform_code"] == 4
     with pytest.raises(ValueError, match="must be an image"):

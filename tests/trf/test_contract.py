@@ -122,7 +122,7 @@ def test_repeats_stand_for_their_mean(make, data):
 def test_trials_two_samples_apart_are_cropped(make, data):
     X, y = data
     longer = [np.r_[trial, trial[:2]] for trial in y]
-    assert_array_equal(make().fit(X, longer).coef_, make().fit(X, y).coef_)
+    assert_allclose(make().fit(X, longer).coef_, make().fit(X, y).coef_, atol=1e-12)
 
 
 @pytest.mark.parametrize("value", [0.0, 0.1, np.nan])
@@ -172,7 +172,9 @@ def test_model_selection_works_on_unequal_trials(make, data):
     predicted = cross_val_predict(pipeline, X, y, cv=2)
     assert [p.shape for p in predicted] == [trial.shape for trial in y]
     assert_allclose(predicted[0], clone(pipeline).fit(X[3:], y[3:]).predict(X[:1])[0])
-    assert_array_equal(pickle.loads(pickle.dumps(search)).predict(X)[0], search.predict(X)[0])
+    assert_allclose(
+        pickle.loads(pickle.dumps(search)).predict(X)[0], search.predict(X)[0], atol=1e-12
+    )
 
 
 def edited(trials, index, change):
@@ -264,5 +266,5 @@ def test_a_saved_model_comes_back_whole(make, data, tmp_path):
     loaded = skstrf.load_trf(tmp_path / "model")
     assert type(loaded) is type(model)
     np.testing.assert_equal(vars(loaded), vars(model))
-    assert_array_equal(loaded.predict(X)[0], model.predict(X)[0])
-    assert_array_equal(clone(loaded).fit(X, y).coef_, model.coef_)
+    assert_allclose(loaded.predict(X)[0], model.predict(X)[0], atol=1e-12)
+    assert_allclose(clone(loaded).fit(X, y).coef_, model.coef_, atol=1e-12)

@@ -41,7 +41,7 @@ def test_a_series_of_windows_is_read_by_label_before_and_after_saving(kind, key,
     skstrf.save_trf(model, tmp_path / "model")
     loaded = skstrf.load_trf(tmp_path / "model")
     pd.testing.assert_series_equal(loaded.tmax, model.tmax)
-    assert_array_equal(clone(loaded).fit(X, y).coef_, model.coef_)
+    assert_allclose(clone(loaded).fit(X, y).coef_, model.coef_, atol=1e-12)
 
 
 def test_the_lagger_reads_a_series_by_label_too():

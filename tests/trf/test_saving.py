@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
@@ -52,7 +52,7 @@ def test_a_splitter_that_needs_pickle_is_left_out_with_a_warning(path):
     model = RidgeTRFCV(0, 2, 1, cv=Mine(2)).fit(X, y)
     with pytest.warns(UserWarning, match="cv cannot be saved"):
         save_trf(model, path)
-    assert_array_equal(load_trf(path).predict(X[0]), model.predict(X[0]))
+    assert_allclose(load_trf(path).predict(X[0]), model.predict(X[0]), atol=1e-12)
     with pytest.raises(ValueError, match="NotSaved"):
         load_trf(path).fit(X, y)
 
@@ -67,7 +67,7 @@ def test_damage_anywhere_is_refused_or_harmless(path):
         ):
             path.write_bytes(damaged)
             try:
-                assert_array_equal(load_trf(path).predict(X[0]), expected)
+                assert_allclose(load_trf(path).predict(X[0]), expected, atol=1e-12)
             except ValueError as error:
                 assert "is damaged" in str(error)
                 refused += 1

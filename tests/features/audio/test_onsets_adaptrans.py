@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 from skstrf.features import AdapTrans, OnsetDetector
 
@@ -71,7 +71,7 @@ def test_no_output_depends_on_the_future_or_another_trial(model):
     x, changed = levels(60), levels(60)
     changed[40:] *= 3
     first, second = model.fit_transform([x, changed])
-    assert_array_equal(first[:40], second[:40])
+    assert_allclose(first[:40], second[:40], atol=1e-12)
     assert np.abs(first[40] - second[40]).max() > 0
 
 

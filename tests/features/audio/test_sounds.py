@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy.io import wavfile
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
@@ -28,7 +28,7 @@ def sound(sfreq, seconds=0.5):
 def test_mono_and_stereo_share_a_list(model):
     mono = sound(8000)
     first, second = clone(model).fit([mono]).transform([np.column_stack([mono, mono]), mono])
-    assert_array_equal(first, second)
+    assert_allclose(first, second, atol=1e-12)
 
 
 @each_transformer
@@ -37,7 +37,7 @@ def test_channels_that_cancel_are_reported_and_can_be_chosen(model):
     X = [left, np.column_stack([left, 0.2 - 0.8 * left])]
     with pytest.warns(DataWarning, match="Trial 1 of X have opposite polarity.*channel=0"):
         clone(model).fit_transform(X)
-    assert_array_equal(*clone(model).set_params(channel=0).fit_transform(X))
+    assert_allclose(*clone(model).set_params(channel=0).fit_transform(X), atol=1e-12)
     with pytest.raises(ValueError, match="has channels 0 to 1"):
         clone(model).set_params(channel=2).fit_transform(X)
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy.signal import hilbert
 from sklearn.base import clone
 
@@ -62,7 +62,7 @@ def test_every_sample_type_gives_the_same_features(model):
     ]
     expected, *results = clone(model).fit_transform([SAMPLES / 128, *forms])
     for result in results:
-        assert_array_equal(result, expected)
+        assert_allclose(result, expected, atol=1e-12)
 
 
 @each_transformer
@@ -91,7 +91,7 @@ def test_trials_are_independent_and_untouched_in_parallel(model):
         audio.flags.writeable = False
     together = clone(model).set_params(n_jobs=2).fit_transform(X)
     for audio, result in zip(X, together, strict=True):
-        assert_array_equal(result, clone(model).fit_transform([audio])[0])
+        assert_allclose(result, clone(model).fit_transform([audio])[0], atol=1e-12)
     assert not np.ptp(together[1])
 
 

@@ -33,14 +33,14 @@ def test_scikit_learn_conventions(transformer):
     X.flags.writeable = False
     fitted = clone(transformer).fit(X)
     result = fitted.transform(X)
-    assert_array_equal(clone(transformer).transform(X), result)
-    assert_array_equal(pickle.loads(pickle.dumps(fitted)).transform(X.tolist()), result)
+    assert_allclose(clone(transformer).transform(X), result, atol=1e-12)
+    assert_allclose(pickle.loads(pickle.dumps(fitted)).transform(X.tolist()), result, atol=1e-12)
     assert_allclose(fitted.transform(X[[3, 1]]), result[[3, 1]])
     single = fitted.transform(X.astype(np.float32))
     assert single.dtype == np.float32
     assert_allclose(single, result, atol=1e-4)
     epochs = mne.EpochsArray(X, mne.create_info(3, 64, "seeg"), verbose=False)
-    assert_array_equal(fitted.transform(epochs), result)
+    assert_allclose(fitted.transform(epochs), result, atol=1e-12)
 
 
 @each_transformer

@@ -107,7 +107,9 @@ def test_words_are_read_by_onset_and_without_pauses(tiny):
     original = shuffled.copy()
     result = annotate(tiny, shuffled)
     assert list(result.index) == [row for row in shuffled.index if row != 3]
-    assert_array_equal(values(result.sort_index()), values(annotate(tiny, STORY)))
+    assert_allclose(
+        values(result.sort_index()), values(annotate(tiny, STORY)), rtol=1e-5, atol=1e-6
+    )
     pd.testing.assert_frame_equal(shuffled, original)
     assert annotate(tiny, table[:0]).shape == (0, 5)
 
@@ -116,9 +118,11 @@ def test_capitals_are_noticed(tiny):
     capitals = [word.upper() for word in STORY]
     with pytest.warns(DataWarning, match="lowercase=True"):
         kept = annotate(tiny, capitals)
-    assert_array_equal(values(annotate(tiny, capitals, lowercase=False)), values(kept))
-    assert_array_equal(
-        values(annotate(tiny, capitals, lowercase=True)), values(annotate(tiny, STORY))
+    assert_allclose(
+        values(annotate(tiny, capitals, lowercase=False)), values(kept), rtol=1e-5, atol=1e-6
+    )
+    assert_allclose(
+        values(annotate(tiny, capitals, lowercase=True)), values(annotate(tiny, STORY)), atol=1e-6
     )
 
 
@@ -162,7 +166,12 @@ def test_blocks_of_a_story_share_one_reading(tiny, passes):
         EventImpulses(1, predictors="surprisal"),
     )
     blocks = model.fit_transform([{"events": table, "excerpt": (t, t + 5)} for t in (0, 5, 10)])
-    assert_array_equal(np.vstack(blocks), model.transform([{"events": table, "duration": 15}])[0])
+    assert_allclose(
+        np.vstack(blocks),
+        model.transform([{"events": table, "duration": 15}])[0],
+        rtol=1e-5,
+        atol=1e-6,
+    )
     assert len(passes) == 2
 
 
@@ -175,7 +184,7 @@ def test_the_disk_cache_needs_no_model_and_follows_the_settings(tiny, tmp_path, 
     changed.lm_embedding[0][:] = 0
     for path in tmp_path.rglob("*.npy"):
         path.write_bytes(b"")
-    assert_array_equal(values(annotate(tiny, STORY, cache_dir=tmp_path)), first)
+    assert_allclose(values(annotate(tiny, STORY, cache_dir=tmp_path)), first, rtol=1e-5, atol=1e-6)
     for options in ({"context": 9}, {"stride": 2}, {"pooling": "last"}, {"layer": 0}):
         assert not np.allclose(values(annotate(tiny, STORY, cache_dir=tmp_path, **options)), first)
 

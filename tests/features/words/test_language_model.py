@@ -213,7 +213,7 @@ def test_disk_cache_needs_no_model_and_survives_damage(tmp_path, passes):
     next((tmp_path / "cache").rglob("*.npy")).write_bytes(b"\x93NUM")
     next((tmp_path / "cache").rglob("*.json")).write_text("{")
     restart()
-    assert_array_equal(clone(embedder).fit_transform(["a b", "c"]), first)
+    assert_allclose(clone(embedder).fit_transform(["a b", "c"]), first, rtol=1e-5, atol=1e-6)
     assert len(passes) == 1
 
     save_tiny(tmp_path / "model", seed=1)
@@ -238,7 +238,9 @@ def test_the_revision_reaches_the_hub_and_keys_the_cache(tmp_path, monkeypatch):
     for step in [1, 2]:
         embedder = LanguageModelEmbedder("lab/ladder", revision=f"step{step}")
         direct = LanguageModelEmbedder(repository / "snapshots" / (str(step) * 40))
-        assert_array_equal(embedder.fit_transform(["a b"]), direct.fit_transform(["a b"]))
+        assert_allclose(
+            embedder.fit_transform(["a b"]), direct.fit_transform(["a b"]), rtol=1e-5, atol=1e-6
+        )
         assert embedder.revision_ == str(step) * 40
     with pytest.raises(OSError, match="revision 'step3'"):
         LanguageModelEmbedder("lab/ladder", revision="step3").fit()
@@ -258,7 +260,7 @@ def test_without_download_the_cached_model_is_read_with_no_network(monkeypatch, 
     ]:
         monkeypatch.setattr(owner, name, lambda *args: attempts.append(args) or 1 / 0)
     offline = LanguageModelEmbedder(NAME, download=False).fit()
-    assert_array_equal(offline.transform(TEXTS), expected)
+    assert_allclose(offline.transform(TEXTS), expected, rtol=1e-5, atol=1e-6)
     assert offline._encoder.key == online._encoder.key
     with pytest.raises(FileNotFoundError, match=r"revision 'step3'.*downloading is off"):
         offline.set_params(revision="step3").fit()

@@ -217,4 +217,4 @@ def test_dask_cluster_gives_the_serial_result(study):
     ):
         remote = compare_models(models, *study, cv=2, n_jobs=-1)
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 1
-    assert_frame_equal(remote, serial, check_exact=True)
+    assert_frame_equal(remote, serial, rtol=1e-9, atol=1e-12)

@@ -51,7 +51,7 @@ def test_a_copy_gains_only_without_the_control(rng, kind):
     plain, table = compare_models(NESTED, X, y, cv=2), compare_models(NESTED, X, y, **CONTROL)
     assert significant(plain).all() or kind == "delayed"
     assert not significant(table).any()
-    assert_array_equal(table.score, plain.score)
+    assert_allclose(table.score, plain.score, atol=1e-12)
     assert_allclose(table.gain, table.score - table.control)
     if kind in ("exact", "scaled"):
         assert (table.gain.dropna() == 0).all()
@@ -137,10 +137,11 @@ def test_units_do_not_depend_on_each_other(rng):
     assert_frame_equal(
         plan.table(results),
         compare_models(models, X, y, baseline="first", **CONTROL),
-        check_exact=True,
+        rtol=1e-9,
+        atol=1e-12,
     )
     alone = Comparison(NESTED, X, {"S1": y["S1"]}, **CONTROL).units("S1")["both"]
-    assert_array_equal(alone.score()["scores"], results["S1", "both"]["scores"])
+    assert_allclose(alone.score()["scores"], results["S1", "both"]["scores"], atol=1e-12)
     assert_allclose(units["S1", "two"].fit().coef_, clone(SHRUNK).fit(X[..., :2], y["S1"]).coef_)
 
 

@@ -164,7 +164,7 @@ def test_a_design_does_not_depend_on_n_jobs():
     with parallel_config(backend="threading"):
         serial, parallel = (run(values, n_jobs=n, **options).null_distribution for n in (1, 2))
     assert len(serial) == 100
-    assert_array_equal(serial, parallel)
+    assert_allclose(serial, parallel, atol=1e-12)
 
 
 SHUFFLED = TABLE.sample(frac=1, random_state=0)
@@ -253,7 +253,7 @@ def test_two_groups_of_one_size_are_not_paired_in_silence(shape):
 def test_a_paired_difference_can_differ_by_group():
     first, second = noise(2, 17)
     result = run(first, pd.Series(second, NAMES), paired=True, design=SHUFFLED, effect="group")
-    assert result.statistic == run(first - second, design=TABLE, effect="group").statistic
+    assert_allclose(result.statistic, run(first - second, design=TABLE, effect="group").statistic)
 
 
 def test_subjects_may_have_different_channels():

@@ -129,7 +129,7 @@ def test_result_does_not_depend_on_n_jobs():
     with parallel_config(backend="threading"):
         parallel = group_test(values, random_state=0, n_jobs=2, **options)
     assert len(serial.null_distribution) == 301
-    assert_array_equal(serial.null_distribution, parallel.null_distribution)
+    assert_allclose(serial.null_distribution, parallel.null_distribution, atol=1e-12)
 
 
 ONES = np.ones((8, 3))

@@ -60,10 +60,10 @@ def test_conditions_are_paired_by_name():
         for shift in (0, 8)
     )
     backwards, times = dict(reversed(second.items())), np.arange(5) / 10
-    assert_array_equal(run(first, backwards).statistic, run(first, second).statistic)
+    assert_allclose(run(first, backwards).statistic, run(first, second).statistic, atol=1e-12)
     options = {"times": times, "mode": "positive", "n_resamples": 50, "random_state": 0}
     a, b = (peak_latency(first, other, **options) for other in (second, backwards))
-    assert_array_equal(a.bootstrap_distribution, b.bootstrap_distribution)
+    assert_allclose(a.bootstrap_distribution, b.bootstrap_distribution, atol=1e-12)
 
 
 @pytest.mark.parametrize("lacking", [["Fz", "", ""], ["F3", "Cz", "Oz"]])

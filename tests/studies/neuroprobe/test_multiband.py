@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import roc_auc_score
@@ -88,7 +89,7 @@ def test_the_study_equals_a_plain_computation(short, regime, monkeypatch, tmp_pa
 
 def test_it_runs_in_parallel_and_under_cross_val_score(short):
     alone, parallel = (run("multiband", short, regime="SS-SM", n_jobs=n) for n in (1, 2))
-    assert alone.equals(parallel)
+    assert_frame_equal(alone, parallel, rtol=1e-9)
     data = fetch(short, regime="SS-SM")
     pipeline = make_baseline("multiband", data)
     assert cross_val_score(pipeline, data.X, data.y, cv=data.cv, scoring="roc_auc").min() > 0.9

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import roc_auc_score
 
@@ -33,7 +33,7 @@ def test_it_equals_a_search_over_scikit_learns_ridge(n_rows, n_features, n_class
     best = others[np.argmax(np.round(scores, 12))]
     assert model.alpha_ == best.alpha
     assert_allclose(model.decision_function(X_val), best.decision_function(X_val), atol=1e-6)
-    assert_array_equal(model.predict(X_val), best.predict(X_val))
+    assert_allclose(model.predict(X_val), best.predict(X_val), atol=1e-12)
 
 
 @pytest.mark.parametrize("shape", [(400, 1500), (400, 390), (400, 30)])

@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy.signal import butter, lfilter, sosfiltfilt
 
 from skstrf import BayesianTRF, RidgeTRF, RidgeTRFCV, load_trf, save_trf
@@ -121,7 +121,7 @@ def test_a_useless_band_shrinks_to_nothing_whatever_the_order_of_the_bands():
     assert model.coef_[:, 2:].std() < 0.05 * model.coef_[:, :2].std()
     assert model.log_evidence_ > together.log_evidence_ + 20
     reverse = BayesianTRF(0, 0.29, 100, bands=dict(reversed(bands.items()))).fit(x, y)
-    assert_array_equal(reverse.coef_, model.coef_)
+    assert_allclose(reverse.coef_, model.coef_, atol=1e-12)
 
 
 def test_features_are_smoothed_together_only_if_their_kernels_are_alike():

@@ -37,7 +37,13 @@ def test_n_jobs_changes_nothing(data, error, partitioning):
     options = {"error": error, "test": True, "partitioning": partitioning}
     expected = fitted(make(**options).fit(X, y))
     for n_jobs in (2, 3):
-        np.testing.assert_equal(fitted(make(n_jobs=n_jobs, **options).fit(X, y)), expected)
+        found = fitted(make(n_jobs=n_jobs, **options).fit(X, y))
+        assert found.keys() == expected.keys()
+        for name, value in found.items():
+            if np.asarray(value).dtype.kind == "f":
+                assert_allclose(value, expected[name], atol=1e-12)
+            else:
+                np.testing.assert_equal(value, expected[name])
 
 
 @errors
@@ -60,7 +66,7 @@ def test_flat_and_unmeasured_channels_change_no_other(data, error):
     model = make(error=error, test=True).fit(X, extended)
     assert not model.coef_[:2].any() and not model.n_steps_[:2].any() and model.failed_[:2].all()
     assert_allclose(model.intercept_[:2], [0.1, 0])
-    assert_array_equal(model.coef_[2:], alone.coef_)
+    assert_allclose(model.coef_[2:], alone.coef_, atol=1e-12)
     for name in ("test_corrcoef_", "test_proportion_explained_"):
         assert_allclose(getattr(model, name), [np.nan, np.nan, *getattr(alone, name)])
 

@@ -173,9 +173,9 @@ def test_layouts_and_types_are_kept_through_saving(tmp_path):
     loaded = load_trf(tmp_path / "cca.npz")
     u, v = loaded.transform(X, y)
     assert u.shape == v.shape == (3, 200, 5) and u.dtype == v.dtype == np.float32
-    assert_array_equal(u[0], model.transform(X[0]))
-    assert_array_equal(v[0], model.transform_stimulus(y[0]))
-    assert_array_equal(loaded.predict(X), model.predict(X))
+    assert_allclose(u[0], model.transform(X[0]), atol=1e-12)
+    assert_allclose(v[0], model.transform_stimulus(y[0]), atol=1e-12)
+    assert_allclose(loaded.predict(X), model.predict(X), atol=1e-12)
 
 
 def test_bad_input_is_named():

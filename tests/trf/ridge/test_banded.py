@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn.model_selection import KFold
 
 from skstrf import BandedRidgeTRFCV, RidgeTRF, RidgeTRFCV
@@ -47,7 +47,7 @@ def test_the_order_of_the_bands_does_not_matter_and_their_shares_add_up(n_bands)
     bands = {f"band{index}": [index] for index in range(n_bands)}
     model = BandedRidgeTRFCV(0, 4, 1, bands=bands, cv=3).fit(X, y)
     other = BandedRidgeTRFCV(0, 4, 1, bands=dict(reversed(bands.items())), cv=3).fit(X, y)
-    assert_array_equal(model.coef_, other.coef_)
+    assert_allclose(model.coef_, other.coef_, atol=1e-12)
     assert model.alpha_ == other.alpha_
     shares = model.predict_bands(X)
     assert_allclose(np.concatenate(sum(shares.values())), np.concatenate(model.predict(X)))

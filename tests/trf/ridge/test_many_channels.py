@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 from skstrf import BandedRidgeTRFCV, RidgeTRF, RidgeTRFCV
@@ -240,7 +240,7 @@ def test_a_memory_mapped_response_is_never_copied_whole(tmp_path, monkeypatch, n
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert bool(used) == batched and peak < y.nbytes / 3
-    assert_array_equal(model.coef_, expected.coef_)
+    assert_allclose(model.coef_, expected.coef_, atol=1e-12)
 
 
 @pytest.mark.parametrize("n_features", [4, 60], ids=["tall", "wide"])

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 import sklearn
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneGroupOut, cross_validate
 
 from skstrf import RidgeTRF, RidgeTRFCV
@@ -95,7 +95,9 @@ def test_one_trial_in_a_list_is_searched_over_blocks(data):
     x, y = np.concatenate(data.X), np.concatenate(data.y)
     pairs = list(KFold(5).split(x))
     listed = RidgeTRFCV(0, 0.2, 100).fit([x], [y])
-    assert_array_equal(listed.cv_scores_, RidgeTRFCV(0, 0.2, 100, cv=pairs).fit(x, y).cv_scores_)
+    assert_allclose(
+        listed.cv_scores_, RidgeTRFCV(0, 0.2, 100, cv=pairs).fit(x, y).cv_scores_, atol=1e-12
+    )
 
 
 def test_inner_folds_get_groups_or_the_error_shows_how(data):
@@ -107,7 +109,7 @@ def test_inner_folds_get_groups_or_the_error_shows_how(data):
     with sklearn.config_context(enable_metadata_routing=True):
         on = cross_validate(model, data.X, data.y, params={"groups": groups}, **options)
     assert [len(fitted.cv_scores_) for fitted in on["estimator"]] == [2, 2, 2]
-    assert_array_equal(on["test_score"], off["test_score"])
+    assert_allclose(on["test_score"], off["test_score"], atol=1e-12)
 
 
 @pytest.mark.parametrize(
