@@ -88,7 +88,7 @@ def find_rows(path: Path, required: list[str], known: list[str], *, keep_empty: 
     rows = _split(text, separator, across_lines=is_quoted)
     names = next(csv.reader(rows[:1], delimiter=separator, skipinitialspace=True))
     names = [name.replace(_HIDDEN, separator).replace("\r", "\n").strip(BLANKS) for name in names]
-    width, padding = max(np.flatnonzero(names), default=0) + 1, BLANKS + separator
+    width, padding = int(max(np.flatnonzero(names), default=0)) + 1, BLANKS + separator
 
     def is_empty(row: str) -> bool:
         return not row.replace('""', "").strip(padding)
