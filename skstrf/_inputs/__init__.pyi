@@ -44,14 +44,11 @@ from .matching import remember_features as remember_features
 from .mne_objects import blank_bad as blank_bad
 from .mne_objects import channel_names as channel_names
 from .mne_objects import check_span as check_span
-from .mne_objects import projected as projected
 from .names import find as find
 from .names import find_features as find_features
-from .names import match_prefixes as match_prefixes
 from .names import read_bands as read_bands
 from .sensors import check_positions as check_positions
 from .sensors import check_rate as check_rate
-from .sensors import is_info as is_info
 from .sensors import read_adjacency as read_adjacency
 from .sensors import read_info as read_info
 from .series import per_output as per_output
@@ -60,11 +57,9 @@ from .subjects import check_complete as check_complete
 from .subjects import list_levels as list_levels
 from .subjects import match_subjects as match_subjects
 from .subjects import split_subjects as split_subjects
-from .tidy import is_tidy as is_tidy
 from .tidy import read_values as read_values
 from .tidy import stack_by_name as stack_by_name
 from .tidy import subject_labels as subject_labels
-from .tidy import widen as widen
 from .trials import FILL_OR_OMIT as FILL_OR_OMIT
 from .trials import LENGTH_TOLERANCE as LENGTH_TOLERANCE
 from .trials import TIME_FIRST as TIME_FIRST

@@ -138,7 +138,7 @@ def _neighbours_by_distance(places: np.ndarray, max_distance: float | None) -> "
     return within.multiply(within.T)
 
 
-def _neighbours_from_info(info: "Info", max_distance: float | None) -> "sparray":
+def _neighbours_from_info(info: "Info", max_distance: float | None) -> "sparray | np.ndarray":
     import mne
 
     if max_distance is not None or not {"eeg", "mag", "grad"} & set(info.get_channel_types()):

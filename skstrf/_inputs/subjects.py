@@ -1,6 +1,6 @@
 """Match a table of subjects to their values."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ def are_names(labels: list[Hashable] | None) -> bool:
     return labels is not None and labels != list(range(len(labels)))
 
 
-def _keys(labels: Labels) -> list[str]:
+def _keys(labels: Iterable[Hashable]) -> list[str]:
     """Spell names so that 7, "7", "07" and BIDS's "sub-07" are equal."""
     names = [str(label).removeprefix("sub-") for label in labels]
     return [str(int(name)) if name.isdecimal() else name for name in names]
@@ -142,7 +142,7 @@ def list_levels(column: pd.Series) -> tuple[list[Hashable], np.ndarray]:
 
 
 def split_subjects(
-    groups: Labels | Mapping[Hashable, Hashable], subjects: list[Hashable] | None, count: int
+    groups: Labels | Mapping[Any, Hashable], subjects: list[Hashable] | None, count: int
 ) -> dict[Hashable, np.ndarray]:
     """Map each label of ``groups`` to the positions of its subjects."""
     table = match_subjects(groups, subjects, count, "groups")

@@ -44,7 +44,7 @@ def widen(table: pd.DataFrame) -> pd.DataFrame:
     return wide.loc[list(rows["subject"].unique()), list(channels.unique())]
 
 
-def _by_subject(values: Any) -> Hashable:
+def _by_subject(values: Any) -> Any:
     """Give a table one row for each subject, with their names in the index and not as a channel."""
     if is_tidy(values):
         return widen(values)

@@ -1,7 +1,7 @@
 """Turn user input into trials, and results back into the user's layout."""
 
 import warnings
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -236,7 +236,7 @@ def _check_values(trials: Trials, name: str, column: str, nan_remedy: str | None
 
 
 def _collect(
-    items: list[Hashable], layout: Layout, name: str, *, max_ndim: int, keep_integers: bool = False
+    items: list[Any], layout: Layout, name: str, *, max_ndim: int, keep_integers: bool = False
 ) -> Trials:
     arrays: list[np.ndarray] = []
     flat, names = True, _column_names(items[0])

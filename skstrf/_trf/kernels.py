@@ -28,7 +28,7 @@ from ..exceptions import InferenceWarning
 from .pipelines import final_step, kernel_of
 
 #: A fitted model, what ``get_kernel`` returns, or an array of weights.
-KernelLike: TypeAlias = BaseEstimator | Bunch | np.ndarray
+KernelLike: TypeAlias = BaseEstimator | Bunch | ArrayLike
 #: One of those, or one for each subject.
 KernelsLike: TypeAlias = KernelLike | Sequence[KernelLike] | Mapping[str, KernelLike]
 
@@ -124,7 +124,7 @@ def is_pooled(source: object) -> bool:
     return hasattr(final_step(source), "group_coef_")
 
 
-def _from_model(source: BaseEstimator) -> Kernels:
+def _from_model(source: BaseEstimator | Bunch) -> Kernels:
     kernel, pooled = kernel_of(source)[0], is_pooled(source)
     name = "group_coef_" if pooled else "coef_"
     values, std = kernel[name].astype(float), kernel.get(f"{name}std_")
@@ -210,7 +210,7 @@ def find_outliers(kernels: Kernels) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["subject", "channel", "ratio"])
 
 
-def _less_shrunk(source: BaseEstimator, kernels: Kernels) -> str | None:
+def _less_shrunk(source: Any, kernels: Kernels) -> str | None:
     """Say which kernels outweigh the others because their searches chose far lower alphas."""
     models = source.values() if isinstance(source, Mapping) else source
     chosen: list[Any] = [getattr(final_step(model), "alpha_", None) for model in models]

@@ -36,8 +36,8 @@ def _unwrap(
             return x_steps, estimator, y_steps
 
 
-def final_step(estimator: BaseEstimator) -> BaseEstimator:
-    """Look through pipelines and searches for the model that they end in."""
+def final_step(estimator: object) -> Any:
+    """Return the model that a pipeline or search ends in; anything else comes back as it is."""
     return _unwrap(estimator)[1]
 
 

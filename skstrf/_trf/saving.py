@@ -1,7 +1,6 @@
 """Save and load fitted linear TRFs without pickle."""
 
 import inspect
-import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 import skstrf
 
+from .._inputs import FilePath
 from .._storage import DAMAGE, decode, encode, read_file, write_file
 from ..exceptions import StorageWarning
 from .linear import LinearTRF
@@ -76,7 +76,7 @@ def _decode_parameter(stored: dict[str, Any], arrays: dict[str, np.ndarray]) -> 
     return NotSaved(content) if kind == "not_saved" else decode(content, arrays)
 
 
-def save_trf(model: LinearTRF, path: str | os.PathLike[str]) -> None:
+def save_trf(model: LinearTRF, path: FilePath) -> None:
     """Save a fitted linear TRF in a form that every later skstrf can load.
 
     The file is written whole or not at all, and holds no pickle. See :ref:`formats`.
@@ -140,7 +140,7 @@ def _rebuild(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
     if header["estimator"] not in _ESTIMATORS:
         raise ValueError(f"unknown estimator {header['estimator']!r}")
     parameters = {k: _decode_parameter(v, arrays) for k, v in header["parameters"].items()}
-    # Files of release 0.1.0 have no labels.
+    # A stored file need not have labels.
     for name, labels in header.get("labels", {}).items():
         parameters[name] = pd.Series(parameters[name], decode(labels, arrays))
     model = getattr(skstrf, header["estimator"])(**parameters)
@@ -151,7 +151,7 @@ def _rebuild(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
     return model
 
 
-def load_trf(path: str | os.PathLike[str]) -> BaseEstimator:
+def load_trf(path: FilePath) -> BaseEstimator:
     """Load a model written by :func:`save_trf`. No code from the file is run.
 
     Parameters

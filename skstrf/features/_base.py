@@ -67,9 +67,7 @@ class TrialTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
             return read_features(X, nan_remedy=None, keep_integers=self._keep_integers)
         return read_features(X, keep_integers=self._keep_integers)
 
-    def _pack(
-        self, results: list[np.ndarray], layout: Layout, X: TrialsLike | None = None
-    ) -> TrialsOut:
+    def _pack(self, results: list[np.ndarray], layout: Layout, X: object = None) -> TrialsOut:
         """Return results in the given layout, as DataFrames if ``set_output`` asks for them."""
         container = self._container or get_config()["transform_output"]
         check_choice(

@@ -81,7 +81,7 @@ class TrialUnion(TrialTransformer):
     def __init__(self, transformer_list: Sequence[tuple[Any, ...]]) -> None:
         self.transformer_list = transformer_list
 
-    def _named(self) -> dict[str, BaseEstimator]:
+    def _named(self) -> dict[str, BaseEstimator | str]:
         """Map names to transformers; nothing if the list is malformed, which ``fit`` reports."""
         try:
             return {name: transformer for name, transformer, *_ in self.transformer_list}
@@ -134,7 +134,7 @@ class TrialUnion(TrialTransformer):
             trials = read_features(X, nan_remedy=None, keep_integers=True)
             (remember_features if reset else check_features)(self, trials)
 
-    def _fit_branches(self, X: Stimuli, y: TrialsLike, method: str) -> list[Any]:
+    def _fit_branches(self, X: Stimuli, y: TrialsLike | None, method: str) -> list[Any]:
         self._check_input(X, reset=True)
         fitted, outputs = Bunch(), []
         for name, transformer, field in self._branches():

@@ -1,7 +1,7 @@
 """Activity patterns from BOLD time series, by one GLM per run."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,17 +16,20 @@ from ._images import Image, as_runs, masked_series
 from ._labels import warn_if_alike
 from ._patterns import Patterns
 
+#: One run's table of events, or its file.
+Events: TypeAlias = pd.DataFrame | FilePath
+
 _NOISE_MODELS = ("pooled", "ar1", "ols")
 
 
 def estimate_patterns(
-    images: Sequence[Image | np.ndarray],
-    events: Sequence[pd.DataFrame | FilePath],
+    images: Image | np.ndarray | Sequence[Image | np.ndarray],
+    events: Events | Sequence[Events],
     *,
     t_r: float,
     nuisance: Collection[str] = (),
     flexible_hrf: bool = False,
-    confounds: Sequence[ArrayLike] | None = None,
+    confounds: ArrayLike | Sequence[ArrayLike] | None = None,
     mask: Image | Sequence[Image] | None = None,
     roi: Image | None = None,
     smoothing_fwhm: float | None = None,
@@ -122,7 +125,7 @@ def estimate_patterns(
 
 
 def design_covariance(
-    events: Sequence[pd.DataFrame | FilePath],
+    events: Events | Sequence[Events],
     n_scans: int | Sequence[int],
     *,
     t_r: float,
@@ -201,9 +204,7 @@ def _per_run(value: Any, name: str, n_runs: int) -> list[Any]:
     return values
 
 
-def _read_events(
-    events: list[pd.DataFrame | FilePath], nuisance: Collection[str]
-) -> list[pd.DataFrame]:
+def _read_events(events: list[Events], nuisance: Collection[str]) -> list[pd.DataFrame]:
     tables = []
     for run, source in enumerate(events, 1):
         table = read_table(

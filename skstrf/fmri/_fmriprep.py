@@ -1,7 +1,6 @@
 """Find one subject's preprocessed runs among fMRIPrep's derivatives."""
 
 import json
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,13 +11,14 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from .._formats import read_table
+from .._inputs import FilePath
 from ._realign import MOTION_COLUMNS
 
 _SPATIAL_ENTITIES = ("space", "cohort", "res")
 
 
 def load_fmriprep(
-    folder: str | os.PathLike[str],
+    folder: FilePath,
     subject: str,
     task: str,
     *,

@@ -1,6 +1,5 @@
 """One subject's activity patterns, with what is known of their noise."""
 
-import os
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import linalg
 
+from .._inputs import FilePath
 from .._storage import read_arrays, write_arrays
 from .._utils import import_optional
 
@@ -155,7 +155,7 @@ class Patterns:
         covariance = None if self.covariance is None else centring @ self.covariance @ centring
         return replace(self, values=values, covariance=covariance)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         """Write a ``.npz`` file that :meth:`load` and ``skstrf align`` read. It holds no pickle."""
         arrays = {
             "version": _FORMAT_VERSION,
@@ -170,7 +170,7 @@ class Patterns:
         write_arrays(path, arrays)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
+    def load(cls, path: FilePath) -> Self:
         """Read a file from :meth:`save`, or any ``.npz`` with ``values`` and ``stimuli``."""
         try:
             arrays = read_arrays(path)

@@ -222,7 +222,7 @@ def _noise(
     local: bool,
     metric: str,
     precision: Any,
-    residuals: "BaseEpochs | np.ndarray | Sequence[np.ndarray]",
+    residuals: "BaseEpochs | np.ndarray | Sequence[np.ndarray] | None",
     method: str,
     dof: float | None,
 ) -> Noise:
@@ -251,7 +251,7 @@ def _noise(
 
 
 def _noise_samples(
-    residuals: "BaseEpochs | np.ndarray | Sequence[np.ndarray]", data: ItemEpochs
+    residuals: "BaseEpochs | np.ndarray | Sequence[np.ndarray] | None", data: ItemEpochs
 ) -> np.ndarray | None:
     """Bring noise to shape (n_samples, n_channels), for the good channels of the data."""
     if residuals is None:

@@ -119,7 +119,7 @@ def plot_comparison(
     *,
     column: str | None = None,
     channels: Selection | None = None,
-    significant: "Mapping[Hashable, GroupResult | float] | None" = None,
+    significant: "Mapping[Any, GroupResult | float] | None" = None,
     ax: "Axes | None" = None,
 ) -> "ErrorbarContainer":
     """Draw each subject's score under each model, with the mean and its 95 % t interval.

@@ -227,7 +227,10 @@ def plot_kernel_topomap(
     columns = distances.argmin(axis=1)
     values, mask, info = _merge_pairs(values, mask, info, rms=True)
     if ax is None:
-        ax = get_axes(None, ncols=len(columns), figsize=(2 * len(columns) + 1.2, 2.4))
+        import matplotlib.pyplot as plt
+
+        size = (2 * len(columns) + 1.2, 2.4)
+        ax = plt.subplots(ncols=len(columns), figsize=size, layout="constrained")[1]
     axes = np.asarray(ax).ravel()
     if len(axes) != len(columns):
         raise ValueError(f"ax has {len(axes)} axes for {len(columns)} latencies.")

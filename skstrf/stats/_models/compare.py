@@ -17,7 +17,6 @@ from ..._inputs import (
     Selection,
     Stimuli,
     TrialsLike,
-    TrialsOut,
     split_trials,
 )
 from ..._utils import RandomState, run_tasks
@@ -152,7 +151,7 @@ class _TrainingMean(BaseEstimator):
         self.mean_ = column_means([t.reshape(len(t), -1) for t in split_trials(X)[0]])
         return self
 
-    def predict(self, X: Stimuli) -> TrialsOut:
+    def predict(self, X: Stimuli) -> TrialsLike:
         trials, layout = split_trials(X)
         predictions = [np.broadcast_to(self.mean_, trial.shape) for trial in trials]
         return predictions[0] if layout == "single" else predictions

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._inputs import check_complete, list_levels, match_subjects
+from ..._inputs import Labels, check_complete, list_levels, match_subjects
 from ..._utils import brief
 
 
@@ -69,7 +69,7 @@ def _read_effect(
 
 
 def read_design(
-    design: pd.DataFrame | pd.Series,
+    design: pd.DataFrame | Labels,
     effect: str | tuple[str, Hashable, Hashable] | None,
     subjects: list[Hashable] | None,
     count: int,

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from ..._inputs import Adjacency, Selection, check_rate, read_adjacency
+from ..._inputs import Adjacency, Labels, Selection, check_rate, read_adjacency
 from ..._trf import KernelsLike
 from ..._utils import (
     FloatOrArray,
@@ -147,7 +147,7 @@ def group_test(
     baseline: KernelsLike | pd.DataFrame | None = None,
     *,
     alternative: str,
-    design: pd.DataFrame | pd.Series | None = None,
+    design: pd.DataFrame | Labels | None = None,
     effect: str | tuple[str, Hashable, Hashable] | None = None,
     paired: bool | None = None,
     adjacency: Adjacency | None = None,

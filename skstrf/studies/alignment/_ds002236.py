@@ -13,6 +13,7 @@ from sklearn.utils import Bunch
 
 from ... import fmri
 from ..._formats import write_table
+from ..._inputs import FilePath
 from ..._storage import ResultStore
 from ..._utils import check_choice, import_optional, progress_bar
 from ...datasets import AGE_BINS, fetch_ds002236, select_runs
@@ -22,7 +23,6 @@ from .._work import Piece, Work
 from ._measure import ESTIMATORS
 
 Subjects = int | str | Iterable[int | str] | None
-PathLike = str | os.PathLike[str]
 
 _STUDY_NAMES = {"AudRhyme": "Phon", "AudSem": "Sem"}
 _ORIGINAL_FWHM = 6.0
@@ -32,7 +32,7 @@ def ds002236_cells(
     subjects: Subjects = None,
     tasks: str | Iterable[str] = ("AudRhyme", "AudSem"),
     *,
-    data_home: PathLike | None = None,
+    data_home: FilePath | None = None,
     download: bool = True,
     progress: bool = True,
 ) -> pd.DataFrame:
@@ -72,14 +72,14 @@ def prepare_ds002236(
     subjects: Subjects = None,
     tasks: str | Iterable[str] = ("AudRhyme", "AudSem"),
     *,
-    output_dir: PathLike,
+    output_dir: FilePath,
     estimator: str = "whitened",
-    fmriprep: PathLike | None = None,
+    fmriprep: FilePath | None = None,
     space: str | None = None,
     realign: bool = True,
-    roi: PathLike | None = None,
+    roi: FilePath | None = None,
     smoothing_fwhm: float | None = None,
-    data_home: PathLike | None = None,
+    data_home: FilePath | None = None,
     download: bool = True,
     n_jobs: int | None = None,
     progress: bool = True,
@@ -223,10 +223,10 @@ def _find_inputs(
     data: Bunch,
     subject: str,
     estimator: str,
-    fmriprep: PathLike | None,
+    fmriprep: FilePath | None,
     space: str | None,
     realign: bool,
-    roi: PathLike | None,
+    roi: FilePath | None,
 ) -> dict[str, Any]:
     """Gather all that one child's patterns depend on. Paths count by their content."""
     runs = data.runs[data.runs["subject"] == subject]

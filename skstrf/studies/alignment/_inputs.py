@@ -18,8 +18,8 @@ from ...fmri import Patterns, warn_if_alike
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
-Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame
-PatternsBySubject: TypeAlias = Mapping[str, Patterns | str | os.PathLike[str]]
+Table: TypeAlias = FilePath | pd.DataFrame
+PatternsBySubject: TypeAlias = Mapping[str, Patterns | FilePath]
 
 SCALAR_COLUMNS = ("duration", "intensity", "frequency", "association")
 _FILE_COLUMNS = ("file", *(f"stim{index}_file" for index in ("", *range(1, 10))))

@@ -1,6 +1,5 @@
 """The whole study: the gate first, then the models."""
 
-import os
 import re
 import warnings
 from collections.abc import Mapping
@@ -11,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
+from ..._inputs import FilePath
 from ..._utils import RandomState, as_generator, check_choice, check_count, check_flag, progress_bar
 from ...exceptions import InferenceWarning
 from . import _layers, _summaries
@@ -47,7 +47,7 @@ def run_study(
     device: str = "cpu",
     download: bool = True,
     trust_remote_code: bool = False,
-    output_dir: str | os.PathLike[str] | None = None,
+    output_dir: FilePath | None = None,
     random_state: RandomState = None,
     progress: bool = True,
 ) -> Bunch:

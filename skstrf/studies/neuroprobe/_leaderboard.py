@@ -1,7 +1,6 @@
 """Write scores as a submission to the Neuroprobe leaderboard."""
 
 import json
-import os
 import re
 import unicodedata
 from datetime import datetime
@@ -10,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..._inputs import FilePath
 from ..._utils import atomic_path
 from ._report import Scores, leaderboard_obstacle, read_scores
 
@@ -28,7 +28,7 @@ of Neuroprobe.
 
 def write_leaderboard(
     scores: Scores,
-    output_dir: str | os.PathLike[str],
+    output_dir: FilePath,
     *,
     model_name: str,
     description: str,

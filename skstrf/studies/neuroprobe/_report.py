@@ -1,7 +1,6 @@
 """Means of the scores, and a figure beside the published ones."""
 
 import json
-import os
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..._formats import read_table, write_table
+from ..._inputs import FilePath
 from ..._utils import atomic_path, check_choice
 from ...model_selection import neuroprobe_protocol as protocol
 from ...viz import get_axes, plain
@@ -17,7 +17,7 @@ from ...viz import get_axes, plain
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Scores: TypeAlias = pd.DataFrame | str | os.PathLike[str]
+Scores: TypeAlias = pd.DataFrame | FilePath
 
 _SETTINGS = ["protocol", "tier", "label_mode"]
 KEYS = ["regime", "task", "subject", "session", "fold"]

@@ -1,6 +1,5 @@
 """Run an estimator over tasks, sessions and folds."""
 
-import os
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Bunch
 
+from ..._inputs import FilePath
 from ..._storage import ResultStore, fingerprint
 from ..._utils import check_choice, progress_bar, temporary_path
 from ...datasets import NeuroprobeFiles, fetch_neuroprobe
@@ -22,7 +22,7 @@ from ._features import FeatureCache, split_stateless
 from ._folds import asks_for_val, configured, score_fold
 from ._report import KEYS, write_report
 
-Folder = str | os.PathLike[str] | None
+Folder = FilePath | None
 
 
 def run_study(
