@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 from ..model_selection import neuroprobe_protocol as protocol
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from sklearn.base import BaseEstimator
 
 _DETAILS = {
@@ -187,7 +189,7 @@ def _check_submission(args: argparse.Namespace) -> dict[str, Any] | None:
     return details | {"publication": publication}
 
 
-def _load_model(spec: str) -> "str | BaseEstimator":
+def _load_model(spec: str) -> "str | BaseEstimator | Callable[..., BaseEstimator]":
     source, colon, name = spec.rpartition(":")
     if not colon:
         if spec.endswith(".py"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, Union
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 if TYPE_CHECKING:
     import pandas as pd
+    from mne import BaseEpochs
 
 Batches = Iterator[tuple[np.ndarray, np.ndarray]]
 Spans = Iterable[tuple[int, int]]
@@ -215,4 +216,4 @@ def map_batches(
 
 
 #: Epochs of shape (n_epochs, n_channels, n_times), in memory or read on demand.
-EpochsLike = np.ndarray | LazyEpochs
+EpochsLike: TypeAlias = Union[np.ndarray, LazyEpochs, "BaseEpochs"]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 
-from .._inputs import Stimuli
+from .._inputs import EpochsLike
 from .._utils import check_choice
 from . import neuroprobe_protocol as protocol
 
@@ -81,7 +81,7 @@ class NeuroprobeSplit(BaseCrossValidator):
 
     def get_n_splits(
         self,
-        X: Stimuli | None = None,
+        X: EpochsLike | None = None,
         y: np.ndarray | None = None,
         groups: "DataFrame | None" = None,
     ) -> int:
@@ -100,7 +100,7 @@ class NeuroprobeSplit(BaseCrossValidator):
         return 2 if protocol.check_regime(self.regime) == "within-session" else 1
 
     def split(
-        self, X: Stimuli, y: np.ndarray | None = None, groups: "DataFrame | None" = None
+        self, X: EpochsLike, y: np.ndarray | None = None, groups: "DataFrame | None" = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield each fold's training indices and those of the held-out ``part``.
 
@@ -124,7 +124,7 @@ class NeuroprobeSplit(BaseCrossValidator):
             yield train, val if self.part == "val" else test
 
     def split_with_val(
-        self, X: Stimuli, y: np.ndarray | None = None, groups: "DataFrame | None" = None
+        self, X: EpochsLike, y: np.ndarray | None = None, groups: "DataFrame | None" = None
     ) -> Iterator[Parts]:
         """Yield all three parts of each fold, to tune and score it by itself.
 
@@ -178,7 +178,7 @@ class NeuroprobeSplit(BaseCrossValidator):
                 )
 
 
-def _check_groups(X: Stimuli, groups: "DataFrame") -> "DataFrame":
+def _check_groups(X: EpochsLike, groups: "DataFrame | None") -> "DataFrame":
     table: Any = getattr(X, "metadata", None) if groups is None else groups
     if not set(_COLUMNS) <= set(getattr(table, "columns", ())):
         raise ValueError(

@@ -17,7 +17,7 @@ from ..._inputs import EpochsLike
 def score_fold(
     estimator: BaseEstimator,
     candidates: Sequence[dict[str, object]],
-    X: EpochsLike,
+    X: Any,
     y: np.ndarray,
     parts: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..._inputs import LazyEpochs
+from ..._inputs import EpochsLike, LazyEpochs
 
 
 class FlatScaler(TransformerMixin, BaseEstimator):
@@ -24,7 +24,7 @@ class FlatScaler(TransformerMixin, BaseEstimator):
     def __init__(self, *, copy: bool = True) -> None:
         self.copy = copy
 
-    def fit(self, X: np.ndarray, y: np.ndarray | None = None) -> Self:
+    def fit(self, X: EpochsLike, y: np.ndarray | None = None) -> Self:
         """Learn each feature's mean and standard deviation."""
         from ._loops import moments
 
@@ -39,16 +39,16 @@ class FlatScaler(TransformerMixin, BaseEstimator):
         self.n_features_in_ = table.shape[1]
         return self
 
-    def transform(self, X: np.ndarray) -> np.ndarray:
+    def transform(self, X: EpochsLike) -> np.ndarray:
         """Return the standardised features, of shape (n_epochs, n_features)."""
         return self._standardize(_flatten(X), X)
 
-    def fit_transform(self, X: np.ndarray, y: np.ndarray | None = None) -> np.ndarray:
+    def fit_transform(self, X: EpochsLike, y: np.ndarray | None = None) -> np.ndarray:
         """Fit and transform, loading lazy epochs only once."""
         table = _flatten(X)
         return self.fit(table)._standardize(table, X)
 
-    def _standardize(self, table: np.ndarray, X: np.ndarray) -> np.ndarray:
+    def _standardize(self, table: np.ndarray, X: EpochsLike) -> np.ndarray:
         from ._loops import standardize
 
         check_is_fitted(self)
@@ -63,7 +63,7 @@ class FlatScaler(TransformerMixin, BaseEstimator):
         return table
 
 
-def _flatten(X: np.ndarray) -> np.ndarray:
+def _flatten(X: EpochsLike) -> np.ndarray:
     array = np.asarray(X)
     dtype = np.float32 if array.dtype == np.float32 else np.float64
     return np.ascontiguousarray(array, dtype).reshape(len(array), -1)
