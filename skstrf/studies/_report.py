@@ -61,6 +61,11 @@ class Report:
                 self.parts.append(f'<a id="{anchor}"></a>')
             self.parts.append(_tag(tag, text))
 
+    def extend(self, other: "Report") -> None:
+        """Add the sections of another report, under anchors of their own."""
+        self.links += [link.replace('href="#', 'href="#more-') for link in other.links]
+        self.parts += [part.replace('<a id="', '<a id="more-') for part in other.parts]
+
     def add_list(self, items: Iterable[str]) -> None:
         """Add a bulleted list."""
         self.parts += ["<ul>", *(_tag("li", item) for item in items), "</ul>"]

@@ -2,16 +2,20 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
 from ..._utils import mean_of_scored
-from ...exceptions import InferenceWarning, StorageWarning
-from ...stats import group_test, peak_latency
+from ...exceptions import InferenceWarning
+from ...stats import GroupResult, group_test, peak_latency
 from ._ladder import COMPARISONS, MODELS, PREDICTORS, features_of
+from ._measures import Fit
+
+if TYPE_CHECKING:
+    from mne import Info
 
 TABLES = (
     *("scores", "summary", "comparisons", "kernel_tests"),
@@ -21,18 +25,18 @@ SCORES = ["r", "percent_explained_l1"]
 # The fewest subjects whose sign flips can give p < 0.05 in a two-sided test.
 ENOUGH_SUBJECTS = 6
 
-Fits = dict[str, list[dict[str, Any]]]
+Fits = dict[str, list[Fit]]
 Kernels = dict[str, dict[str, np.ndarray]]
 
 
 def analyze(
-    fits: Fits, subjects: list[str], info: Any, random_state: int, options: dict[str, Any]
-) -> tuple[Bunch, Bunch]:
+    fits: Fits, subjects: list[str], info: "Info", random_state: int, options: dict[str, Any]
+) -> tuple[Bunch, dict[str, Bunch]]:
     """Tabulate and test the fits, which are given as one per subject for each model.
 
-    ``options`` go to each test. Returns the results, and further curves that the report draws.
+    ``options`` go to each test. Returns the results, and the pairs of kernels to draw.
     """
-    times, tests = next(iter(fits.values()))[0]["times"], {}
+    times, tests = next(iter(fits.values()))[0].times, {}
     if 1 < len(subjects) < ENOUGH_SUBJECTS:
         warnings.warn(
             f"With {len(subjects)} subjects, p-values from sign flips are coarse and may be unable "
@@ -60,7 +64,7 @@ def analyze(
         [
             pd.DataFrame(
                 {"subject": subject, "model": model, "channel": info["ch_names"]}
-                | {name: fit.get(name, np.nan) for name in [*SCORES, "r_by_fold"]}
+                | {name: fit.scores[name].to_numpy() for name in [*SCORES, "r_by_fold"]}
             )
             for model in fits
             for subject, fit in zip(subjects, fits[model], strict=True)
@@ -93,14 +97,16 @@ def analyze(
         subjects=subjects,
         info=info,
     )
-    return results, Bunch(kernels=kernels, contrasts=contrasts)
+    return results, contrasts
 
 
-def _stack(fits: list[dict[str, Any]], name: str) -> np.ndarray:
-    return np.stack([fit[name] for fit in fits])
+def _stack(fits: list[Fit], name: str) -> np.ndarray:
+    return np.stack(
+        [fit.scores[name] if name in fit.scores else getattr(fit, name) for fit in fits]
+    )
 
 
-def _normalized_kernels(model: str, fits: list[dict[str, Any]]) -> dict[str, np.ndarray]:
+def _normalized_kernels(model: str, fits: list[Fit]) -> dict[str, np.ndarray]:
     """Give each predictor's kernels as (n_subjects, n_channels, n_bands, n_lags), without unit."""
     y_scale = _stack(fits, "y_scale")
     y_scale = np.where(y_scale > 0, y_scale, np.nan)
@@ -119,23 +125,14 @@ def _summarize(scores: pd.DataFrame) -> pd.DataFrame:
 
 def _compare_scores(fits: Fits, test: Callable[[str, np.ndarray, str], float]) -> pd.DataFrame:
     # Pooled r is biased below zero, most for the smallest model, so a useless predictor gains.
-    r, rows = "r_by_fold", []
-    if not all(r in fit for own in fits.values() for fit in own):
-        r = "r"
-        warnings.warn(
-            "Some fits were stored by skstrf 0.1.0, which kept only the pooled r. So gain_r is "
-            "taken from that, and can be too high by about 0.001. No p-value depends on it. To "
-            "correct it, delete the folder 'store' and run again.",
-            StorageWarning,
-            stacklevel=4,
-        )
+    rows = []
     for pair in COMPARISONS:
         if pair.model not in fits or pair.baseline not in (None, *fits):
             continue
         gains = [
             _stack(fits[pair.model], name)
             - (0 if pair.baseline is None else _stack(fits[pair.baseline], name))
-            for name in (r, "percent_explained_l1")
+            for name in ("r_by_fold", "percent_explained_l1")
         ]
         means = [mean_of_scored(mean_of_scored(gain, axis=1), axis=0).item() for gain in gains]
         pvalue = test(pair.name, gains[1], "greater")
@@ -184,7 +181,7 @@ def _kernel_contrasts(fits: Fits) -> dict[str, Bunch]:
     return contrasts
 
 
-def _list_clusters(tests: dict[str, Any]) -> pd.DataFrame:
+def _list_clusters(tests: dict[str, GroupResult]) -> pd.DataFrame:
     rows = [
         row | {"test": name, "channels": " ".join(row["channels"])}
         for name, result in tests.items()
@@ -210,7 +207,7 @@ def _find_peaks(kernels: Kernels, times: np.ndarray, random_state: int) -> pd.Da
     return pd.DataFrame(rows, columns=columns)
 
 
-def _by_channel_and_lag(names: list[str], times: np.ndarray, **columns: Any) -> pd.DataFrame:
+def _by_channel_and_lag(names: list[str], times: np.ndarray, **columns: np.ndarray) -> pd.DataFrame:
     """Average arrays of shape (n_subjects, n_channels, n_lags) into the columns of a long table."""
     means = {name: mean_of_scored(values, axis=0).ravel() for name, values in columns.items()}
     grid = {"channel": np.repeat(names, len(times)), "time": np.tile(times, len(names))}

@@ -1,9 +1,12 @@
 """The paper's models, and the pairs of them that it compares."""
 
+import tomllib
 from collections.abc import Iterable
+from importlib.resources import files
 from types import MappingProxyType
 from typing import NamedTuple
 
+STUDY = files(__package__).joinpath("study.toml").read_text(encoding="utf-8")
 N_BANDS = 8
 # The features that make up each predictor.
 PREDICTORS = {
@@ -18,15 +21,7 @@ PREDICTORS = {
 
 #: The predictors of each model of the ladder.
 MODELS = MappingProxyType(
-    {
-        "envelope": ("envelope",),
-        "envelope+onsets": ("envelope", "onset_envelope"),
-        "acoustic": ("spectrogram", "onsets"),
-        "words": ("word",),
-        "words+classes": ("word", "content", "function"),
-        "acoustic+words": ("spectrogram", "onsets", "word"),
-        "acoustic+words+classes": ("spectrogram", "onsets", "word", "content", "function"),
-    }
+    {name: tuple(own) for name, own in tomllib.loads(STUDY)["models"].items()}
 )
 
 
@@ -54,8 +49,7 @@ COMPARISONS = (
     Comparison("acoustic+words+classes", "acoustic+words", "6A", "p = 0.065"),
 )
 
-# The sensors over which the paper averages its spectro-temporal kernels, and the one it plots.
-AUDITORY_SENSORS = [str(n) for n in (7, 8, 9, 10, 19, 20, 21, 34, 35, 36, 44, 45, 49, 59)]
+# The sensor that the paper plots.
 FRONTOCENTRAL_SENSOR = "1"
 
 

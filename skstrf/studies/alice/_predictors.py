@@ -1,22 +1,20 @@
 """The paper's acoustic and word predictors."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..._utils import check_positive
 from ...features import EventImpulses, GammatoneSpectrogram
+from ..encoding import band_pass
 from ._ladder import N_BANDS, PREDICTORS
 
 PASS_BAND = (0.5, 20.0)
-# Seconds of silence that the paper adds before and after a segment, ahead of the filter.
-_MARGINS = (0.1, 1.0)
 
 
 def make_predictors(
-    records: Sequence[Mapping[str, Any]],
+    records: Sequence[Mapping[str, object]],
     audio_sfreq: float,
     sfreq: float = 100,
     *,
@@ -72,7 +70,7 @@ def make_predictors(
                 f"Trial {index} has {len(bands)} frames of audio, but its duration gives "
                 f"{len(events)}. Check audio_sfreq, and give the duration of the audio."
             )
-        bands = _band_pass(np.asarray(bands, dtype=float), sfreq)
+        bands = band_pass(bands, sfreq, PASS_BAND)
         envelopes = bands.reshape(len(bands), 2, N_BANDS).sum(axis=2)
         tables.append(pd.DataFrame(np.hstack([envelopes, bands, events]), columns=columns))
     return tables
@@ -82,11 +80,3 @@ def check_sfreq(sfreq: float) -> None:
     """Refuse a rate that cannot hold the pass band."""
     if check_positive(sfreq, "sfreq") <= 2 * PASS_BAND[1]:
         raise ValueError(f"sfreq must be above 40 Hz, as the band ends at 20 Hz; got {sfreq:g}.")
-
-
-def _band_pass(frames: np.ndarray, sfreq: float) -> np.ndarray:
-    import mne
-
-    before, after = (round(margin * sfreq) for margin in _MARGINS)
-    padded = np.pad(frames.T, ((0, 0), (before, after)))
-    return mne.filter.filter_data(padded, sfreq, *PASS_BAND, verbose="error")[:, before:-after].T

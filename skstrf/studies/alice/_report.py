@@ -1,6 +1,4 @@
-"""The study's figures and tables as one HTML file."""
-
-from typing import Any
+"""The paper's measures, as the first sections of the report."""
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -8,14 +6,11 @@ from sklearn.utils import Bunch
 
 from ... import viz
 from ..._utils import mean_of_scored
+from ...stats import GroupResult
 from .._report import Report
 from ._group import ENOUGH_SUBJECTS, SCORES
-from ._ladder import AUDITORY_SENSORS, COMPARISONS, FRONTOCENTRAL_SENSOR
+from ._ladder import COMPARISONS, FRONTOCENTRAL_SENSOR
 
-_LABELS = {"r": "Pearson r", "percent_explained_l1": "% explained (l1)"}
-# The lags, in seconds, at which the paper maps the envelope's kernel.
-_LATENCIES = (0.05, 0.1, 0.15, 0.4)
-_WORD_LATENCIES = (0.1, 0.2, 0.3, 0.4)
 _SCORES_NOTE = (
     "Means over channels and subjects, all held out. r is the Pearson correlation. "
     "percent_explained_l1 is the paper's measure, 100·(1 − Σ|y−ŷ| / Σ|y−ȳ|), which is about 50·r² "
@@ -31,64 +26,51 @@ _KERNELS_NOTE = (
     "weights alike in all subjects, so a difference between kernels does not show that a "
     "predictor is needed. The model comparisons test that."
 )
+_STUDY_NOTE = (
+    "The sections below are those of every study file. They test each fold's own r, and not the "
+    "paper's measure. Their tables and figures are in the folder alice_study."
+)
 _CREDIT = (
     "The Alice EEG data set (doi:10.13016/pulf-lndn, CC BY 4.0) is by Bhattasali et al. (2020) "
     "and Brennan & Hale (2019)."
 )
 
 
-def make_report(results: Bunch, curves: Bunch, settings: str) -> Report:
-    """Lay out the scores, their comparisons, the kernels and the tests of words."""
+def make_report(results: Bunch, contrasts: dict[str, Bunch], study: Report) -> Report:
+    """Lay out the paper's scores and tests, followed by the runner's report ``study``."""
     count = len(results.subjects)
     few = f" With {count} subject(s), there are too few for group tests."
     report = Report("Alice EEG", _CREDIT + few * (count < ENOUGH_SUBJECTS))
-    report.add("h2", "Scores")
+    report.add("h2", "The paper's scores")
     report.add("p", _SCORES_NOTE)
     report.add_table(results.summary)
-    caption = "Grey: each subject's mean over channels. Red: the mean and its 95 % interval."
-    report.add_figure(_draw_scores(results), "The ladder of models", caption)
     if len(results.comparisons):
-        report.add("h2", "Model comparisons")
+        report.add("h2", "The paper's comparisons")
         report.add("p", _TESTS_NOTE)
         report.add_table(results.comparisons)
         caption = "White dots: sensors of clusters with p ≤ 0.05."
         report.add_figure(_draw_gains(results), "Gains on the scalp", caption)
 
-    report.add("h2", "Kernels")
+    report.add("h2", "Peaks of the mean kernels")
     report.add("p", "Peaks of the mean's global field power in s, with 95 % bootstrap intervals.")
     report.add_table(results.peaks)
-    for model, kernels in curves.kernels.items():
-        caption = (
-            "Normalised kernels, averaged over subjects. Left: each channel, with bands summed. "
-            "Right: maps, or each band averaged over the paper's 14 auditory sensors."
-        )
-        report.add("h3", model)
-        report.add_figure(_draw_kernels(kernels, results), model, caption)
 
-    if curves.contrasts:
+    if contrasts:
         report.add("h2", "Words")
         report.add("p", _KERNELS_NOTE)
         report.add_table(results.kernel_tests)
-    for name, contrast in curves.contrasts.items():
+    for name, contrast in contrasts.items():
         caption = "Means over subjects. Shaded: lags of clusters with p ≤ 0.05."
         report.add("h3", name)
         report.add_figure(_draw_contrast(contrast, results.tests.get(name), results), name, caption)
-    report.add("h2", "Settings")
-    report.add("pre", settings)
+    report.add("p", _STUDY_NOTE)
+    report.extend(study)
     return report
 
 
 def _scores_of(results: Bunch, model: str, column: str) -> np.ndarray:
     values = results.scores.loc[results.scores["model"] == model, column]
     return values.to_numpy().reshape(len(results.subjects), -1)
-
-
-def _draw_scores(results: Bunch) -> Figure:
-    figure = Figure(figsize=(10, 4.2), layout="constrained")
-    for ax, column in zip(figure.subplots(1, 2), SCORES, strict=True):
-        viz.plot_comparison({m: _scores_of(results, m, column) for m in results.coef}, ax=ax)
-        ax.set_ylabel(f"Held-out {_LABELS[column]}")
-    return figure
 
 
 def _draw_gains(results: Bunch) -> Figure:
@@ -104,36 +86,16 @@ def _draw_gains(results: Bunch) -> Figure:
             gain = gain - _scores_of(results, pair.baseline, column)
         ax = figure.add_subplot(n_rows, n_columns, index + 1)
         test = results.tests.get(pair.name)
-        viz.plot_topomap(gain, results.info, significant=test, label=_LABELS[column], ax=ax)
+        viz.plot_topomap(gain, results.info, significant=test, label="% explained (l1)", ax=ax)
         verdict = "" if test is None else f"\np = {pvalues[pair.name]:.2g}"
         ax.set_title(f"{pair.model}\n> {pair.baseline or 0}{verdict}", fontsize="medium")
     return figure
 
 
-def _draw_kernels(kernels: dict[str, np.ndarray], results: Bunch) -> Figure:
-    times, names = results.times, results.info["ch_names"]
-    figure = Figure(figsize=(10, 2.3 * len(kernels)), layout="constrained")
-    panels = figure.subfigures(len(kernels), 2, squeeze=False, width_ratios=[2, 3])
-    for (left, right), (predictor, bands) in zip(panels, kernels.items(), strict=True):
-        mean, ax = mean_of_scored(bands, axis=0), left.subplots()
-        viz.plot_kernel(mean.sum(axis=1), times=times, ax=ax)
-        ax.set_title(predictor)
-        if mean.shape[1] == 1:
-            usual = _LATENCIES if "envelope" in predictor else _WORD_LATENCIES
-            latencies = [lag for lag in usual if times[0] <= lag <= times[-1]] or [times[0]]
-            axes = right.subplots(1, len(latencies))
-            viz.plot_kernel_topomap(mean, results.info, times=times, latencies=latencies, ax=axes)
-        else:
-            sensors, ax = [names.index(name) for name in AUDITORY_SENSORS], right.subplots()
-            viz.plot_strf(mean, times=times, channels=sensors, ax=ax)
-            ax.set_ylabel("Band, low to high")
-    return figure
-
-
-def _draw_contrast(contrast: Bunch, test: Any, results: Bunch) -> Figure:
+def _draw_contrast(contrast: Bunch, test: GroupResult | None, results: Bunch) -> Figure:
     times, sensor = results.times, results.info["ch_names"].index(FRONTOCENTRAL_SENSOR)
     means = np.array([mean_of_scored(x, axis=0) for x in (contrast.first, contrast.second)])
-    shaded = np.zeros(means[0].shape, dtype=bool) if test is None else test.significant
+    shaded = np.zeros(means[0].shape, dtype=bool) if test is None else np.array(test.significant)
     figure = Figure(figsize=(10, 5.4), layout="constrained")
     (one, difference), both = figure.subplots(2, 2, sharex=True)
     viz.plot_kernel(

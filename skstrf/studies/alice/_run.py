@@ -1,43 +1,37 @@
-"""Run the ladder of models over subjects, keeping each fit as it finishes."""
+"""Run the paper's study file, and add the paper's own measures."""
 
 import json
 import os
-from collections.abc import Iterable, Iterator
-from functools import partial
+import warnings
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 
 from ... import __version__
 from ..._inputs import lag_windows
-from ..._storage import ResultStore, fingerprint
-from ..._utils import check_count, progress_bar
-from ...datasets import (
-    AliceFiles,
-    AliceRecording,
-    Subjects,
-    check_preprocessing,
-    check_segments,
-    fetch_alice,
-    fetch_alice_files,
-    read_stimuli,
-)
+from ..._trf import BoostingTRF
+from ..._utils import check_choice, check_count, import_optional, progress_bar
+from ...datasets import Subjects, check_preprocessing, check_segments, fetch_alice_files
+from ...exceptions import DataWarning
 from .._report import write_results
-from .._work import Piece, Work
-from ._fit import cross_validate_model, event_related_average, make_estimator
+from ..encoding import run_plan
 from ._group import TABLES, analyze
-from ._ladder import check_models, features_of
-from ._predictors import PASS_BAND, check_sfreq, make_predictors
+from ._ladder import check_models
+from ._measures import CHANNELS, measure_subject
+from ._predictors import PASS_BAND, check_sfreq
+from ._study import Choices, make_plan
+
+_ESTIMATORS = ("boosting", "ridge", "statenet", "bayesian")
 
 
 def run_study(
     subjects: Subjects = None,
     *,
     output_dir: str | os.PathLike[str],
-    estimator: Any = "boosting",
+    estimator: str | BaseEstimator = "boosting",
     models: str | Iterable[str] | None = None,
     tmin: float = -0.1,
     tmax: float = 1.0,
@@ -62,8 +56,8 @@ def run_study(
     subjects : str, int, sequence of them, or None
         As for :func:`~skstrf.datasets.fetch_alice`. Group tests need two or more.
     output_dir : path
-        Receives the CSV tables, ``report.html``, ``settings.json``, and the saved fits in
-        ``store``.
+        Receives the CSV tables, ``report.html``, ``settings.json``, and the folder
+        ``alice_study``, with the study file, the output of ``skstrf run`` and the saved fits.
     estimator : {"boosting", "ridge", "statenet", "bayesian"} or estimator, default="boosting"
         ``"boosting"`` has the paper's settings. An estimator of your own gets scaled
         predictors and EEG in volts, and must set ``coef_`` and ``times_``.
@@ -117,54 +111,66 @@ def run_study(
         results = run_study(["S01", "S03"], output_dir="alice_results", estimator="ridge")
         print(results.summary)
     """
+    import mne
+
     models, numbers = check_models(models), check_segments(segments)
     check_sfreq(sfreq)
     check_preprocessing(sfreq, *PASS_BAND, "interpolate", "nan")
     cv = check_count(cv, "cv", minimum=3 if isinstance(estimator, str) else 2)
-    check_count(n_permutations, "n_permutations")
+    n_permutations = check_count(n_permutations, "n_permutations")
     random_state = check_count(random_state, "random_state", minimum=0)
     if isinstance(estimator, str):
+        check_choice(estimator, "estimator", _ESTIMATORS)
         lag_windows(tmin, tmax, sfreq, n_features=1)
-        window = float(tmin), float(tmax), float(sfreq)
-        shown = progress and n_jobs in (None, 1)
-        estimator = make_estimator(estimator, window, cv, random_state, shown)
-    elif not hasattr(estimator, "get_params") or isinstance(estimator, type):
-        raise ValueError(f"estimator must be a name or a scikit-learn estimator; got {estimator}.")
-    elif getattr(estimator, "sfreq", sfreq) != sfreq:
-        raise ValueError(f"The estimator has sfreq={estimator.sfreq}, but the study has {sfreq}.")
+    if estimator == "statenet":
+        import_optional("torch", extra="torch")
+        from ...nn import StateNetRegressor
+
+        estimator = StateNetRegressor(
+            sfreq, tmin=tmin, tmax=tmax, scoring="fve", progress=False, random_state=random_state
+        )
+    trf, kind, note = None, str(estimator), ""
+    if not isinstance(estimator, str):
+        if not hasattr(estimator, "get_params") or isinstance(estimator, type):
+            raise ValueError(f"estimator must be a name or a scikit-learn estimator; got {kind}.")
+        if (rate := getattr(estimator, "sfreq", sfreq)) != sfreq:
+            raise ValueError(f"The estimator has sfreq={rate}, but the study has {sfreq}.")
+        trf, kind = estimator, "boosting" if isinstance(estimator, BoostingTRF) else "ridge"
+        tmin, tmax = np.min(getattr(trf, "tmin", tmin)), np.max(getattr(trf, "tmax", tmax))
+        note = f"\n# This run used a {type(trf).__name__} in place of the kind in [estimator]."
+
     folder = Path(output_dir).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
-
     files = fetch_alice_files(subjects, data_home=data_home, download=download, progress=progress)
-    for subject, path in files.eeg.items():
-        if (count := len(AliceRecording(subject, path).onsets.keys() & numbers)) < cv:
-            raise ValueError(
-                f"{subject} has {count} of the chosen segments, too few for cv={cv} folds. Lower "
-                "cv, choose more segments, or leave the subject out."
-            )
-    store = ResultStore(folder / "store", "alice")
-    predictors = _stored_predictors(store, files, numbers, sfreq, n_jobs, progress)
-    total, shared = len(files.eeg) * len(models), Bunch(estimator=estimator, cv=cv, sfreq=sfreq)
-    infos: list[Any] = []
-    with progress_bar(desc="Subjects x models", total=total, enabled=progress) as bar:
-        work = Work(store, bar, n_jobs)
-        pieces_of = partial(_pieces, files.folder, models, predictors, shared, infos)
-        work.run_subjects(files.eeg, pieces_of, _fit_one)
-    for subject, error in work.failed.items():
-        error.add_note(f"This happened for {subject}. The other subjects' fits are stored.")
-        raise error
-    fits = {model: [work.results[subject, model] for subject in files.eeg] for model in models}
+    window = float(tmin), float(tmax), float(sfreq)
+    choices = Choices(models, numbers, kind, *window, cv, n_permutations, random_state)
+    plan = make_plan(files, choices, folder / "alice_study", note, progress)
+    plan.trf = trf
+    study = run_plan(plan, report=report, n_jobs=n_jobs, progress=progress)
+    for subject, why in study.failed.items():
+        raise ValueError(f"{why}\nThis happened for {subject}. The others' fits are stored.")
+    for flag in study.flags:
+        warnings.warn(flag, DataWarning, stacklevel=2)
+
+    names = list(files.eeg)
+    bar = progress_bar(names, desc="The paper's measures", enabled=progress)
+    measured = [measure_subject(plan, study, subject) for subject in bar]
+    fits = {model: [own[model] for own in measured] for model in models}
+    info = plan.infos[names[-1]]
+    info = mne.pick_info(info, [info.ch_names.index(name) for name in CHANNELS], verbose="error")
+    info["bads"] = []
     options = {"n_permutations": n_permutations, "n_jobs": n_jobs, "progress": progress}
-    results, curves = analyze(fits, list(files.eeg), infos[-1], random_state, options)
-    results.update(n_fitted=len(work.computed), n_reused=total - len(work.computed))
+    results, contrasts = analyze(fits, names, info, random_state, options)
+    results.update(n_fitted=study.n_fitted, n_reused=study.n_reused)
+    fitted = plan.estimator(models[-1])[-1]
     settings = {
         "format_version": 1,
         "skstrf_version": __version__,
         "subjects": results.subjects,
         "segments": numbers,
         "models": models,
-        "estimator": type(estimator).__name__,
-        "parameters": {name: repr(value) for name, value in estimator.get_params().items()},
+        "estimator": type(fitted).__name__,
+        "parameters": {name: repr(value) for name, value in fitted.get_params().items()},
         "sfreq": float(sfreq),
         "cv": cv,
         "n_permutations": int(n_permutations),
@@ -174,65 +180,7 @@ def run_study(
     if report:
         from ._report import make_report
 
-        page = make_report(results, curves, text)
+        page = make_report(results, contrasts, study.report)
     tables = {name: results[name] for name in TABLES}
     write_results(folder, tables, page, {"settings.json": text.encode()})
     return results
-
-
-def _stored_predictors(
-    store: ResultStore,
-    files: AliceFiles,
-    numbers: list[int],
-    sfreq: float,
-    n_jobs: int | None,
-    progress: bool,
-) -> dict[int, pd.DataFrame]:
-    records, audio_sfreq = read_stimuli(files, numbers)
-    settings = {"stimuli": fingerprint(records), "audio_sfreq": audio_sfreq, "sfreq": sfreq}
-    if (result := store.load("predictors", settings)) is None:
-        tables = make_predictors(
-            list(records.values()), audio_sfreq, sfreq, n_jobs=n_jobs, progress=progress
-        )
-        result = {"segments": dict(zip(records, tables, strict=True))}
-        store.save("predictors", settings, result)
-    return {number: result["segments"][number] for number in numbers}
-
-
-def _pieces(
-    folder: Path,
-    models: list[str],
-    predictors: dict[int, pd.DataFrame],
-    shared: Bunch,
-    infos: list[Any],
-    subject: str,
-) -> Iterator[Piece]:
-    """Read one subject, add its ``mne.Info`` to ``infos``, and yield its models."""
-    data = fetch_alice(
-        subject,
-        sfreq=shared.sfreq,
-        segments=list(predictors),
-        l_freq=PASS_BAND[0],
-        h_freq=PASS_BAND[1],
-        bad_channels="interpolate",
-        data_home=folder,
-        download=False,
-        progress=False,
-    )
-    infos.append(data.info)
-    y, tables = data.y, [predictors[number] for number in data.segments["segment"]]
-    del data
-    settings = shared | {"eeg": fingerprint(y)}
-    for model in models:
-        X = [table[features_of(model)].to_numpy() for table in tables]
-        own = settings | {"predictors": fingerprint(X)}
-        yield Piece((subject, model), own, (shared, model, X, y))
-
-
-def _fit_one(shared: Bunch, model: str, X: list[np.ndarray], y: list[np.ndarray]) -> dict[str, Any]:
-    result = cross_validate_model(shared.estimator, model, X, y, shared.cv)
-    if "word" in (features := features_of(model)):
-        impulses = [x[:, features.index("word")] for x in X]
-        lags = np.rint(result["times"] * shared.sfreq).astype(int)
-        result["word_erp"] = event_related_average(impulses, y, lags)
-    return result

@@ -2,6 +2,6 @@
 
 from ..._utils import attach
 
-_INTERNAL = ["read_plan", "run_plan", "write_study_file"]
+_INTERNAL = ["Plan", "band_pass", "read_plan", "run_plan", "toml", "toml_key", "write_study_file"]
 
 __getattr__, __dir__, __all__ = attach(__name__, __file__, _INTERNAL)

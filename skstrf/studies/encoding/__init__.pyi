@@ -1,5 +1,9 @@
 from ._fits import run_study as run_study
 from ._init import write_study_file as write_study_file
+from ._plan import Plan as Plan
 from ._plan import read_plan as read_plan
+from ._predictors import band_pass as band_pass
 from ._run import run_plan as run_plan
 from ._run import run_study_file as run_study_file
+from ._words import toml as toml
+from ._words import toml_key as toml_key

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ... import features, io
+from ..._inputs import check_positions
 from ..._utils import brief, mean_of_scored
 from ._study_file import DataKeys, suggest
 
@@ -124,15 +126,23 @@ class Recordings:
                 info.set_montage(spec.montage, match_case=False, verbose="error")
             except ValueError as error:
                 raise ValueError(f"{where} does not fit montage: {brief(str(error))}") from error
+        if spec.interpolate:
+            try:
+                check_positions(info)
+            except ValueError as error:
+                raise ValueError(f"{where} lacks positions to interpolate. Set montage.") from error
         return info
 
     def load(self, subject: str) -> list[pd.DataFrame]:
         """Read a subject's trials: referenced, at the study's rate, and aligned with the sound."""
-        spec, names, trials = self.spec, self.info(subject).ch_names, []
+        spec, info, trials = self.spec, self.info(subject), []
+        names, weights = info.ch_names, cache(partial(_interpolation_weights, info))
         delay = round(self.delays[subject] * self.sfreq)
         for trial in self.data.y[subject]:
             trial.loc[:, self.bad[subject]] = np.nan
             signal = trial[names].to_numpy(copy=True)
+            if spec.interpolate and 0 < (bad := np.isnan(signal).all(axis=0)).sum() < len(names):
+                signal[:, bad] = signal[:, ~bad] @ weights(tuple(np.flatnonzero(bad)))[:, ~bad].T
             if spec.reference == ["average"]:
                 signal -= mean_of_scored(signal, axis=1)[:, None]
             elif self.references:
@@ -144,3 +154,12 @@ class Recordings:
             frame = pd.DataFrame(signal, columns=names, copy=False)
             trials.append(frame.shift(delay) if delay else frame)
         return trials
+
+
+def _interpolation_weights(info: "Info", bad: tuple[int, ...]) -> np.ndarray:
+    """Return the weights (n_bad, n_channels) by which MNE fills in bad channels."""
+    import mne
+
+    identity = mne.io.RawArray(np.eye(len(info.ch_names)), info.copy(), verbose="error")
+    identity.info["bads"] = [info.ch_names[index] for index in bad]
+    return identity.interpolate_bads(verbose="error").get_data(list(bad))

@@ -69,6 +69,7 @@ def run_study_file(
     """
     plan = read_plan(path, progress=progress)
     results = run_plan(plan, report=report, n_jobs=n_jobs, progress=progress)
+    del results["report"]
     left_out = [f"{subject} is left out: {why}" for subject, why in results.failed.items()]
     for message in left_out + results.flags:
         warnings.warn(message, DataWarning, stacklevel=2)
@@ -76,7 +77,10 @@ def run_study_file(
 
 
 def run_plan(plan: Plan, *, report: bool, n_jobs: int | None, progress: bool) -> Bunch:
-    """Run a study that has passed its checks. Warnings of the fits also go into the report."""
+    """Run a study that has passed its checks. Warnings of the fits also go into the report.
+
+    The results are those of `run_study_file`, and the ``report`` if there is one.
+    """
     measured: dict[str, Bunch] = {}
     results, caught = with_warnings(fit_plan, plan, measured, n_jobs, progress)
     distinct = {str(warning): warning for warning in caught}
@@ -104,6 +108,7 @@ def run_plan(plan: Plan, *, report: bool, n_jobs: int | None, progress: bool) ->
             from ._report.page import make_report
 
             page = make_report(plan, results, group, plan.notes + notes)
+    results.report = page
     files = {"settings.json": text.encode(), "methods.txt": f"{results.methods}\n".encode()}
     write_results(plan.folder, tables | {"kernels": tabulate_kernels(group)}, page, files, REPORTED)
     return results

@@ -4,6 +4,7 @@ import tempfile
 import warnings
 from collections.abc import Iterable
 from copy import copy
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +17,25 @@ from ...._trf import LinearTRF, final_step, get_kernel, save_trf
 from ....features import TrialScaler
 from ....stats import Unit, warn_once, with_warnings
 from ..._work import Key, Piece, Result
+from .._scaling import BalancedScaler
+from .pooled import fit_pooled
 
 
-def make_piece(key: Key, unit: Unit, *, scored: bool = True, backward: bool = False) -> Piece:
+def make_piece(
+    key: Key, unit: Unit, *, scored: bool = True, backward: bool = False, pool: bool = False
+) -> Piece:
     """Describe the work of fitting ``unit``, and of cross-validating it if it is ``scored``."""
     inputs = unit.inputs()
     estimator = inputs.pop("estimator")
     settings = {"estimator": estimator, "inputs": fingerprint(inputs), "backward": backward}
-    return Piece(key, settings, (unit, scored, backward))
+    return Piece(key, settings | {"pool": pool}, (unit, scored, backward, pool))
 
 
-def fit_piece(unit: Unit, scored: bool, backward: bool) -> Result:
+def fit_piece(unit: Unit, scored: bool, backward: bool, pool: bool) -> Result:
     """Return a unit's scores, its ``kernel``, the bytes of its ``model`` and its ``warnings``."""
-    result, caught = with_warnings(_fit, unit, scored, backward)
+    result, caught = with_warnings(
+        partial(fit_pooled, unit) if pool else partial(_fit, unit, scored, backward)
+    )
     # They are stored, so that a resumed run gives them too.
     described = [(type(w).__name__, str(w), getattr(w, "ends", None)) for w in caught]
     return result | {"warnings": described}
@@ -70,7 +77,9 @@ def _without_scaler(fitted: Any) -> Any:
         return None
     if not before:
         return last
-    if [type(step) for step in before] != [TrialScaler] or before[0].per_trial:
+    if [type(step) for step in before] not in ([TrialScaler], [BalancedScaler]) or before[
+        0
+    ].per_trial:
         return None
     model, kernel = copy(last), get_kernel(fitted)
     mean, scale = np.nan_to_num(before[0].mean_), np.nan_to_num(before[0].scale_, nan=1)

@@ -10,10 +10,8 @@ from sklearn.utils import Bunch
 
 from ...._trf import RidgeTRF
 from ...._utils import progress_bar
-from ....features import TrialScaler
 from ....stats import Comparison
 from ..._work import Piece, Work
-from .._predictors import join_frames
 from .._quality import measure_subject
 from .pieces import make_piece
 from .subjects import REFIT, SCORED, fit_subjects, open_store
@@ -58,15 +56,17 @@ def fit_plan(plan: "Plan", measured: dict[str, Bunch], n_jobs: int | None, progr
     else:
         models = {name: (plan.estimator(name), plan.columns(name)) for name in study.models}
         control = None if spec.control == "none" else spec.control
-        options |= {"baseline": spec.baseline, "control": control, "only_nested": True}
+        baseline = spec.baseline if isinstance(spec.baseline, str) else None
+        options |= {"baseline": baseline, "control": control, "only_nested": True}
         stimuli = {"": slot()}
         comparisons = [Comparison(models, stimuli[""], recorded, **options)]
+        if isinstance(spec.baseline, dict):
+            comparisons[0].baselines = spec.baseline
 
     def pieces_of(subject: str) -> list[Piece]:
         if subject in plan.faults:
             raise plan.faults[subject]
-        y, trials = plan.recordings.load(subject), plan.recordings.trials(subject)
-        X = [join_frames(plan.used, *pair) for pair in zip(trials, map(len, y), strict=True)]
+        X, y = plan.load(subject, plan.used)
         probe = [x[plan.used[0].columns].to_numpy() for x in X]
         measured[subject] = measure_subject(probe, y, sfreq)
         varies = pd.concat(X).pipe(lambda frames: frames.max() > frames.min())
@@ -86,7 +86,7 @@ def fit_plan(plan: "Plan", measured: dict[str, Bunch], n_jobs: int | None, progr
             for held in (recorded, *stimuli.values()):
                 held[subject] = None
         pieces = [
-            make_piece((subject, SCORED, name), unit, backward=plan.backward)
+            make_piece((subject, SCORED, name), unit, backward=plan.backward, pool=spec.pool)
             for name, unit in units.items()
         ]
         for name in plan.refits:
@@ -109,4 +109,4 @@ def _kernel_estimator(plan: "Plan", model: str, n_times: int) -> Any:
     alpha = float(plan.study.kernels.alpha * n_times)
     tmin, tmax = plan.window(model)
     trf = RidgeTRF(tmin, tmax, plan.recordings.sfreq, alpha=alpha, **options)
-    return make_pipeline(TrialScaler(), trf)
+    return make_pipeline(plan.scaler(model), trf)

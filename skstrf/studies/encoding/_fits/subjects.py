@@ -169,8 +169,12 @@ def fit_subjects(
         if "kernel" in result:
             kernels[name][subject] = Bunch(**result["kernel"])
     n_fitted = sum(key in done and key[1] == SCORED for key in work.computed)
+    scores = pd.concat([each.table(scored) for each in comparisons], ignore_index=True)
+    for key, rows in scores.groupby(["subject", "model"], sort=False).groups.items():
+        for column, values in scored[key].get("pooled", {}).items():
+            scores.loc[rows, column] = values
     return Bunch(
-        scores=pd.concat([each.table(scored) for each in comparisons], ignore_index=True),
+        scores=scores,
         kernels=kernels,
         failed={s: describe_error(work.failed[s]) for s in subjects if s in work.failed},
         n_fitted=n_fitted,

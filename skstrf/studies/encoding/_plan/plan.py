@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import make_pipeline
+from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline, make_pipeline
 
 from .... import _trf
 from ....features import TrialScaler
 from .._data import Recordings
-from .._predictors import Predictor
+from .._predictors import Predictor, join_frames
+from .._scaling import BalancedScaler
 from .._study_file import ESTIMATORS, Study
 from .._words import counted, describe_error
 from .summary import describe_plan
@@ -42,6 +44,8 @@ class Plan:
         For each subject, a number for each trial. Trials that share any sound have the same.
     notes : list of str
         What the readers warned of.
+    trf : estimator or None
+        If a program sets one, it takes the place of the kind in ``[estimator]``.
     """
 
     path: Path
@@ -54,6 +58,7 @@ class Plan:
     design: pd.DataFrame = field(default_factory=pd.DataFrame)
     stimuli: dict[str, np.ndarray] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    trf: BaseEstimator | None = None
 
     @property
     def table(self) -> pd.DataFrame:
@@ -125,8 +130,28 @@ class Plan:
             ends.append(distinct.pop() if len(distinct) == 1 else each)
         return ends
 
-    def estimator(self, model: str) -> Any:
+    def load(
+        self, subject: str, predictors: list[Predictor]
+    ) -> tuple[list[pd.DataFrame], list[pd.DataFrame]]:
+        """Return ``X`` and ``y`` for each of a subject's trials."""
+        y, trials = self.recordings.load(subject), self.recordings.trials(subject)
+        return [join_frames(predictors, *pair) for pair in zip(trials, map(len, y), strict=True)], y
+
+    def scaler(self, model: str) -> TrialScaler:
+        """Build the step that standardises a model's columns."""
+        if not self.study.estimator.balance:
+            return TrialScaler()
+        return BalancedScaler([len(self.owners()[i].columns) for i in self.columns(model)])
+
+    def estimator(self, model: str) -> Pipeline:
         """Build a model's estimator, for all columns of ``X``."""
+        owners = np.array([owner.name for owner in self.owners()])
+        bands = {p.name: np.flatnonzero(owners == p.name).tolist() for p in self.used}
+        if self.trf is not None:
+            own = clone(self.trf)
+            if isinstance(own, _trf.BayesianTRF) and own.bands is None:
+                own.set_params(bands=bands)
+            return make_pipeline(self.scaler(model), own)
         spec, (tmin, tmax) = self.study.estimator, self.window(model)
         options = dict(spec.options)
         if spec.kind in ("ridge", "banded"):
@@ -135,12 +160,9 @@ class Plan:
         if self.backward:
             tmin, tmax, options["nan_policy"] = -tmax, -tmin, "omit"
         elif spec.kind in ("banded", "bayesian"):
-            owners = np.array([owner.name for owner in self.owners()])
-            options["bands"] = {
-                p.name: np.flatnonzero(owners == p.name).tolist() for p in self.used
-            }
+            options["bands"] = bands
         trf = getattr(_trf, ESTIMATORS[spec.kind])(tmin, tmax, self.recordings.sfreq, **options)
-        return make_pipeline(TrialScaler(), trf)
+        return make_pipeline(self.scaler(model), trf)
 
     def describe(self) -> str:
         """State the data and the work ahead, so that a person can verify them."""

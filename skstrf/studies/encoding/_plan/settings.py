@@ -72,6 +72,10 @@ def check_settings(plan: Plan, problems: Problems) -> None:
             "In a study file a lag is the time by which the recording follows the stimulus, in a "
             f"backward model too. Did you mean tmin = {0 - spec.tmax:g} and tmax = {-spec.tmin:g}?"
         )
+    if plan.backward and (spec.balance or study.validation.pool):
+        problems.append("[estimator] A backward model takes neither balance nor pool. Remove them.")
+    if study.validation.pool and study.validation.control != "none":
+        problems.append('[validation] pool has no control. Write control = "none".')
     if plan.backward and spec.kind == "banded":
         problems.append('[estimator] A backward model has no bands. Write kind = "ridge".')
     if plan.backward and any(

@@ -8,18 +8,19 @@ import pandas as pd
 from .._data import Trial
 from .._study_file import Kind, PredictorKeys
 from .arrays import FromArray, FromFolder
-from .base import FromFrames, Predictor, Sources
+from .base import FromFrames, FromSum, Predictor, Sources
 from .events import FromEvents, FromWords
 from .own import FromOwnClass
-from .sounds import FromSound
+from .sounds import FromSound, band_pass
 
-__all__ = ["Predictor", "Sources", "join_frames", "make_predictors"]
+__all__ = ["Predictor", "Sources", "band_pass", "join_frames", "make_predictors"]
 
 _CLASSES: dict[str, type[Predictor]] = {
     "sound": FromSound,
     "events": FromEvents,
     "words": FromWords,
     "frames": FromFrames,
+    "sum": FromSum,
     "array": FromArray,
     "cnd": FromFolder,
     "own": FromOwnClass,

@@ -28,9 +28,9 @@ class Sources:
 
     def __init__(self, recordings: Recordings, base: Path, store: ResultStore) -> None:
         self.recordings, self.base, self.store = recordings, base, store
-        self.digest: Callable[[File], str] = cache(_digest_file)
-        self.seconds: Callable[[File | None], float | None] = cache(_seconds)
-        self.shape: Callable[[File], tuple[int, int, float]] = cache(audio_shape)
+        self.digest: Callable[..., str] = cache(_digest_file)
+        self.seconds: Callable[..., float | None] = cache(_seconds)
+        self.shape: Callable[..., tuple[int, int, float]] = cache(audio_shape)
 
 
 def _digest_file(file: File) -> str:
@@ -181,6 +181,22 @@ class FromFrames(Predictor):
         """Transform the other's frames."""
         assert self.other is not None
         return self.step.transform(np.asarray(self.other.frames(record)))
+
+
+class FromSum(Predictor):
+    """The weighted sum of another predictor's columns."""
+
+    def check(self, problems: Problems) -> None:
+        """Count the weights."""
+        assert self.other is not None
+        if self.spec.weights is not None and len(self.spec.weights) != len(self.other.columns):
+            raise ValueError(f"weights needs a number for each of {self.other.columns}.")
+
+    def frames(self, record: Record) -> np.ndarray:
+        """Add the other's columns."""
+        assert self.other is not None
+        frames = np.asarray(self.other.frames(record), dtype=float)
+        return (frames * (self.spec.weights or 1)).sum(axis=1, keepdims=True)
 
 
 def is_as_long(seconds: float, other: float | None, sfreq: float) -> bool:

@@ -1,17 +1,22 @@
 """Predictors that are computed from a waveform."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
+from .... import io
 from ...._formats import EVENT_SUFFIXES, read_audio
 from ...._utils import brief
 from ..._work import Result
 from .._data import Recordings, Trial
 from .._study_file import Problems
 from .base import LENGTH_TOLERANCE, Record, Stored, is_as_long
+
+# Seconds of silence around a sound's frames while they are filtered, as in Brodbeck et al. (2023).
+_MARGINS = (0.1, 1.0)
 
 
 class FromSound(Stored):
@@ -40,6 +45,8 @@ class FromSound(Stored):
 
     def check(self, problems: Problems) -> None:
         """Fit the step to one sound."""
+        io.Resampler.of(None, self.spec.band).rate(self.sfreq)
+        self._filtered: dict[str, np.ndarray] = {}
         # At one rate, a band has the same frequencies in every sound.
         rate = min(self.sources.shape(record["audio"])[2] for record in self.records.values())
         self.step = self.kind.transformer()(rate, self.sfreq, progress=False, **self.spec.options)
@@ -56,8 +63,23 @@ class FromSound(Stored):
         return {"values": np.asarray(frames)}
 
     def frames(self, record: Record) -> np.ndarray:
-        """Return the stored frames."""
-        return self.load(record)["values"]
+        """Return the stored frames, within ``band``."""
+        if not self.spec.band:
+            return self.load(record)["values"]
+        if (digest := self.digest(record)) not in self._filtered:
+            frames = self.load(record)["values"]
+            self._filtered[digest] = band_pass(frames, self.sfreq, self.spec.band)
+        return self._filtered[digest]
+
+
+def band_pass(frames: np.ndarray, sfreq: float, band: Sequence[float]) -> np.ndarray:
+    """Filter (n_times, n_columns) with MNE's zero-phase FIR. An edge of 0 Hz is left open."""
+    import mne
+
+    before, after = (round(margin * sfreq) for margin in _MARGINS)
+    padded = np.pad(np.asarray(frames, dtype=float).T, ((0, 0), (before, after)))
+    filtered = mne.filter.filter_data(padded, sfreq, *(e or None for e in band), verbose="error")
+    return filtered[:, before : before + len(frames)].T
 
 
 def _no_sound(trial: Trial, recordings: Recordings) -> str:

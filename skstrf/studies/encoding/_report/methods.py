@@ -34,7 +34,7 @@ def _settings(options: dict[str, Any]) -> str:
 
 
 def _predictor(predictor: Predictor) -> str:
-    keys = ("of", "sound", "channel", "columns", "n_components", "tmin", "tmax")
+    keys = ("of", "sound", "channel", "columns", "n_components", "weights", "band", "tmin", "tmax")
     options = {key: getattr(predictor.spec, key) for key in keys} | predictor.spec.options
     if predictor.kind.source == "words":
         options |= {"model": predictor.step.model, "revision": predictor.version}
@@ -77,6 +77,8 @@ def _data(plan: Plan, quality: pd.DataFrame, failed: dict[str, str]) -> list[str
         sentences.append(
             f"Triggers were corrected for their delay in seconds ({_settings(delays)})."
         )
+    if spec.interpolate:
+        return [*sentences, "Bad channels were interpolated, and bad spans were left out."]
     return [*sentences, "Channels and spans that were marked as bad were left out."]
 
 
@@ -87,6 +89,8 @@ def _models(plan: Plan, group: Bunch) -> list[str]:
     if plan.backward:
         what = "Backward models reconstructed the predictors from all channels"
     options = f" ({_settings(spec.options)})" if spec.options else ""
+    method = f"{_ESTIMATORS[spec.kind]}{options}" if plan.trf is None else repr(plan.trf)
+    scaled = "scaled to a total variance of 1" if spec.balance else "standardised"
     folds = f"Whole stimuli were held out in {plan.folds}"
     if plan.in_time:
         folds = (
@@ -96,8 +100,8 @@ def _models(plan: Plan, group: Bunch) -> list[str]:
     sentences = [
         f"The stimulus was described by {listed(map(_predictor, plan.predictors.values()))}.",
         f"We fitted the model{'s' * (len(study.models) > 1)} {models}.",
-        f"{what}, each standardised on the training data, at lags from {1000 * spec.tmin:g} "
-        f"to {1000 * spec.tmax:g} ms, by {_ESTIMATORS[spec.kind]}{options}.",
+        f"{what}, each {scaled} on the training data, at lags from {1000 * spec.tmin:g} "
+        f"to {1000 * spec.tmax:g} ms, by {method}.",
         f"{folds}. The score was the {SCORES[study.validation.scoring]} of held-out data and their "
         "prediction, averaged over folds.",
     ]
@@ -118,6 +122,8 @@ def _models(plan: Plan, group: Bunch) -> list[str]:
             "Kernels came from a ridge fit to all of a subject's data, with the same penalty for "
             f"all subjects ({study.kernels.alpha:g} times the number of samples)."
         )
+    elif study.validation.pool:
+        sentences.append("Kernels were the mean of the folds' kernels.")
     else:
         sentences.append("Kernels came from a fit to all of a subject's data.")
     return sentences

@@ -61,6 +61,7 @@ class DataKeys:
 
     channels: v.Names | None = key("the channels' names, or their type")
     bad_channels: v.NamesBySubject = key("further bad channels, by subject", {})
+    interpolate: v.Flag = key("fill in bad EEG or MEG channels from the others", False)
     montage: v.Text | None = key("one of MNE's montages")
     reference: v.Names | None = key('"average", or a list of channels')
     sfreq: v.Positive | None = key("resample, in Hz")
@@ -83,6 +84,8 @@ class PredictorKeys:
     columns: v.Names | None = key("the columns that give the impulses' heights or categories")
     n_components: Annotated[int, v.whole(1)] | None = key("principal components to keep")
     of: v.Text | None = key("the predictor that it is made from")
+    weights: v.Numbers | None = key("what each of its columns is multiplied by")
+    band: v.Band | None = key("filter it, in Hz")
     variable: v.Text | None = key("which array of the file")
     sfreq: v.Positive | None = key("the array's rate, in Hz")
     name: v.Text | None = key("the CND feature set")
@@ -100,6 +103,7 @@ class EstimatorKeys:
     direction: Literal["forward", "backward"] = key('"backward" decodes the predictors', "forward")
     tmin: v.Seconds = key("the first lag, in seconds after the stimulus", required=True)
     tmax: v.Seconds = key("the last lag", required=True)
+    balance: v.Flag = key("give each predictor a variance of 1 over all its columns", False)
     #: Further arguments of the estimator.
     options: dict[str, Any] = field(default_factory=dict)
 
@@ -111,7 +115,8 @@ class ValidationKeys:
     cv: Annotated[int, v.whole(2)] = key("the number of folds", 5)
     hold_out: Literal["auto", "stimuli", "time"] = key("whole stimuli, or blocks of time", "auto")
     scoring: Literal["corrcoef", "fve"] = key("Pearson r, or R²", "corrcoef")
-    baseline: v.Text | None = key("one model from which to measure every gain")
+    pool: v.Flag = key("also score the joined folds, and average their kernels", False)
+    baseline: v.Text | v.Baselines | None = key("one model from which to measure every gain")
     control: Literal["conditional", "none"] = key("what a gain must beat", "conditional")
 
 

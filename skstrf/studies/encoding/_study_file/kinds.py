@@ -10,7 +10,7 @@ ESTIMATORS = {
     "boosting": "BoostingTRF",
     "bayesian": "BayesianTRF",
 }
-Source = Literal["sound", "events", "words", "frames", "array", "cnd", "own"]
+Source = Literal["sound", "events", "words", "frames", "sum", "array", "cnd", "own"]
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,8 @@ class Kind:
     ----------
     source : str
         What it is made from. ``"words"`` are events that a language model reads first,
-        ``"frames"`` is another predictor, and ``"own"`` is whatever the user's class reads.
+        ``"frames"`` and ``"sum"`` are another predictor, and ``"own"`` is whatever the user's
+        class reads.
     class_name : str or None
         Its transformer in :mod:`skstrf.features`, whose arguments the file may give.
     words : str
@@ -58,16 +59,17 @@ class Kind:
 
 
 _SOUND = {"sound": False, "channel": False}
+_WAVE = _SOUND | {"band": False}
 _TABLE = {"sound": False, "file": False, "stimulus_column": False}
 _ARRAY = _SOUND | {"file": False, "variable": False, "sfreq": False}
 _ONSETS = {"output": "onsets", "n_bands": 1}
 _LM, _GAMMATONE = "LanguageModelAnnotator", "GammatoneSpectrogram"
 
 KINDS = {
-    "envelope": Kind("sound", "Envelope", "the broadband amplitude envelope", _SOUND),
-    "spectrogram": Kind("sound", _GAMMATONE, "a gammatone spectrogram", _SOUND, summed=True),
-    "onsets": Kind("sound", _GAMMATONE, "acoustic onsets", _SOUND, _ONSETS, summed=True),
-    "erb": Kind("sound", "ERBSpectrogram", "an ERB-scaled spectrogram", _SOUND, summed=True),
+    "envelope": Kind("sound", "Envelope", "the broadband amplitude envelope", _WAVE),
+    "spectrogram": Kind("sound", _GAMMATONE, "a gammatone spectrogram", _WAVE, summed=True),
+    "onsets": Kind("sound", _GAMMATONE, "acoustic onsets", _WAVE, _ONSETS, summed=True),
+    "erb": Kind("sound", "ERBSpectrogram", "an ERB-scaled spectrogram", _WAVE, summed=True),
     "pitch": Kind("sound", "Pitch", "pitch", _SOUND),
     "events": Kind("events", "EventImpulses", "annotated events", _TABLE | {"columns": False}),
     "phonetic": Kind("events", "PhoneticFeatures", "phonetic features", _TABLE),
@@ -78,6 +80,7 @@ KINDS = {
     ),
     "edges": Kind("frames", "OnsetDetector", "auditory edges", {"of": True}, summed=True),
     "adaptrans": Kind("frames", "AdapTrans", "adapting ON and OFF responses", {"of": True}),
+    "sum": Kind("sum", None, "a sum of columns", {"of": True, "weights": False}),
     "array": Kind("array", None, "values read from files", _ARRAY),
     "cnd": Kind("cnd", None, "a feature set of the CND folder", {"name": True}),
 }

@@ -148,7 +148,9 @@ def _read_models(given: dict[str, Any], study: Study, problems: Problems) -> Non
             )
     if not given:
         problems.append('[models] needs a model, such as: acoustic = ["envelope"].')
-    named = {"[validation] baseline": [study.validation.baseline or ""]}
+    baseline = study.validation.baseline or ""
+    baselines = [baseline] if isinstance(baseline, str) else [*baseline, *baseline.values()]
+    named = {"[validation] baseline": baselines}
     for where, names in (named | {"[kernels] models": study.kernels.models or []}).items():
         for name in [name for name in names if name and name not in given]:
             problems.append(f"{where} names no model {name!r}. {suggest(name, given)}")

@@ -85,6 +85,8 @@ Names = Annotated[list[str], Rule(_LIST, _some(_text), listed=True)]
 Labels = Annotated[list[Label], Rule(_LIST, _some(_label), listed=True)]
 Seconds = Annotated[float, Rule("a number of seconds", _number)]
 Positive = Annotated[float, Rule("a number above 0", lambda v: _number(v) and v > 0)]
+Numbers = Annotated[list[float], Rule("a list of numbers", _list(_number))]
+Flag = Annotated[bool, Rule("true or false", lambda v: isinstance(v, bool))]
 Band = Annotated[list[float], Rule("[low, high] in Hz", _list(_number, 2))]
 Windows = Annotated[
     dict[str, list[Any]], Rule(f"a table of windows, each {_WINDOW}", _table(_window))
@@ -92,6 +94,7 @@ Windows = Annotated[
 NamesBySubject = Annotated[dict[str, str | list[str]], _such_as('{ S01 = ["T8"] }', _some(_text))]
 SecondsBySubject = Annotated[dict[str, float], _such_as("{ S01 = 0.2 }", _number)]
 Sounds = Annotated[dict[str, str], _such_as('{ "1" = "story.wav" }', _text)]
+Baselines = Annotated[dict[str, str], _such_as('{ full = "reduced" }', _text)]
 Entities = Annotated[dict[str, Any], _such_as('{ run = ["01"] }', _some(_label))]
 Rows = Annotated[dict[str, Any], _such_as('{ trial_type = "story" }', _some(_label))]
 Recodings = Annotated[dict[str, dict[str, Any]], _such_as(_RECODING, _recoding)]
