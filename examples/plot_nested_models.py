@@ -49,11 +49,10 @@ for subject in range(12):
 
 # %%
 # Each model chooses its own penalty inside each of the same folds, and is compared with the one
-# before it. The control makes it beat models whose added predictor keeps only what the others
-# predict of it. A useless predictor loses a little, so gains are tested one-sided.
+# before it. A useless predictor loses a little, so gains are tested one-sided.
 trf = RidgeTRFCV(tmin=0, tmax=0.4, sfreq=sfreq, alphas=np.logspace(1, 7, 7), cv=2)
 models = {"envelope": (trf, ["envelope"]), "+ words": (trf, ["envelope", "words"]), "+ pitch": trf}
-table = stats.compare_models(models, X, y, cv=3, control="conditional")
+table = stats.compare_models(models, X, y, cv=3)
 
 options = {"adjacency": ch_names, "n_permutations": 999, "random_state": 0}
 gains = {

@@ -1,6 +1,8 @@
 from .atomic import atomic_path as atomic_path
 from .atomic import temporary_path as temporary_path
 from .atomic import writing as writing
+from .caught import warn_once as warn_once
+from .caught import with_warnings as with_warnings
 from .checks import FloatOrArray as FloatOrArray
 from .checks import RandomState as RandomState
 from .checks import as_generator as as_generator

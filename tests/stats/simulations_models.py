@@ -2,55 +2,12 @@
 
 from functools import partial
 
-import numpy as np
 from scipy import stats
-from scipy.signal import lfilter
 
-from skstrf import LaggedCCA, RidgeTRFCV
-from skstrf.stats import compare_models, group_test, match_mismatch, permutation_test
+from skstrf import LaggedCCA
+from skstrf.stats import match_mismatch, permutation_test
 
-from .simulations import SFREQ, PlainTRF, chain, coloured, eeg_noise, respond
-
-
-class ShrunkTRF(PlainTRF):
-    """A penalty so strong that a second copy of a feature helps, by halving it."""
-
-    def fit(self, X, y):
-        super().fit(X / 7, y)
-        return self
-
-    def predict(self, X):
-        return super().predict(X / 7)
-
-
-def added_predictor(
-    rng, *, noise=0.2, effect=0.0, repeats=1, shared=0.0, tuned=False, n_subjects=10
-):
-    """The second feature is a copy of the first plus ``noise``, which has the ``effect``.
-
-    All subjects hear the same stimuli, and have a ``shared`` response that neither explains.
-    """
-    first, own = coloured(rng, 2, 4, 200, 1)
-    X = np.concatenate([first, first + noise * own], axis=2)
-    # A sharp kernel is what a strong penalty blurs.
-    signal = 0.5 * lfilter([0, 1, -1], 1, first, axis=1) + effect * respond(own)
-    signal = signal + shared * coloured(rng, 4, 200, 4, memory=0.9)
-    X, signal = (np.tile(part, (repeats, 1, 1)) for part in (X, signal))
-    y = {s: signal + eeg_noise(rng, 4 * repeats, 200, 4) for s in range(n_subjects)}
-    model = RidgeTRFCV(0, 0.1, SFREQ, alphas=[1e3, 1e4, 1e5], cv=2) if tuned else ShrunkTRF()
-    models, groups = {"first": (model, [0]), "both": model}, [0, 1, 2, 3] * repeats
-    table = compare_models(
-        models, X, y, cv=2, groups=groups, control="conditional", random_state=rng
-    )
-    scores = table.pivot(index="subject", columns=["model", "channel"], values="score")
-    test = partial(
-        group_test, alternative="greater", adjacency=chain(4), n_permutations=99, random_state=rng
-    )
-    found = test(table).significant.any()
-    plain = test((scores["both"] - scores["first"]).to_numpy()).significant.any()
-    if effect:
-        return {"power": found, "power, no control": plain}
-    return {"conditional control": found, "(no control)": plain}
+from .simulations import SFREQ, PlainTRF, coloured, eeg_noise, respond
 
 
 def drifting(rng, *, method="mismatch", n_blocks=60, order=1, n_channels=10):
@@ -94,13 +51,6 @@ def no_match(rng, *, cca=False, effect=0.0):
 
 # Name: (experiment, repetitions in the benchmark).
 EXPERIMENTS = {
-    "exact copy": (partial(added_predictor, noise=0), 60),
-    "noisy copy": (added_predictor, 60),
-    "noisy copy, tuned": (partial(added_predictor, tuned=True, n_subjects=7), 30),
-    "noisy copy, repeats": (partial(added_predictor, repeats=2, shared=0.5), 60),
-    "noisy copy, shared response": (partial(added_predictor, noise=0.5, shared=2), 60),
-    "real predictor": (partial(added_predictor, noise=1, effect=0.1), 60),
-    "real predictor, stronger": (partial(added_predictor, noise=1, effect=0.16), 40),
     "mismatch, drift": (drifting, 60),
     "mismatch, drift, few blocks": (partial(drifting, n_blocks=10), 60),
     "mismatch, smooth drift": (partial(drifting, order=2), 60),

@@ -19,9 +19,9 @@ from ..._inputs import (
     TrialsLike,
     split_trials,
 )
-from ..._utils import RandomState, run_tasks
+from ..._utils import run_tasks, warn_once, with_warnings
 from ...metrics import fve
-from .comparison import Comparison, Model, Subjects, Unit, tabulate, warn_once, with_warnings
+from .comparison import Comparison, Model, Subjects, Unit, tabulate
 from .held_out import Metric, SubjectData
 from .subsets import columns_of, describe_features
 
@@ -60,17 +60,15 @@ def compare_models(
     cv: CV = 5,
     groups: Groups | Mapping[str, Groups] | None = None,
     scoring: str | Metric = "corrcoef",
-    control: str | None = None,
     n_blocks: int | None = None,
-    random_state: RandomState = 0,
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> pd.DataFrame:
     """Score models on identical folds, and find the held-out gain for each subject and channel.
 
-    To ask whether a predictor adds anything, pass ``control="conditional"``. Without it, even a
-    copy of a feature gains, by weakening that feature's penalty. Test the gains with
-    :func:`group_test` and ``alternative="greater"``. See :doc:`/topics/comparing`.
+    A gain says how much better a model predicts. To ask whether a predictor matters, use
+    :func:`predictor_test`: even a copy of a feature gains, by weakening that feature's penalty,
+    and a small real effect may not pay for its weights. See :doc:`/topics/comparing`.
 
     Parameters
     ----------
@@ -84,7 +82,8 @@ def compare_models(
         The response. The columns of DataFrames name the channels. NaN is "not measured". A mapping
         that loads subjects on demand is read one subject at a time.
     baseline : str, optional
-        The model that every gain is measured from; by default each model's predecessor.
+        The model that every gain is measured from; by default each model's predecessor. It must
+        not have all the columns of another model and more.
     cv : int, splitter or list of (train, test) index pairs, default=5
         A count gives contiguous blocks of trials, or of the time points of 2-D input, or whole
         groups. Without ``groups``, trials that are copies of one stimulus form a group, with a
@@ -94,15 +93,9 @@ def compare_models(
     scoring : {"corrcoef", "fve"} or callable, default="corrcoef"
         A callable takes ``(y_true, y_pred)`` and returns one score for each channel, as those of
         :mod:`skstrf.metrics` do.
-    control : {None, "conditional"}, default=None
-        With ``"conditional"``, a model's columns must include its baseline's. It is fitted 4 more
-        times, with the part of the added columns that the baseline's cannot predict shifted in
-        time, and must beat those fits as well as the baseline.
     n_blocks : int, optional
         First cut each trial into this many blocks, which ``cv`` then counts as trials. The same
         block of all copies of a stimulus is held out together: use 5 if all trials share one.
-    random_state : int, Generator or RandomState, default=0
-        Seeds the control's shifts.
     n_jobs : int, optional
         Parallel jobs, each being one model for one subject.
     progress : bool, default=True
@@ -113,9 +106,7 @@ def compare_models(
     DataFrame
         One row for each ``subject``, ``model`` and ``channel``. ``score`` is the mean over
         folds, and ``gain`` its excess over that of the model named in ``baseline``; those two
-        are missing for the model that has none. A lone subject is called 0. With a control,
-        ``gain`` is the excess over a last column, ``control``: the score that chance allows. That
-        depends on the other subjects, since it covers chance fits to the response they share.
+        are missing for the model that has none. A lone subject is called 0.
 
     Examples
     --------
@@ -130,16 +121,7 @@ def compare_models(
     True
     """
     plan = Comparison(
-        models,
-        X,
-        y,
-        baseline=baseline,
-        cv=cv,
-        groups=groups,
-        scoring=scoring,
-        control=control,
-        n_blocks=n_blocks,
-        random_state=random_state,
+        models, X, y, baseline=baseline, cv=cv, groups=groups, scoring=scoring, n_blocks=n_blocks
     )
     return plan.table(_score_all(plan.units, plan.data, list(plan.models), n_jobs, progress))
 
@@ -185,7 +167,7 @@ def partition_variance(
     Every combination of bands is fitted on the same folds. A band's unique part is what the full
     model loses without it. The parts sum to the full model's R², less that of predicting the
     training mean. Noise, or one band suppressing another, can make a part negative; none is
-    clipped. R² depends on the size of the prediction, so tune with ``scoring="fve"``.
+    clipped. To test whether a band's unique part is more than chance, use :func:`predictor_test`.
 
     Parameters
     ----------
@@ -247,7 +229,7 @@ def partition_variance(
 
     results, blocks = _score_all(units_of, subjects, [*sets, ()], n_jobs, progress), []
     for subject in subjects.names:
-        scores = {own: results[subject, own]["scores"][0] for own in [*sets, ()]}
+        scores = {own: results[subject, own]["scores"] for own in [*sets, ()]}
         for part in sets:
             # Inclusion and exclusion over the members of the part, with all other bands present.
             variance = sum(

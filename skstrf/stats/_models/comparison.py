@@ -1,7 +1,6 @@
 """A comparison of models, as units of work that each hold one subject and one model."""
 
-import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -11,11 +10,11 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from ..._inputs import Groups, Selection, Stimuli, TrialsLike
-from ..._utils import RandomState, as_generator, check_choice
-from ...exceptions import AlphaEdgeWarning
+from ..._utils import mean_of_scored
+from ..._utils import warn_once as warn_once
+from ..._utils import with_warnings as with_warnings
 from .blocks import split_data
-from .control import N_SHIFTS, Control, chance_level
-from .held_out import Metric, Splits, SubjectData, fit_on, held_out_scores, read_metric
+from .held_out import Metric, Splits, SubjectData, fit_on, fold_scores, read_metric
 from .subsets import columns_of, restrict
 
 Model = tuple[Any, Any]
@@ -31,29 +30,6 @@ def _noting(note: str) -> Iterator[None]:
         raise
 
 
-def with_warnings(function: Callable[..., Any], *args: Any) -> tuple[Any, list[Warning | str]]:
-    """Return the result of a call and its warnings, which a worker could not show."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", AlphaEdgeWarning)
-        return function(*args), [warning.message for warning in caught]
-
-
-def warn_once(caught: list[Warning | str]) -> None:
-    """Give each distinct warning once, and one for all searches that ended on an edge."""
-    edges = [warning for warning in caught if isinstance(warning, AlphaEdgeWarning)]
-    for warning in {str(warning): warning for warning in caught}.values():
-        if not isinstance(warning, AlphaEdgeWarning):
-            warnings.warn(warning, stacklevel=4)
-    if edges:
-        low, high = (sum(end in edge.ends for edge in edges) for end in ("smallest", "largest"))
-        warnings.warn(
-            f"The best alpha is on the edge of the grid: the smallest in {low} fit(s), and the "
-            f"largest in {high}. Extend alphas that way.",
-            AlphaEdgeWarning,
-            stacklevel=4,
-        )
-
-
 @dataclass(frozen=True)
 class Unit:
     """One model for one subject."""
@@ -63,18 +39,13 @@ class Unit:
     data: SubjectData
     splits: Splits
     metric: Metric
-    control: Control | None = None
 
     def score(self) -> dict[str, np.ndarray]:
-        """Return the ``channels``, and their ``scores``: the model's, then each control's."""
+        """Return the ``channels``, their scores in all ``folds``, and the means as ``scores``."""
         with _noting(f"This happened for {self.where}."):
-            estimator, data = restrict(*self.model, self.data)
-            scores = [held_out_scores(estimator, data, self.splits, self.metric)]
-            if self.control is not None:
-                others = self.control.datasets(estimator, data, self.splits.stimuli)
-                shifted = [held_out_scores(estimator, d, self.splits, self.metric) for d in others]
-                scores += shifted or scores * N_SHIFTS
-        return {"channels": np.array(data.channels), "scores": np.array(scores)}
+            folds = fold_scores(*restrict(*self.model, self.data), self.splits, self.metric)
+        scores = mean_of_scored(folds, axis=0)
+        return {"channels": np.array(self.data.channels), "scores": scores, "folds": folds}
 
     def fit(self) -> Any:
         """Fit the model on all of the subject's data."""
@@ -94,8 +65,6 @@ class Unit:
             "folds": self.splits.pairs,
             "groups": self.splits.groups,
             "scoring": self.metric,
-            "control": self.control and [self.control.added, self.control.positions],
-            "stimuli": self.control and self.splits.stimuli,
         }
 
 
@@ -175,8 +144,7 @@ class Subjects:
 class Comparison:
     """The work of :func:`compare_models`, which has the same arguments.
 
-    No unit's result depends on which other units are run, or in what order. With
-    ``only_nested``, a model that does not extend its baseline gets no control, and no error.
+    No unit's result depends on which other units are run, or in what order.
     """
 
     def __init__(
@@ -189,10 +157,7 @@ class Comparison:
         cv: Any = 5,
         groups: Groups | Mapping[str, Groups] | None = None,
         scoring: str | Metric = "corrcoef",
-        control: str | None = None,
         n_blocks: int | None = None,
-        random_state: RandomState = 0,
-        only_nested: bool = False,
     ) -> None:
         self.models, self._metric = _read_models(models), read_metric(scoring)
         names = list(self.models)
@@ -202,31 +167,24 @@ class Comparison:
             self.baselines = {name: baseline for name in names if name != baseline}
         else:
             raise ValueError(f"baseline={baseline!r} is not one of the models, {names}.")
-        self.control = check_choice(control, "control", (None, "conditional"))
-        self._only_nested = only_nested
-        self._positions = Control.draw_positions(as_generator(random_state))
+        self._baseline = baseline
         self.data = Subjects(X, y, cv, groups, n_blocks, keep_repeats=callable(scoring))
         self.subjects = self.data.names
 
-    def _control(self, name: str, data: SubjectData) -> Control | None:
-        if self.control is None or name not in self.baselines:
-            return None
-        other = self.baselines[name]
-        own, known = (columns_of(self.models[model][1], data) for model in (name, other))
-        if not set(known) < set(own):
-            if self._only_nested:
-                return None
-            raise ValueError(
-                f'control="conditional" needs the columns of {name!r} to include those of its '
-                f"baseline, {other!r}, and at least one more. Give each model as (estimator, "
-                "columns of X), the smallest first, or compare them without a control."
-            )
-        if not data.at_rate_of_y(data.x):
-            raise ValueError(
-                'control="conditional" needs X and y to have the same samples. Extract the '
-                "features first, and pass those as X."
-            )
-        return Control([i for i, column in enumerate(own) if column not in known], self._positions)
+    def _check_baseline(self, data: SubjectData) -> None:
+        """Refuse models that are the baseline less some columns."""
+        for name, (_, wanted) in self.models.items():
+            if self._baseline is None or wanted is None:
+                continue
+            if set(columns_of(wanted, data)) < set(
+                columns_of(self.models[self._baseline][1], data)
+            ):
+                raise ValueError(
+                    f"The baseline {self._baseline!r} has all the columns of {name!r} and more, so "
+                    "a predictor that matters would show as a loss, which a test of gains misses. "
+                    "Make the smallest model the baseline. To ask what a predictor adds to all "
+                    "the others, use skstrf.stats.predictor_test."
+                )
 
     def units(self, subject: Any) -> dict[str, Unit]:
         """Load one subject, and return a unit for each model. All have the same folds."""
@@ -238,41 +196,19 @@ class Comparison:
                 # A selection that names no column is refused before the first fit.
                 if model[1] is not None:
                     columns_of(model[1], data)
-                control = self._control(name, data)
-            units[name] = Unit(where, model, data, splits, self._metric, control)
+            units[name] = Unit(where, model, data, splits, self._metric)
+        self._check_baseline(data)
         return units
-
-    def _levels(
-        self, results: Mapping[Any, Result], subjects: list[Any], name: str
-    ) -> dict[Any, np.ndarray]:
-        """Return the score that each subject's channels must beat under the model ``name``."""
-        if name not in self.baselines:
-            return dict.fromkeys(subjects, np.array([np.nan]))
-        baseline = {s: results[s, self.baselines[name]]["scores"][0] for s in subjects}
-        if any(len(results[s, name]["scores"]) == 1 for s in subjects):
-            return baseline
-        channels = [results[s, name]["channels"] for s in subjects]
-        codes, distinct = pd.factorize(np.concatenate(channels))
-        places = np.split(codes, np.cumsum([len(own) for own in channels])[:-1])
-        scores = np.full((len(subjects), 1 + N_SHIFTS, len(distinct)), np.nan)
-        for row, subject, own in zip(scores, subjects, places, strict=True):
-            row[:, own] = np.vstack([baseline[subject], results[subject, name]["scores"][1:]])
-        levels = chance_level(scores[:, 1:], scores[:, 0])
-        return {s: row[own] for s, row, own in zip(subjects, levels, places, strict=True)}
 
     def table(self, results: Mapping[tuple[Any, str], Result]) -> pd.DataFrame:
         """Make the table from each unit's result, for the subjects that have all of theirs."""
         subjects = [s for s in self.subjects if all((s, name) in results for name in self.models)]
-        levels = {name: self._levels(results, subjects, name) for name in self.models}
         blocks = []
         for subject in subjects:
             for name in self.models:
-                result = results[subject, name]
-                score = result["scores"][0]
-                level = np.broadcast_to(levels[name][subject], score.shape)
-                columns = {"model": name, "baseline": self.baselines.get(name), "score": score}
-                columns["gain"] = score - level
-                if self.control is not None:
-                    columns["control"] = level if len(result["scores"]) > 1 else np.nan
+                result, other = results[subject, name], self.baselines.get(name)
+                level = np.nan if other is None else results[subject, other]["scores"]
+                columns = {"model": name, "baseline": other, "score": result["scores"]}
+                columns["gain"] = result["scores"] - level
                 blocks.append((subject, result["channels"], columns))
         return tabulate(blocks)

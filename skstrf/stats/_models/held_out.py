@@ -185,14 +185,10 @@ def read_metric(scoring: str | Metric) -> Metric:
     return corrcoef if scoring == "corrcoef" else fve
 
 
-def held_out_scores(
+def fold_scores(
     estimator: BaseEstimator, data: SubjectData, splits: Splits, metric: Metric
 ) -> np.ndarray:
-    """Return each channel's score, averaged over the folds in which it was measured.
-
-    Predictions are not pooled over folds. Pooled r is biased below zero, most for the smallest
-    model, so a useless predictor would seem to gain.
-    """
+    """Return the scores, (n_folds, n_channels), with NaN where nothing was measured."""
     scores = np.full((len(splits.pairs), data.y.n_columns), np.nan)
     for row, (train, test) in zip(scores, splits.pairs, strict=True):
         X, y = data.take(test)
@@ -207,4 +203,15 @@ def held_out_scores(
         row[:] = score
     if np.isnan(scores).all():
         raise ValueError("No fold could be scored: every channel of y is flat or NaN.")
-    return mean_of_scored(scores, axis=0)
+    return scores
+
+
+def held_out_scores(
+    estimator: BaseEstimator, data: SubjectData, splits: Splits, metric: Metric
+) -> np.ndarray:
+    """Return each channel's score, averaged over the folds in which it was measured.
+
+    Predictions are not pooled over folds. Pooled r is biased below zero, most for the smallest
+    model, so a useless predictor would seem to gain.
+    """
+    return mean_of_scored(fold_scores(estimator, data, splits, metric), axis=0)
