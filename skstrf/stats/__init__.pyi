@@ -13,7 +13,7 @@ from ._models.predictions import prediction_test as prediction_test
 from ._tables.design import read_design as read_design
 from ._tables.equivalence import EquivalenceResult as EquivalenceResult
 from ._tables.equivalence import equivalence_test as equivalence_test
-from ._tables.group import GroupResult as GroupResult
+from ._tables.result import GroupResult as GroupResult
 from ._tables.group import group_test as group_test
 from ._tables.latency import PeakResult as PeakResult
 from ._tables.latency import peak_latency as peak_latency

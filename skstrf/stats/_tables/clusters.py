@@ -1,39 +1,35 @@
-"""P-values of a map of statistics: point by point, and over clusters through MNE."""
+"""P-values of a map of statistics: point by point, and over clusters."""
 
-import inspect
-import warnings
 from collections.abc import Callable, Iterator
-from itertools import chain
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
-from ..._inputs import Adjacency
 from ..._utils import permutation_pvalue, run_tasks, tie_threshold
-from .linear_model import DesignMap, draw_rearrangements
-from .sign_flips import TMap, are_exhaustive
+from .linear_model import DesignMap
+from .sign_flips import TMap
 
 # Draws in one parallel task, and points in one. The latter bounds the memory.
-_BATCH, _POINTS = 250, 2048
-# Values computed at a time: 2 MB, which stay in the processor's cache.
-_AT_ONCE = 2**18
-_TFCE = {"start": 0.0, "step": 0.2, "e_power": 0.5, "h_power": 2}
+_BATCH, _POINTS = 500, 2048
+# Values computed at a time: 1 MB, which stays in the processor's cache.
+_AT_ONCE = 2**17
 # TFCE visits every step up to the largest t, which is unbounded when subjects agree.
-_TFCE_MAX_T = 100.0
+_TFCE_STEP, _TFCE_MAX_T = 0.2, 100.0
 
 Map = TMap | DesignMap
 
 
 def point_blocks(values: np.ndarray) -> list[np.ndarray]:
-    """Cut (n_subjects, n_points) into views of a size that is cheap to copy."""
-    return [values[:, start : start + _POINTS] for start in range(0, values.shape[1], _POINTS)]
+    """Cut the last axis, which is points, into views of a size that is cheap to copy."""
+    return [values[..., start : start + _POINTS] for start in range(0, values.shape[-1], _POINTS)]
 
 
 def _drawn(tmap: Map, draws: np.ndarray) -> Iterator[np.ndarray]:
     """Yield the maps under ``draws``, a few at a time."""
-    per_draw = len(tmap.tested) * (draws.shape[-1] if isinstance(tmap, DesignMap) else 1)
-    size = max(1, _AT_ONCE // per_draw)
+    size = max(1, _AT_ONCE // (len(tmap.tested) * (4 if isinstance(tmap, DesignMap) else 1)))
     return (tmap.drawn(draws[start : start + size]) for start in range(0, len(draws), size))
 
 
@@ -85,60 +81,56 @@ def pointwise_test(
     return uncorrected, np.maximum(permutation_pvalue(null, observed), uncorrected), null
 
 
-def _run_mne(
-    tmap: Map,
-    adjacency: Adjacency | None,
-    threshold: float | None,
-    tail: int,
-    draws: Any,
-    seed: int,
-) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
-    """Return MNE's statistic, its clusters, and its null without the observed value.
+@dataclass(frozen=True)
+class _Clusters:
+    """Finds the clusters of many maps in one graph, some ten times quicker than map by map.
 
-    For a ``TMap``, ``draws`` counts the sign flips that MNE is to make. MNE cannot permute a
-    design, so there it flips a placeholder, with too many rows to exhaust, and is handed the
-    observed map and then those of ``draws``.
+    ``edges`` joins each point to its later neighbours. Without a ``threshold``, it is TFCE.
     """
-    from mne.stats import permutation_cluster_1samp_test as test
 
-    if isinstance(tmap, TMap):
-        data, count = tmap.data.copy(), draws
-    else:
-        data, count = np.zeros((_BATCH.bit_length() + 2, len(tmap.tested))), len(draws)
-        maps = chain([tmap.observed], chain.from_iterable(_drawn(tmap, draws)))
-    limit = _TFCE_MAX_T if threshold is None else np.inf
+    edges: sparse.csr_matrix
+    threshold: float | None
+    two_sided: bool
 
-    def next_map(flipped: np.ndarray) -> np.ndarray:
-        values = flipped.sum(axis=0) if isinstance(tmap, TMap) else next(maps)
-        return np.clip(tmap.comparable(values), -limit, limit)
+    def label(self, maps: np.ndarray, height: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the flat positions in (n_maps, n_points) beyond ``height``, and their clusters."""
+        found = np.flatnonzero((np.abs(maps) if self.two_sided else maps) > height)
+        points, flat = found % maps.shape[1], maps.ravel()
+        node = np.full(maps.size, -1, dtype=np.int32)
+        node[found] = np.arange(len(found))
+        rows = self.edges[points].tocoo()
+        first, second = rows.row, node[(found - points)[rows.row] + rows.col]
+        positive = flat[found] > 0
+        joined = (second >= 0) & (positive[first] == positive[second])
+        pairs = (np.ones(joined.sum()), (first[joined], second[joined]))
+        graph = sparse.csr_matrix(pairs, shape=(len(found), len(found)))
+        return found, connected_components(graph, directed=False)[1]
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "No clusters found|threshold.*is more extreme")
-        statistic, clusters, _, null = test(
-            data,
-            threshold=threshold or dict(_TFCE),
-            n_permutations=count + 1,
-            tail=tail,
-            stat_fun=next_map,
-            adjacency=adjacency,
-            n_jobs=1,
-            out_type="indices",
-            buffer_size=None,
-            verbose="error",
-            **{"rng" if "rng" in inspect.signature(test).parameters else "seed": seed},
-        )
-    return statistic, [np.ravel(cluster) for cluster in clusters], np.abs(null[1:])
+    def strengths(self, maps: np.ndarray) -> np.ndarray:
+        """Return the mass of each point's cluster, or its enhanced value."""
+        strength = np.zeros(maps.size)
+        if self.threshold is not None:
+            found, labels = self.label(maps, self.threshold)
+            strength[found] = np.abs(np.bincount(labels, maps.ravel()[found]))[labels]
+            return strength.reshape(maps.shape)
+        for height in np.arange(_TFCE_STEP, min(np.abs(maps).max(), _TFCE_MAX_T), _TFCE_STEP):
+            found, labels = self.label(maps, height)
+            strength[found] += np.sqrt(np.bincount(labels))[labels] * height**2 * _TFCE_STEP
+        return strength.reshape(maps.shape)
+
+    def largest(self, tmap: Map, draws: np.ndarray) -> np.ndarray:
+        """Return the greatest strength under each draw."""
+        maps = map(tmap.comparable, _drawn(tmap, draws))
+        return np.concatenate([self.strengths(each).max(axis=1) for each in maps])
 
 
 def cluster_test(
     tmap: Map,
     neighbours: sparse.coo_matrix,
+    kinds: list[np.ndarray],
     *,
-    n_subjects: int,
     threshold: float | None,
     two_sided: bool,
-    n_permutations: int,
-    rng: np.random.Generator,
     n_jobs: int | None,
     progress: bool,
 ) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
@@ -147,30 +139,19 @@ def cluster_test(
     Points are (channel, lag) in C order. Returns their p-values, the points of each cluster
     (none for TFCE), and the null of the largest mass or enhanced value.
     """
-    from mne.stats import combine_adjacency
-
     n_lags = len(tmap.tested) // neighbours.shape[0]
-    adjacency = combine_adjacency(neighbours.astype(float), n_lags)
-    # Batches of a fixed size, each with its own seed, make the result independent of n_jobs.
-    starts, n_kinds = range(0, n_permutations, _BATCH), 1
-    batches: list[Any]
-    if isinstance(tmap, DesignMap):
-        kinds = draw_rearrangements(n_permutations, n_subjects, rng)
-        batches, n_kinds = [draws[k : k + _BATCH] for draws in kinds for k in starts], len(kinds)
-    elif are_exhaustive(n_permutations, n_subjects, two_sided):
-        batches = [n_permutations]
-    else:
-        batches = np.diff([*starts, n_permutations]).tolist()
-    setting = (tmap, adjacency, threshold, 0 if two_sided else 1)
-    tasks = [(*setting, batch, int(rng.integers(2**31))) for batch in batches]
-    results = run_tasks(_run_mne, tasks, desc="Permutations", n_jobs=n_jobs, progress=progress)
-    statistic, clusters, first = next(results)
-    drawn = np.concatenate([first, *(result[2] for result in results)])
-    if threshold is None:
-        observed, clusters = np.abs(statistic), []
-    else:
-        observed = np.zeros(len(statistic))
-        for points in clusters:
-            observed[points] = abs(statistic[points].sum())
-    null = np.r_[observed.max(), _widest(np.split(drawn, n_kinds))]
+    later = sparse.triu((neighbours + neighbours.T) != 0, k=1).astype(float)
+    edges = sparse.kronsum(sparse.eye(n_lags, k=1), later, format="csr")
+    edges.eliminate_zeros()
+    finder, heights = _Clusters(edges, threshold, two_sided), tmap.comparable(tmap.observed)[None]
+    observed, clusters = finder.strengths(heights)[0], []
+    if not observed.any():
+        return np.ones(len(observed)), clusters, np.zeros(1)
+    if threshold is not None:
+        found, labels = finder.label(heights, threshold)
+        ends = np.cumsum(np.bincount(labels))[:-1]
+        clusters = np.split(found[np.argsort(labels, kind="stable")], ends)
+    tasks = [(tmap, own[k : k + _BATCH]) for own in kinds for k in range(0, len(own), _BATCH)]
+    drawn = run_tasks(finder.largest, tasks, desc="Permutations", n_jobs=n_jobs, progress=progress)
+    null = np.r_[observed.max(), _widest(np.split(np.concatenate(list(drawn)), len(kinds)))]
     return permutation_pvalue(null, observed), clusters, null

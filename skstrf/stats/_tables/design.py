@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import zscore
 
 from ..._inputs import Labels, check_complete, list_levels, match_subjects
 from ..._utils import brief
+
+Effect = str | tuple[str, Hashable, Hashable]
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,7 @@ class SubjectDesign:
         The positions of the subjects who take part.
     effect : ndarray of shape (n_subjects, n_tested)
     nuisance : ndarray of shape (n_subjects, n_nuisance)
-        The intercept, and columns of mean 0 and variance 1.
+        The intercept, unless that is tested, and centred columns of a similar size.
     groups : ndarray of shape (n_subjects,)
         Codes of the groups that each have a variance of their own; all 0 for a covariate.
     contrast : str
@@ -34,9 +37,34 @@ class SubjectDesign:
     groups: np.ndarray
     contrast: str
 
+    @property
+    def tests_mean(self) -> bool:
+        """Whether the intercept is tested, which no permutation of the subjects changes."""
+        return not np.ptp(self.effect)
+
 
 def _is_numeric(column: pd.Series) -> bool:
     return pd.api.types.is_numeric_dtype(column.infer_objects())
+
+
+def _check_labels(column: pd.Series) -> None:
+    """Raise if a few cells of text, such as "89+" or "n/a", have made labels of numbers."""
+    if _is_numeric(column) or isinstance(column.dtype, pd.CategoricalDtype):
+        return
+    levels = pd.Series(column.unique()).astype(str)
+    is_number = pd.to_numeric(levels.str.replace(",", "."), errors="coerce").notna()
+    if is_number.sum() > 2 or (is_number.sum() == 2 and not is_number.all()):
+        odd = levels[~is_number].tolist()
+        raise ValueError(
+            f"design's column {column.name!r} holds numbers as text"
+            + (
+                f", and also {brief(odd)}. Replace those"
+                if odd
+                else f": {brief(levels)}. Check them"
+            )
+            + ", and convert it with pd.to_numeric to make it a covariate. If its values are "
+            "groups, make it a pd.Categorical."
+        )
 
 
 def _columns(column: pd.Series) -> np.ndarray:
@@ -53,9 +81,7 @@ def _columns(column: pd.Series) -> np.ndarray:
     return np.eye(len(levels))[codes, 1:]
 
 
-def _read_effect(
-    effect: str | tuple[str, Hashable, Hashable] | None, table: pd.DataFrame
-) -> tuple[Any, list[Any]]:
+def _read_effect(effect: Effect | None, table: pd.DataFrame) -> tuple[Any, list[Any]]:
     """Return the column to test, and the two groups to compare if they were given."""
     if effect is None and table.shape[1] == 1:
         return table.columns[0], []
@@ -70,7 +96,7 @@ def _read_effect(
 
 def read_design(
     design: pd.DataFrame | Labels,
-    effect: str | tuple[str, Hashable, Hashable] | None,
+    effect: Effect | None,
     subjects: list[Hashable] | None,
     count: int,
     *,
@@ -88,6 +114,8 @@ def read_design(
         table = table.iloc[rows].copy()
         table[name] = pd.Categorical(table[name].tolist(), pair[::-1])
     check_complete(table, "design")
+    for label in table:
+        _check_labels(table[label])
     column = table[name]
     levels, groups = list_levels(column)
     if len(levels) < 2:
@@ -122,10 +150,35 @@ def _check_groups(
             f"The group {levels[sizes.argmin()]!r} of {column.name!r} has one subject, which "
             "leaves its variance unknown. Leave it out, or merge it with another."
         )
+    if one_sided:
+        check_direction(column, levels)
+
+
+def check_direction(column: pd.Series, levels: list[Hashable]) -> None:
+    """Raise unless ``column`` says which of two levels is subtracted."""
     ordered = _is_numeric(column) or isinstance(column.dtype, pd.CategoricalDtype)
-    if one_sided and (len(levels) > 2 or not ordered):
+    if len(levels) > 2 or not ordered:
         raise ValueError(
-            f"A one-sided test needs a direction among {brief(levels)}. To test one group minus "
+            f"A one-sided test needs a direction among {brief(levels)}. To test one minus "
             f"another, pass effect={(column.name, *levels[1::-1])!r}; or use "
             'alternative="two-sided".'
         )
+
+
+def read_mean(
+    design: pd.DataFrame | Labels | None, subjects: list[Hashable] | None, count: int
+) -> SubjectDesign:
+    """Model the mean at the average covariate, with every group counting alike (type III)."""
+    table = pd.DataFrame() if design is None else match_subjects(design, subjects, count, "design")
+    check_complete(table, "design")
+    nuisance, groups = [np.empty((count, 0))], np.zeros(count, dtype=int)
+    for _, column in table.items():
+        _check_labels(column)
+        levels, codes = list_levels(column)
+        if _is_numeric(column) and len(levels) > 2:
+            nuisance.append(zscore(_columns(column)))
+            continue
+        nuisance.append(_columns(column.astype("category")) - 1 / len(levels))
+        if not groups.any() and np.bincount(codes).min() >= 2:
+            groups = codes
+    return SubjectDesign(np.arange(count), np.ones((count, 1)), np.hstack(nuisance), groups, "mean")

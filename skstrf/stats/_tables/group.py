@@ -1,8 +1,8 @@
 """Test scores, gains and kernels over subjects."""
 
 import warnings
-from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,6 @@ from scipy import stats
 from ..._inputs import Adjacency, Labels, Selection, check_rate, read_adjacency
 from ..._trf import KernelsLike
 from ..._utils import (
-    FloatOrArray,
     RandomState,
     as_generator,
     check_choice,
@@ -24,100 +23,47 @@ from ..._utils import (
 )
 from ...exceptions import InferenceWarning
 from .clusters import Map, cluster_test, point_blocks, pointwise_test
-from .design import SubjectDesign, read_design
+from .design import Effect, SubjectDesign, read_design, read_mean
 from .linear_model import DesignMap, draw_rearrangements
+from .result import GroupResult, describe_clusters
 from .samples import Sample, align, check_paired, order_like, read_sample
 from .sign_flips import TMap, draw_signs
+from .within import make_contrasts, read_cells
 
 # The fewest with which a two-sided test can reach 0.05: 2 in 64 sign flips, or 2 in 70 splits.
 _FEWEST_SUBJECTS, _FEWEST_IN_A_GROUP = 6, 4
 
 
-@dataclass(frozen=True, eq=False)
-class GroupResult:
-    """The result of :func:`group_test`. Arrays have the shape of one subject's values.
-
-    Attributes
-    ----------
-    mean : float or ndarray
-        The mean over all subjects, less the baseline if that is paired.
-    statistic, dof : float or ndarray
-        t, or F for three or more groups, and the degrees of freedom of its denominator.
-    pvalue : float or ndarray
-        **Already corrected** for all channels and lags, by the method in ``correction``. This
-        differs from the results of the other tests, whose ``pvalue`` is not corrected. With
-        cluster mass, a point has the p-value of its cluster, or 1. NaN where too few subjects
-        were measured.
-    clusters : DataFrame
-        One row for each cluster, the largest mass first: ``mass`` (the sum of t, or with a design
-        of the equivalent z), ``pvalue``, ``n_channels``, ``channels``, and for kernels ``tmin``
-        and ``tmax`` (in samples along the lag axis if ``times`` is unknown). Empty for the other
-        corrections.
-    labels : ndarray of int
-        The row of ``clusters`` that each point belongs to, or -1.
-    null_distribution : ndarray
-        The largest t (z with a design), mass or enhanced value: first as observed, then under
-        the null. Nothing is drawn if there is no cluster to test.
-    ch_names : list of str or None
-        The channels in the arrays' order, if the input or the ``adjacency`` of its clusters named
-        them.
-    times : ndarray or None
-        The lags in seconds, if known.
-    contrast : str
-        What was tested, such as ``"mean"``, ``"patient - control"`` or ``"slope of age"``.
-    estimate : float, ndarray or None
-        Its size in the values' units, with the nuisance columns held fixed. None for F.
-    correlation : float, ndarray or None
-        Pearson's r of the values and the tested column, once the nuisance columns are removed
-        from both. None without a design, and for F.
-    correction : str or None
-        The correction that ``pvalue`` has; None if it has none.
-    """
-
-    mean: FloatOrArray = field(repr=False)
-    statistic: FloatOrArray
-    dof: FloatOrArray = field(repr=False)
-    pvalue: FloatOrArray
-    clusters: pd.DataFrame = field(repr=False)
-    labels: np.ndarray = field(repr=False)
-    null_distribution: np.ndarray = field(repr=False)
-    ch_names: list[str] | None = field(repr=False)
-    times: np.ndarray | None = field(repr=False)
-    contrast: str = field(default="mean", repr=False)
-    estimate: FloatOrArray | None = field(default=None, repr=False)
-    correlation: FloatOrArray | None = field(default=None, repr=False)
-    correction: str | None = None
-
-    @property
-    def significant(self) -> bool | np.ndarray:
-        """Where ``pvalue``, corrected by ``correction``, is at most 0.05."""
-        return self.pvalue <= 0.05
-
-
-def _describe(
-    clusters: list[np.ndarray],
-    t: np.ndarray,
-    pvalue: np.ndarray,
-    names: list[str] | None,
-    times: np.ndarray | None,
-) -> tuple[pd.DataFrame, np.ndarray]:
-    """Tabulate clusters, given as flat indices into ``t``, and label their points."""
-    labels, rows = np.full(t.shape, -1), []
-    for row, points in enumerate(
-        sorted(clusters, key=lambda c: (pvalue[c[0]], -abs(t.flat[c].sum())))
-    ):
-        labels.flat[points] = row
-        channels, lags = np.divmod(points, t.shape[1] if t.ndim == 2 else 1)
-        members = [c if names is None else names[c] for c in np.unique(channels).tolist()]
-        span = lags if times is None else times[lags]
-        mass = t.flat[points].sum()
-        rows.append((mass, pvalue[points[0]], len(members), members, span.min(), span.max()))
-    table = pd.DataFrame(rows, columns=["mass", "pvalue", "n_channels", "channels", "tmin", "tmax"])
-    return table if t.ndim == 2 else table.drop(columns=["tmin", "tmax"]), labels
-
-
 def _make_map(values: np.ndarray, *, sign: int, model: SubjectDesign | None) -> Map:
-    return TMap(sign * values) if model is None else DesignMap(sign * values, model)
+    return TMap(sign * values[:, 0]) if model is None else DesignMap(sign * values, model)
+
+
+def _draw(
+    count: int,
+    n_subjects: int,
+    model: SubjectDesign | None,
+    mirrored: bool,
+    rng: np.random.Generator,
+) -> list[np.ndarray]:
+    """Return the draws of each kind of rearrangement that the model needs."""
+    if model is not None and not model.tests_mean:
+        return draw_rearrangements(count, n_subjects, rng)
+    signs = draw_signs(count, n_subjects, mirrored, rng)
+    if model is None:
+        return [signs]
+    return [np.stack(np.broadcast_arrays(np.arange(n_subjects), signs.astype(int)), axis=1)]
+
+
+def _estimates(
+    data: np.ndarray, model: SubjectDesign | None, mean: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Return the statistic and the effect's size at each point."""
+    blocks = [_make_map(block, sign=1, model=model).describe() for block in point_blocks(data)]
+    found = {key: np.concatenate([block[key] for block in blocks]) for key in blocks[0]}
+    found["mean"] = mean_of_scored(mean, axis=0)
+    estimate = found.setdefault("estimate", found["mean"])
+    margin = stats.t.ppf(0.975, found["dof"]) * found.pop("error")
+    return found | {"low": estimate - margin, "high": estimate + margin}
 
 
 def _warn_if_few(n_subjects: int, model: SubjectDesign | None) -> None:
@@ -148,7 +94,8 @@ def group_test(
     *,
     alternative: str,
     design: pd.DataFrame | Labels | None = None,
-    effect: str | tuple[str, Hashable, Hashable] | None = None,
+    within: pd.DataFrame | str | Sequence[str] | None = None,
+    effect: Effect | None = None,
     paired: bool | None = None,
     adjacency: Adjacency | None = None,
     max_distance: float | None = None,
@@ -161,12 +108,15 @@ def group_test(
     random_state: RandomState = None,
     progress: bool = True,
 ) -> GroupResult:
-    """Test scores, gains or kernels over subjects: against zero, by group, or on a covariate.
+    """Test scores, gains or kernels over subjects: against zero, or by condition, group or age.
 
     Without a ``design``, the statistic is the one-sample or paired t, and subjects' signs are
     flipped. With one, it is Welch's t or F for groups, or the t of a slope. The residuals of the
     nuisance columns are then both permuted (Freedman and Lane, 1983) and flipped, and the larger
     p-value counts, so that neither unequal variances nor skew inflate it.
+
+    With ``within``, that is done to each subject's differences between conditions. Three or more
+    levels give the F of a repeated-measures ANOVA, and a p-value that needs no sphericity.
 
     Subjects must be independent: folds of one subject are not, nor are kernels shrunk toward a
     common one. A significant cluster shows that there is an effect, not where it starts or ends.
@@ -188,13 +138,20 @@ def group_test(
         A row for each subject. If ``values`` names its subjects, they are looked up in a
         ``subject`` or ``participant_id`` column, or in the index; otherwise rows go in order.
         Numbers are covariates and labels are groups. Every column but ``effect`` is a nuisance.
+    within : DataFrame, str or list of str, optional
+        Factors that vary within subjects. ``values`` then has a row for each subject and cell
+        (a combination of levels), and this table describes those rows: ``subject``, and a column
+        for each factor. If ``values`` is a table with these columns, name the factors instead.
+        A subject who lacks a cell is left out. ``design`` must name its subjects.
     effect : str or (str, label, label), optional
         The column to test, if there are several. Of two groups, the first in sorted order is
         subtracted. ``("group", "patient", "control")`` tests patients minus controls, and leaves
         other groups out; a one-sided test of labels needs this form, or a Categorical.
+        With ``within``, it may be a factor, or an interaction: ``"a:b"``, ``"a:group"`` or
+        ``"a:b:group"``. Other factors are averaged over, and groups count alike (type III).
     paired : bool, optional
         False makes ``baseline`` a group of other subjects, of any size. By default it is paired,
-        with a warning if neither names nor values show that its rows are the same subjects.
+        which is an error if neither names nor values show that its rows are the same subjects.
     adjacency : mne.Info, list of str, positions, mne.SourceSpaces, matrix or False, optional
         Which channels are neighbours, for clusters and TFCE. MNE triangulates the scalp positions
         of an ``Info`` or of 10-05 names. ECoG and sEEG contacts, and positions (a montage, a
@@ -215,7 +172,8 @@ def group_test(
         The lags of an array in seconds, to describe the clusters. With it and no neighbours in
         ``adjacency``, a 2-D array is one time course for each subject.
     n_permutations : int, default=10000
-        Random draws. Without a design, all sign flips are used if there are no more than this.
+        Random draws. Unless a column of ``design`` is tested, all sign flips are used if there
+        are no more than this.
     n_jobs : int, optional
         Parallel jobs. The result does not depend on it.
     random_state : int, Generator or RandomState, optional
@@ -250,6 +208,10 @@ def group_test(
     if check_positive(cluster_pvalue, "cluster_pvalue") >= 0.5:
         raise ValueError(f"cluster_pvalue is a p-value below 0.5, not a t; got {cluster_pvalue}.")
     read = partial(read_sample, over_channels=adjacency is not None and adjacency is not False)
+    if within is not None:
+        if baseline is not None:
+            raise ValueError("With within, subtract the baseline first, or make it a level.")
+        values, cells = read_cells(values, within)
     sample, shape = read(values, feature, times, "values")
     if baseline is not None:
         sample, other = align(sample, read(baseline, feature, times, "baseline")[0])
@@ -264,21 +226,27 @@ def group_test(
             raise ValueError("With a design, pass all subjects as values and omit paired=False.")
     elif paired is not None:
         raise ValueError("paired says how values go with a baseline. Pass one, or omit paired.")
-    data, names, model = sample.values.reshape(len(sample.values), -1), sample.ch_names, None
+    mean, names, model = sample.values.reshape(len(sample.values), -1), sample.ch_names, None
     two_sided, sign = alternative == "two-sided", -1 if alternative == "less" else 1
-    if design is not None:
-        model = read_design(design, effect, sample.subjects, len(data), one_sided=not two_sided)
-        data = data[model.rows] if len(model.rows) < len(data) else data
+    data, subjects, own = mean[:, None], sample.subjects, None
+    if within is not None:
+        own = make_contrasts(mean, cells, effect, design, one_sided=not two_sided)
+        data, subjects, effect = own.values, own.subjects, own.between
+        mean = data[:, 0] if data.shape[1] == 1 else own.mean
+    if own is not None and effect is None:
+        if design is not None or data.shape[1] > 1:
+            model = read_mean(design, subjects, len(data))
+    elif design is not None:
+        model = read_design(design, effect, subjects, len(data), one_sided=not two_sided)
+        if len(model.rows) < len(data):
+            data, mean = data[model.rows], mean[model.rows]
     elif effect is not None:
         raise ValueError(f"effect={effect!r} names a column of design, which was not given.")
-    is_f = model is not None and model.effect.shape[1] > 1
-    two_sided &= not is_f
+    n_tested = 1 if model is None else model.effect.shape[1] * data.shape[1]
+    has_column = model is not None and not model.tests_mean
+    terms = ([] if own is None else own.names) + ([model.contrast] if model and has_column else [])
 
-    blocks = [
-        _make_map(block, sign=1, model=model).describe() | {"mean": mean_of_scored(block, axis=0)}
-        for block in point_blocks(data)
-    ]
-    found = {key: np.concatenate([block[key] for block in blocks]) for key in blocks[0]}
+    found = _estimates(data, model, mean)
     tested = ~np.isnan(found["statistic"])
     if not tested.any():
         raise ValueError(
@@ -288,7 +256,9 @@ def group_test(
     _warn_if_few(len(data), model)
     check_rate(adjacency, sample.times)
 
-    make_map, rng = partial(_make_map, sign=sign, model=model), as_generator(random_state)
+    make_map = partial(_make_map, sign=sign, model=model)
+    kinds = _draw(n_permutations, len(data), model, two_sided, as_generator(random_state))
+    two_sided &= n_tested == 1
     options: dict[str, Any] = {"two_sided": two_sided, "n_jobs": n_jobs, "progress": progress}
     correction, heights = correction if shape else None, found["statistic"]
     clusters: list[np.ndarray] = []
@@ -297,39 +267,35 @@ def group_test(
         tmap, law = make_map(data), stats.t(len(data) - 1)
         if model is not None:
             heights, law = sign * tmap.observed, stats.norm
-        threshold = float(law.isf(cluster_pvalue / (1 + two_sided)))
+        height = float(law.isf(cluster_pvalue / (1 + two_sided)))
+        threshold = height if correction == "cluster" else None
         pvalue, clusters, null = cluster_test(
-            tmap,
-            neighbours,
-            n_subjects=len(data),
-            threshold=threshold if correction == "cluster" else None,
-            n_permutations=n_permutations,
-            rng=rng,
-            **options,
+            tmap, neighbours, kinds, threshold=threshold, **options
         )
     else:
-        if model is None:
-            kinds = [draw_signs(n_permutations, len(data), two_sided, rng)]
-        else:
-            kinds = draw_rearrangements(n_permutations, len(data), rng)
         pvalue, corrected, null = pointwise_test(make_map, data, kinds, **options)
         if correction == "max":
             pvalue = corrected
         elif correction == "fdr":
             pvalue[tested] = stats.false_discovery_control(pvalue[tested])
     heights = heights.reshape(sample.values.shape[1:])
-    table, labels = _describe(clusters, heights, pvalue, names, sample.times)
+    table, labels = describe_clusters(clusters, heights, pvalue, names, sample.times)
     found["pvalue"] = np.where(tested, pvalue, np.nan)
     fields: dict[str, Any] = {key: flat.reshape(shape)[()] for key, flat in found.items()}
-    if model is None or is_f:
-        fields |= {"estimate": None if is_f else fields["mean"], "correlation": None}
+    fields["confidence_interval"] = fields.pop("low"), fields.pop("high")
+    if n_tested > 1:
+        fields |= {"estimate": None, "confidence_interval": None}
+    if n_tested > 1 or not has_column:
+        fields["correlation"] = None
     return GroupResult(
         clusters=table,
         labels=labels.reshape(shape),
         null_distribution=null,
         ch_names=names,
         times=sample.times,
-        contrast="mean" if model is None else model.contrast,
+        contrast=" x ".join(f"({t})" for t in terms) if terms[1:] else next(iter(terms), "mean"),
+        dof_numerator=n_tested,
+        left_out=[] if own is None else own.left_out,
         correction=correction,
         **fields,
     )

@@ -4,6 +4,9 @@ The residuals of the nuisance columns are rearranged, and the whole model is fit
 kinds of rearrangement are drawn. Permutations are exact when subjects are alike, however skewed
 their values, but not when a small group is the noisier one. Sign flips leave every subject their
 own variance, but need symmetry. A result must pass both.
+
+A subject may have several contrasts of their conditions at a point. These move together, so the
+null keeps their covariance, and needs no sphericity.
 """
 
 from dataclasses import dataclass
@@ -54,7 +57,7 @@ class _Model:
 
     Attributes
     ----------
-    residuals : ndarray of shape (n_present, n_points)
+    residuals : ndarray of shape (n_present, n_contrasts, n_points)
         Of the nuisance columns, divided by ``norms``.
     basis : ndarray of shape (n_present, rank)
         Orthonormal, and spanning the whole design.
@@ -74,30 +77,61 @@ class _Model:
     members: np.ndarray
     dofs: np.ndarray
 
-    def statistic(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return t or F for each column, and its degrees of freedom.
+    @property
+    def n_tested(self) -> int:
+        """The degrees of freedom of the numerator."""
+        return len(self.estimator) * self.residuals.shape[1]
+
+    def fit(self, draws: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Fit the residuals, as they are or under each of ``draws``.
+
+        Returns the coefficients, (n_tested, n_contrasts, n_draws * n_points), and each group's
+        sum of squared errors. It is the design that is rearranged, since that is far smaller.
+        """
+        (n, rank), n_contrasts = self.basis.shape, self.residuals.shape[1]
+        by_group = self.members[:, None] * self.basis.T
+        members, weights = self.members[:, None], by_group[:, :, None]
+        if draws is not None:
+            inverse = np.argsort(restrict_orders(draws[:, 0], self.present))
+            signs = np.take_along_axis(draws[:, 1, self.present], inverse, axis=1)
+            members, weights = self.members[:, inverse], by_group[..., inverse] * signs
+        squares = members.reshape(-1, n) @ np.einsum("ncp,ncp->np", self.residuals, self.residuals)
+        squares, coef = squares.reshape(len(members), -1), []
+        for contrast in range(n_contrasts):
+            parts = weights.reshape(-1, n) @ self.residuals[:, contrast]
+            parts = parts.reshape(len(members), rank, -1)
+            fitted = parts.sum(axis=0)
+            squares -= np.einsum("gkp,kp->gp", 2 * parts - by_group @ self.basis @ fitted, fitted)
+            coef.append(self.estimator @ self.basis @ fitted)
+        return np.stack(coef, axis=1), np.maximum(squares, _ROUNDING)
+
+    def statistic(self, draws: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Return t or F for each draw and point, and the degrees of freedom of its denominator.
 
         Each group has its own variance. Without nuisance columns, that is Welch's t or F; with
-        one group, it is the t of least squares.
+        one group, it is the t of least squares, or the F of a repeated-measures ANOVA.
         """
-        coef, errors = self.estimator @ values, self.basis @ (self.basis.T @ values)
-        errors -= values
-        squares = np.maximum(self.members @ np.square(errors, out=errors), _ROUNDING)
-        variances, dofs, q = squares / self.dofs[:, None], self.dofs[:, None], len(coef)
+        coef, squares = self.fit(draws)
+        q, n_contrasts = coef.shape[:2]
+        dofs = n_contrasts * self.dofs[:, None]
+        variances = squares / dofs
         shares = np.einsum("gn,in,jn->gij", self.members, self.estimator, self.estimator)
         if q == 1:
             parts = shares[:, 0] * variances
             total = parts.sum(axis=0)
-            return coef[0] / np.sqrt(total), total**2 / np.sum(parts**2 / dofs, axis=0)
+            dof = total**2 / np.sum(parts**2 / dofs, axis=0)
+            if n_contrasts == 1:
+                return coef[0, 0] / np.sqrt(total), dof
+            return np.mean(coef[0] ** 2, axis=0) / total, dof
         precision = _invert(np.tensordot(shares, variances, axes=(0, 0)))
-        wald = np.einsum("ip,ijp,jp->p", coef, precision, coef)
+        wald = np.einsum("icp,ijp,jcp->p", coef, precision, coef) / n_contrasts
         spread = np.sum((np.tensordot(shares, precision) * variances) ** 2 / dofs, axis=0)
         return wald / (q + 2 * (q - 1) / (q + 2) * spread), q * (q + 2) / (3 * spread)
 
-    def z(self, values: np.ndarray) -> np.ndarray:
+    def z(self, draws: np.ndarray | None = None) -> np.ndarray:
         """Put the statistic on one scale, whatever the degrees of freedom."""
-        statistic, dof = self.statistic(values)
-        q = len(self.estimator)
+        statistic, dof = self.statistic(draws)
+        q = self.n_tested
         return t_to_z(statistic, dof) if q == 1 else _f_to_z(statistic, q, dof)
 
 
@@ -119,8 +153,9 @@ def _fit(
     members = np.eye(design.groups.max() + 1)[:, design.groups[present]]
     if members.sum(axis=1).min() < 2:
         return None
-    nuisance, effect = orth(design.nuisance[present]), design.effect[present]
-    effect = effect - effect.mean(axis=0)
+    nuisance, effect = design.nuisance[present], design.effect[present]
+    nuisance = orth(nuisance) if nuisance.size else nuisance
+    effect = effect if design.tests_mean else effect - effect.mean(axis=0)
     own = effect - nuisance @ (nuisance.T @ effect)
     if np.linalg.svd(own, compute_uv=False)[-1] ** 2 <= _ROUNDING * np.sum(effect**2):
         return None
@@ -128,19 +163,19 @@ def _fit(
     dofs = members @ (1 - np.sum(basis**2, axis=1))
     if dofs.min() ** 2 <= _ROUNDING:
         return None
-    data = values[np.ix_(present, points)]
-    residuals = data - nuisance @ (nuisance.T @ data)
-    norms = np.linalg.norm(residuals, axis=0)
-    norms[norms <= _ROUNDING * np.linalg.norm(data, axis=0)] = 0
+    data = values[present][..., points]
+    residuals = data - np.tensordot(nuisance, np.tensordot(nuisance.T, data, 1), 1)
+    norms = np.linalg.norm(residuals, axis=(0, 1))
+    norms[norms <= _ROUNDING * np.linalg.norm(data, axis=(0, 1))] = 0
     residuals /= np.where(norms > 0, norms, np.inf)
     return _Model(present, points, residuals, norms, basis, np.linalg.pinv(own), members, dofs)
 
 
 class DesignMap:
-    """The test of a design at each column of (n_subjects, n_points), skipping NaN."""
+    """The test of a design at each point of (n_subjects, n_contrasts, n_points), skipping NaN."""
 
     def __init__(self, values: np.ndarray, design: SubjectDesign) -> None:
-        missing = np.isnan(values)
+        missing = np.isnan(values).any(axis=1)
         _, first, pattern = np.unique(
             np.packbits(missing, axis=0), axis=1, return_index=True, return_inverse=True
         )
@@ -149,35 +184,40 @@ class DesignMap:
             for index, column in enumerate(first)
         )
         self._models = [model for model in fits if model is not None]
-        self.tested = np.zeros(values.shape[1], dtype=bool)
-        self.observed = np.zeros(values.shape[1])
+        self.tested = np.zeros(values.shape[-1], dtype=bool)
+        self.observed = np.zeros(values.shape[-1])
+        self._design = design
         for model in self._models:
             self.tested[model.points] = True
-            self.observed[model.points] = model.z(model.residuals)
+            self.observed[model.points] = model.z()
 
     def describe(self) -> dict[str, np.ndarray]:
         """Return the statistic, its degrees of freedom and the effect's size at each point."""
-        statistic, dof, estimate, correlation = np.full((4, len(self.tested)), np.nan)
+        keys = ("statistic", "dof", "estimate", "error", "correlation", "effect_size")
+        found = dict(zip(keys, np.full((len(keys), len(self.tested)), np.nan), strict=True))
         for model in self._models:
-            statistic[model.points], dof[model.points] = model.statistic(model.residuals)
-            if len(model.estimator) == 1:
-                coef = model.estimator[0] @ model.residuals
-                estimate[model.points] = coef * model.norms
-                correlation[model.points] = coef / np.linalg.norm(model.estimator)
-        return {
-            "statistic": statistic,
-            "dof": dof,
-            "estimate": estimate,
-            "correlation": correlation,
-        }
+            (coef, squares), (statistic, dof) = model.fit(), model.statistic()
+            unexplained = squares.sum(axis=0)
+            own = {"statistic": statistic, "dof": dof}
+            if model.n_tested > 1:
+                own["effect_size"] = np.where(model.norms > 0, np.maximum(1 - unexplained, 0), 0)
+            else:
+                slope, tested = coef[0, 0], self._design.effect[model.present]
+                unit = tested.std(ddof=1) if len(np.unique(self._design.effect)) > 2 else 1
+                shares = model.members @ model.estimator[0] ** 2 / model.dofs
+                own["estimate"] = slope * model.norms
+                own["error"] = np.sqrt(shares @ squares) * model.norms
+                own["correlation"] = slope / np.linalg.norm(model.estimator)
+                own["effect_size"] = slope * unit / np.sqrt(unexplained / model.dofs.sum())
+            for key, value in own.items():
+                found[key][model.points] = value
+        return found
 
     def drawn(self, draws: np.ndarray) -> np.ndarray:
         """Return z under each rearrangement, as (n_draws, n_points)."""
         maps = np.zeros((len(draws), len(self.tested)))
         for model in self._models:
-            values = model.residuals[restrict_orders(draws[:, 0], model.present).T]
-            values *= draws[:, 1, model.present].T[..., None]
-            maps[:, model.points] = model.z(values.reshape(len(values), -1)).reshape(len(draws), -1)
+            maps[:, model.points] = model.z(draws).reshape(len(draws), -1)
         return maps
 
     def comparable(self, z: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Read the subjects' values of one or two conditions, and check how they are paired."""
 
-import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,12 +9,9 @@ import numpy as np
 from ..._inputs import Selection, are_names, read_values, stack_by_name, subject_labels
 from ..._trf import holds_models, is_pooled, read_kernels
 from ..._utils import brief, check_choice, mean_of_scored, permutation_pvalue
-from ...exceptions import InferenceWarning
 
-# Unnamed rows count as pairs without a word if at most this share of other pairings fit as well.
+# Unnamed rows are refused as pairs unless at most this share of other pairings fit as well.
 _PAIRING_LEVEL, _N_PAIRINGS = 0.01, 1999
-# Fewer subjects cannot reach that level, and are warned about anyway.
-_FEWEST_TO_JUDGE = 6
 
 
 @dataclass(frozen=True)
@@ -97,12 +93,16 @@ def order_like(first: Sample, second: Sample) -> Sample:
 
 def _rows_match(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether each subject deviates from the others alike in both, or one has no deviations."""
-    deviations = []
+    deviations, is_sorted = [], True
     for values in (first, second):
         flat = values.reshape(len(values), -1)
         if not (np.fmax.reduce(flat) > np.fmin.reduce(flat)).any():
             return True
+        steps = np.diff(mean_of_scored(flat, axis=1))
+        is_sorted &= bool((steps >= 0).all() or (steps <= 0).all())
         deviations.append(np.nan_to_num(flat - mean_of_scored(flat, axis=0)))
+    if is_sorted:  # Any two groups agree once each is sorted.
+        return False
     similarity = deviations[0] @ deviations[1].T
     rows = np.arange(len(similarity))
     orders = np.random.default_rng(0).permuted(np.tile(rows, (_N_PAIRINGS, 1)), axis=1)
@@ -111,7 +111,7 @@ def _rows_match(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 def check_paired(first: Sample, second: Sample, paired: bool | None) -> bool:
-    """Return whether two samples are to be paired; raise if they cannot be, and warn in doubt."""
+    """Return whether two samples are to be paired; raise if they cannot be, or in doubt."""
     check_choice(paired, "paired", (None, True, False))
     if paired is not None and not paired:
         return False
@@ -131,14 +131,10 @@ def check_paired(first: Sample, second: Sample, paired: bool | None) -> bool:
         paired is None
         and not all(map(are_names, labels))
         and first.values.shape == second.values.shape
-        and len(first.values) >= _FEWEST_TO_JUDGE
         and not _rows_match(first.values, second.values)
     ):
-        warnings.warn(
-            "The two arguments were taken as paired, row by row, but nothing in their names or "
-            f"values shows that the rows are the same subjects. {way_out} If they are the same, "
-            "pass paired=True.",
-            InferenceWarning,
-            stacklevel=3,
+        raise ValueError(
+            "Nothing in their names or values shows that the rows of the two arguments are the "
+            f"same subjects. If they are, pass paired=True. {way_out}"
         )
     return True

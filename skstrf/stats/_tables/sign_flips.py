@@ -33,7 +33,7 @@ class TMap:
         filled = np.nan_to_num(values) * self.tested
         norms = np.linalg.norm(filled, axis=0)
         self.data = filled / np.where(norms > 0, norms, 1)
-        self.observed = self.data.sum(axis=0)
+        self._norms, self.observed = norms, self.data.sum(axis=0)
         self._n = np.maximum(self.counts, 2)
         self._incomplete = np.flatnonzero(self._n < len(values))
 
@@ -43,9 +43,15 @@ class TMap:
         return sums * np.sqrt((self._n - 1) / spread)
 
     def describe(self) -> dict[str, np.ndarray]:
-        """Return t and its degrees of freedom at each point."""
+        """Return t, its degrees of freedom and the effect's size at each point."""
         statistic = np.where(self.tested, self._t(self.observed), np.nan)
-        return {"statistic": statistic, "dof": np.maximum(self.counts - 1, 0)}
+        spread = np.sqrt(np.maximum(self._n - self.observed**2, 0) / (self._n - 1))
+        return {
+            "statistic": statistic,
+            "dof": np.maximum(self.counts - 1, 0),
+            "error": np.where(self.tested, self._norms * spread / self._n, np.nan),
+            "effect_size": statistic / np.sqrt(self._n),
+        }
 
     def drawn(self, signs: np.ndarray) -> np.ndarray:
         """Return the sums under each row of signs, as (n_draws, n_points)."""
