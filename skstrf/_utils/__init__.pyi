@@ -22,3 +22,4 @@ from .parallel import run_tasks as run_tasks
 from .progress import progress_bar as progress_bar
 from .pvalues import permutation_pvalue as permutation_pvalue
 from .pvalues import tie_threshold as tie_threshold
+from .locks import locked as locked

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import errno
 import hashlib
 import json
 import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from .._utils import progress_bar, writing
+from .._utils import locked, progress_bar, writing
 from ._archives import DEFAULT_MAX_BYTES, unzip
 from ._transfer import (
     DownloadError,
@@ -30,7 +29,6 @@ T = TypeVar("T")
 
 RETRIES = 4
 # How NFS and Lustre mounts without flock refuse it.
-_NO_FLOCK = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
 class MissingMemberError(FileNotFoundError):
@@ -254,28 +252,9 @@ def _offline_error(lines: list[str], folder: Path) -> FileNotFoundError:
     )
 
 
-@contextmanager
-def _locked(folder: Path, file: RemoteFile) -> Iterator[None]:
-    """Keep other processes off one file. The system releases the lock if its holder is killed."""
-    from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
-
+def _locked(folder: Path, file: RemoteFile) -> AbstractContextManager[None]:
+    """Keep other processes off one file."""
     locks = folder / ".locks"
     with writing(folder / file.path):
         locks.mkdir(parents=True, exist_ok=True)
-    path = locks / hashlib.sha256(str(file.path).encode()).hexdigest()[:16]
-    lock: BaseFileLock = FileLock(path)
-    with progress_bar(desc="", bar_format="{desc}: {elapsed}") as waiting:
-        while not lock.is_locked:
-            try:
-                lock.acquire(timeout=1)
-            except Timeout:
-                waiting.desc = f"Waiting for the process that holds {lock.lock_file}"
-                waiting.update()
-            except OSError as error:
-                if error.errno not in _NO_FLOCK or isinstance(lock, SoftFileLock):
-                    raise
-                lock = SoftFileLock(path.with_suffix(".soft"))
-    try:
-        yield
-    finally:
-        lock.release()
+    return locked(locks / hashlib.sha256(str(file.path).encode()).hexdigest()[:16])
