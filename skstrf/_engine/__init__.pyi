@@ -29,3 +29,4 @@ from .signal import column_means as column_means
 from .signal import column_statistics as column_statistics
 from .solvers import inverse_root as inverse_root
 from .windows import LagWindows as LagWindows
+from .segment_sums import SegmentSums as SegmentSums

@@ -19,3 +19,4 @@ from .ridge.estimators import RidgeTRFCV as RidgeTRFCV
 from .ridge.population import PopulationTRF as PopulationTRF
 from .saving import load_trf as load_trf
 from .saving import save_trf as save_trf
+from .bayesian.noise import Noise as Noise

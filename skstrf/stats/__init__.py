@@ -2,6 +2,6 @@
 
 from .._utils import attach
 
-_INTERNAL = ["Comparison", "Unit", "read_design", "warn_once", "with_warnings"]
+_INTERNAL = ["Comparison", "PredictorTests", "Unit", "read_design"]
 
 __getattr__, __dir__, __all__ = attach(__name__, __file__, _INTERNAL)

@@ -3,8 +3,6 @@ from ._models.compare import compare_models as compare_models
 from ._models.compare import partition_variance as partition_variance
 from ._models.comparison import Comparison as Comparison
 from ._models.comparison import Unit as Unit
-from ._models.comparison import warn_once as warn_once
-from ._models.comparison import with_warnings as with_warnings
 from ._models.match import match_mismatch as match_mismatch
 from ._models.permutation import TRFPermutationResult as TRFPermutationResult
 from ._models.permutation import permutation_test as permutation_test
@@ -18,3 +16,6 @@ from ._tables.group import group_test as group_test
 from ._tables.latency import PeakResult as PeakResult
 from ._tables.latency import peak_latency as peak_latency
 from ._tables.peaks import measure_peaks as measure_peaks
+from ._models.predictor.contrasts import PredictorTests as PredictorTests
+from ._models.predictor.flips import PredictorResult as PredictorResult
+from ._models.predictor.function import predictor_test as predictor_test
