@@ -71,4 +71,10 @@ from .trials import pack as pack
 from .trials import read_features as read_features
 from .trials import read_responses as read_responses
 from .trials import split_trials as split_trials
-from .trials import warn_if_shuffled as warn_if_shuffled
+from .trials import check_consecutive as check_consecutive
+from .copies import as_signal as as_signal
+from .copies import recurrences as recurrences
+from .folds import search_folds as search_folds
+from .repeats import find_repeats as find_repeats
+from .repeats import same_stimulus as same_stimulus
+from .mne_objects import from_sources as from_sources
