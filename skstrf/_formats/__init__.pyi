@@ -2,6 +2,7 @@ from .arrays import ARRAY_SUFFIXES as ARRAY_SUFFIXES
 from .arrays import ArrayFile as ArrayFile
 from .arrays import MissingRate as MissingRate
 from .arrays import read_array as read_array
+from .rows import find_rows as find_rows
 from .sounds import SOUND_SUFFIXES as SOUND_SUFFIXES
 from .sounds import audio_duration as audio_duration
 from .sounds import audio_shape as audio_shape
@@ -11,5 +12,8 @@ from .tables import write_table as write_table
 from .text import read_text as read_text
 from .textgrids import EVENT_SUFFIXES as EVENT_SUFFIXES
 from .textgrids import PAUSES as PAUSES
+from .textgrids import TIER_NAMES as TIER_NAMES
+from .textgrids import is_unknown_word as is_unknown_word
+from .textgrids import is_unspoken as is_unspoken
 from .textgrids import read_textgrid as read_textgrid
 from .textgrids import textgrid_tiers as textgrid_tiers

@@ -17,6 +17,19 @@ EVENT_SUFFIXES = (".TextGrid", ".textgrid", ".tsv", ".csv")
 PAUSES = frozenset(
     ["", "sp", "sil", "<sil>", "[sil]", "<eps>", "{sl}", "<p:>", "<p>", "pau", "h#", "epi", "#"]
 )
+#: What P2FA, FAVE, WebMAUS and Kaldi write for breaths, laughs and other noises.
+_NOISES = frozenset(
+    ["{br}", "{ns}", "{lg}", "{cg}", "{ls}", "<nib>", "<usb>", "spn", "nsn", "!sil", "<s>", "</s>"]
+)
+_IN_BRACKETS = re.compile(r"\[.{2,}\]|<.{2,}>|\{.{2,}\}|\+\+.+\+\+")
+_UNKNOWN_WORD = re.compile(r"[<\[{](unk|unknown|oov)[>\]}]|\(\(.*\)\)")
+#: What aligners call the tiers, perhaps after a speaker's name. ORT-MAU and MAU are WebMAUS's.
+TIER_NAMES = {
+    "words": re.compile(r"(.* - )?(words?|ort-mau)", re.I),
+    "phones": re.compile(r"(.* - )?(phones?|phonemes?|mau)", re.I),
+    "syllables": re.compile(r"(.* - )?syllables?", re.I),
+    "sentences": re.compile(r"(.* - )?(sentences?|utterances?|phrases?)", re.I),
+}
 
 _KEYS = re.compile(
     r"(?m)^[ \t]*(?:(?:item|intervals|points) ?\[\d*\]:?[ \t]*\n|tiers\? |"
@@ -30,6 +43,18 @@ _N_ENTRIES = re.compile(r'(?m)^"(?:IntervalTier|TextTier)"\s+".*"\s+\S+\s+\S+\s+
 _Tier = TypedDict(
     "_Tier", {"class": str, "name": str, "entries": list[tuple[str, ...]], "times": np.ndarray}
 )
+
+
+def is_unknown_word(label: str) -> bool:
+    """Tell whether a label stands for a word that was spoken, but is not spelled out."""
+    return bool(_UNKNOWN_WORD.fullmatch(label.strip().lower()))
+
+
+def is_unspoken(label: str) -> bool:
+    """Tell whether a label among words or phones marks a pause, a noise or a comment."""
+    label = label.strip().lower()
+    is_mark = label in PAUSES or label in _NOISES or _IN_BRACKETS.fullmatch(label.rstrip(".,!?"))
+    return bool(is_mark) and not is_unknown_word(label)
 
 
 def _read_tiers(path: Path) -> list[_Tier]:
@@ -98,8 +123,11 @@ def read_textgrid(
         can be left out if there is only one tier.
     pauses : collection of str, optional
         The labels to leave out, in any letter case. By default the empty label and the aligners'
-        marks: ``sp``, ``sil``, ``<sil>``, ``[sil]``, ``<eps>``, ``{sl}``, ``<p:>``, ``<p>``,
-        ``pau``, ``h#``, ``epi`` and ``#``. Pass ``[""]`` if one of them is a word of yours.
+        marks of pauses (``sp``, ``sil``, ``<sil>``, ``[sil]``, ``<eps>``, ``{sl}``, ``<p:>``,
+        ``<p>``, ``pau``, ``h#``, ``epi``, ``#``) and of noises (such as ``{br}``, ``{lg}`` and
+        ``spn``). A tier named for words, phones, syllables or sentences also loses any label in
+        brackets, such as ``[laughter]``, except ``<unk>``, which is a spoken word. Pass ``[""]``
+        to keep them all.
 
     Returns
     -------
@@ -118,8 +146,13 @@ def read_textgrid(
     is_points = chosen["class"] == "TextTier"
     times = chosen["times"].reshape(-1, 1 if is_points else 2)
     labels = [entry[-1].strip() for entry in chosen["entries"]]
-    pauses = PAUSES if pauses is None else [pauses] if isinstance(pauses, str) else pauses
+    is_speech = pauses is None and any(
+        form.fullmatch(chosen["name"].strip()) for form in TIER_NAMES.values()
+    )
+    pauses = PAUSES | _NOISES if pauses is None else [pauses] if isinstance(pauses, str) else pauses
     left_out = {pause.lower() for pause in pauses} - ({""} if is_points else set())
+    if is_speech:
+        left_out |= {label.lower() for label in labels if label and is_unspoken(label)}
     table = pd.DataFrame({"onset": times[:, 0], "duration": times[:, -1] - times[:, 0]})
     if (backwards := table["duration"] < 0).any():
         raise ValueError(

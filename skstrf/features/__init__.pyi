@@ -25,6 +25,7 @@ from .epochs._regions import RegionPooler as RegionPooler
 from .epochs._spectra import BandPower as BandPower
 from .epochs._spectra import STFTSpectrogram as STFTSpectrogram
 from .words._annotator import LanguageModelAnnotator as LanguageModelAnnotator
+from .words._cohort import Cohort as Cohort
 from .words._events import EventImpulses as EventImpulses
 from .words._language_model import LanguageModelEmbedder as LanguageModelEmbedder
 from .words._phonetic import PhoneticFeatures as PhoneticFeatures

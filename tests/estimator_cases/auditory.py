@@ -1,5 +1,6 @@
 from skstrf.features import (
     AdapTrans,
+    Cohort,
     Envelope,
     ERBSpectrogram,
     EventImpulses,
@@ -24,5 +25,6 @@ CASES = [
     Case(Pitch(fmin=100, fmax=200, **AUDIO), requires="librosa"),  # these numbers have no voice
     Case(EventImpulses()),
     Case(PhoneticFeatures()),
+    Case(Cohort()),
     Case(LanguageModelAnnotator()),
 ]

@@ -141,7 +141,8 @@ def hub_snapshot(folder):
 
 
 def embed(cache):
-    embedder = LanguageModelEmbedder("simulated/tiny", layer="all", cache_dir=cache, download=False)
+    options = {"recipe": "original", "final_norm": True, "cache_dir": cache, "download": False}
+    embedder = LanguageModelEmbedder("simulated/tiny", layer="all", **options)
     states = embedder.fit_transform(TEXTS)
     names = ("n_parameters_", "n_layers_", "revision_")
     return plain({"states": states} | {name: getattr(embedder, name) for name in names})

@@ -2,29 +2,38 @@
 
 import os
 import re
-import warnings
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from ..._formats import PAUSES
+from ..._formats import is_unknown_word, is_unspoken
 from ..._inputs import Names, Record, Records, object_array
-from ..._utils import check_choice, check_count, progress_bar
-from ...exceptions import DataWarning
+from ..._utils import brief, check_choice, check_count, check_flag, progress_bar
 from .._base import read_names
 from .._records import naming_trial
 from ._base import RecordTransformer
 from ._hugging_face import find_sources, read_layers
 from ._model_cache import ModelCache
-from ._tables import ALL_TIERS, Tier, find_column, origin, read_events, read_records, refuse_missing
-from ._word_scorer import BITS, WordScorer
+from ._tables import (
+    ALL_TIERS,
+    find_column,
+    is_table_file,
+    origin,
+    read_events,
+    read_records,
+    refuse_missing,
+)
+from ._tiers import Tier, tier_kinds
+from ._transcript import are_phones, spaced, with_leading_spaces, without_capitals
+from ._word_scorer import BITS, STATIC, WordScorer
 
 _MEASURES = ("surprisal", "entropy")  # in the order of the scorer's columns
 _WORD_COLUMNS = ("word", "label", "text")
-_FEW_WORDS = 3  # "I", "OK" or "I SEE" may well be in capitals in ordinary text
 
 
 class LanguageModelAnnotator(RecordTransformer):
@@ -45,10 +54,18 @@ class LanguageModelAnnotator(RecordTransformer):
         - "surprisal": ``lm_surprisal``, -log2 of the word's probability, summed over its tokens.
         - "entropy": ``lm_entropy``, in bits, of the model's prediction just before the word.
         - "embedding": ``lm_embedding``, a float32 vector of hidden states in each row.
+        - "static": ``lm_static``, the model's input vector for the word, which knows neither its
+          context nor its position. It is the control for an embedding.
+        - "position": ``lm_position``, the number of words before this one in its text.
     layer : int, sequence of int or "all", default=-1
-        An index into the model's ``hidden_states``: 0 is the input embedding and ``k`` is block
-        ``k``. Several layers come from one pass: ``lm_embedding`` has them side by side, and
-        each also gets a column such as ``lm_layer4``.
+        An index into the model's ``hidden_states``: ``k`` is the output of block ``k``, and 0 is
+        the first block's input, which in some models includes the position. Several layers come
+        from one pass: ``lm_embedding`` has them side by side, and each also gets a column such
+        as ``lm_layer4``.
+    untrained : bool, default=False
+        Use the model's architecture and tokenizer with fresh random weights, as a control.
+    random_state : int, default=0
+        The seed of those weights.
     context : int, default=512
         The tokens in one pass, the start token included. A longer text takes several passes.
     stride : int, optional
@@ -57,18 +74,21 @@ class LanguageModelAnnotator(RecordTransformer):
     pooling : {"mean", "last", "first"}, default="mean"
         Average the states of a word's tokens, or take its last or first token's. The start
         token's state, which is far larger than the others, is never used.
-    tier : str or sequence of str, optional
+    tier : str, int or sequence of them, optional
         The tier to read. By default the words, or the only one.
     word_column : str, optional
         The column of words. By default ``word``, ``label`` or ``text``, whatever its case.
     onset_column : str, default="onset"
         The column that orders the words. Without it they are read row by row.
     lowercase : bool, optional
-        Whether to put the words in lower case. Some aligners write only capitals, which a model
-        finds very surprising; by default the words are kept, with a warning if they all are.
+        Whether to put the words in lower case. By default that is done to a transcript that is
+        written in capitals, as some aligners' are.
     attach : str, optional
-        A regular expression for the words that get no space before them: ``"'s|'ll|[.,]"`` if
-        such endings have rows of their own, or ``".*"`` for a script without spaces.
+        A regular expression for the rows that get no space before them; all others get one. By
+        default pieces of words, endings such as ``'s``, punctuation and scripts without spaces
+        are joined as in running text. ``""`` puts a space before every row.
+    allow_phones : bool, default=False
+        Accept phonemes in place of words, for a model that was trained on phonemes.
     prefix : str, default="lm"
         The start of the new columns' names, so that two models can annotate one table.
     revision, tokenizer, trust_remote_code, device, dtype, download
@@ -105,6 +125,8 @@ class LanguageModelAnnotator(RecordTransformer):
         *,
         outputs: str | Sequence[str] = ("surprisal",),
         layer: int | Sequence[int] | str = -1,
+        untrained: bool = False,
+        random_state: int = 0,
         context: int = 512,
         stride: int | None = None,
         pooling: str = "mean",
@@ -113,6 +135,7 @@ class LanguageModelAnnotator(RecordTransformer):
         onset_column: str = "onset",
         lowercase: bool | None = None,
         attach: str | None = None,
+        allow_phones: bool = False,
         prefix: str = "lm",
         revision: str | None = None,
         tokenizer: str | os.PathLike[str] | None = None,
@@ -126,6 +149,8 @@ class LanguageModelAnnotator(RecordTransformer):
         self.model = model
         self.outputs = outputs
         self.layer = layer
+        self.untrained = untrained
+        self.random_state = random_state
         self.context = context
         self.stride = stride
         self.pooling = pooling
@@ -134,6 +159,7 @@ class LanguageModelAnnotator(RecordTransformer):
         self.onset_column = onset_column
         self.lowercase = lowercase
         self.attach = attach
+        self.allow_phones = allow_phones
         self.prefix = prefix
         self.revision = revision
         self.tokenizer = tokenizer
@@ -161,14 +187,20 @@ class LanguageModelAnnotator(RecordTransformer):
         """
         if X is not None:
             read_records(X, self)
-        self._outputs = read_names(self.outputs, "outputs", (*_MEASURES, "embedding"))
+        self._outputs = read_names(
+            self.outputs, "outputs", (*_MEASURES, "embedding", STATIC, "position")
+        )
+        check_flag(self.allow_phones, "allow_phones")
         check_choice(self.lowercase, "lowercase", (None, True, False))
         try:
             self._attached = None if self.attach is None else re.compile(self.attach)
         except (re.error, TypeError) as error:
             raise ValueError(f"attach must be a regular expression or None: {error}") from error
         scorer = self._resolve()
-        widths = scorer.widths(str(self.device), ModelCache(scorer.settings, self.cache_dir))
+        device, cache = str(self.device), ModelCache(scorer.settings, self.cache_dir)
+        widths = scorer.measure("widths", device, cache)
+        if STATIC in self._outputs:
+            self._static_width = scorer.measure("static_width", device, cache)
         self.layers_ = list(dict.fromkeys(read_layers(self.layer, len(widths), self.model)))
         self._scorer, self._widths = scorer, widths
         self.n_layers_, self.revision_ = len(widths), scorer.model.version
@@ -186,8 +218,8 @@ class LanguageModelAnnotator(RecordTransformer):
         -------
         ndarray of dict
             Copies of the records. Their ``events`` are DataFrames of the words, without pauses,
-            and with the new columns; a column such as ``Word`` is renamed to ``word``. Later steps
-            can still read any other tier.
+            noises and ``<unk>``, and with the new columns; a column such as ``Word`` is renamed to
+            ``word``. Later steps can still read any other tier.
         """
         check_is_fitted(self)
         if self._resolve() != self._scorer:
@@ -227,7 +259,11 @@ class LanguageModelAnnotator(RecordTransformer):
             raise ValueError(
                 f"stride ({stride}) must be below context ({context}), or tokens would be skipped."
             )
-        return WordScorer(*find_sources(self), context, stride, self.pooling, self.dtype)
+        model, tokenizer = find_sources(self)
+        check_flag(self.untrained, "untrained")
+        if self.untrained:
+            model = replace(model, seed=check_count(self.random_state, "random_state", minimum=0))
+        return WordScorer(model, tokenizer, context, stride, self.pooling, self.dtype)
 
     def _read_words(self, record: Record) -> tuple[pd.DataFrame, list[str]]:
         candidates = _WORD_COLUMNS if self.word_column is None else (self.word_column,)
@@ -237,31 +273,39 @@ class LanguageModelAnnotator(RecordTransformer):
         )
         column = find_column(table, candidates, where, "word_column=")
         advice = "Remove the rows of pauses. pandas reads the words 'null' and 'None' as missing."
-        refuse_missing(table, column, onset, where, advice)
-        words = [" ".join(str(word).split()) for word in table[column]]
-        is_spoken = np.array([word.lower() not in PAUSES for word in words], dtype=bool)
-        words = [word for word, keep in zip(words, is_spoken, strict=True) if keep]
-        if self.lowercase is None and len(words) > _FEW_WORDS and "".join(words).isupper():
-            warnings.warn(
-                f"{where} has only words in capitals, which a language model finds far more "
-                "surprising than ordinary text. Pass lowercase=True, or False to keep them.",
-                DataWarning,
-                stacklevel=4,
+        refuse_missing(table, column, onset, record, advice)
+        cells = table[column]
+        if is_table_file(record["events"]) and self.attach is None:
+            cells = with_leading_spaces(Path(record["events"]).expanduser(), cells)
+        words = [str(word) for word in cells]
+        is_read = np.array([not (is_unspoken(w) or is_unknown_word(w)) for w in words], dtype=bool)
+        words = [word for word, keep in zip(words, is_read, strict=True) if keep]
+        if not self.allow_phones and ("phones" in tier_kinds(table) or are_phones(words)):
+            raise ValueError(
+                f"{where} holds phones, such as {brief(words, 4)}, whose spelling means nothing to "
+                "a model of text. Choose the words with tier= or word_column=. For the surprisal "
+                "of phonemes use Cohort; for a model trained on them, pass allow_phones=True."
             )
-        return table[is_spoken], [word.lower() for word in words] if self.lowercase else words
+        return table[is_read], words
 
     def _annotate(self, record: Record) -> pd.DataFrame:
         table, words = self._read_words(record)
         onsets = table.get(self.onset_column, np.zeros(len(table)))
         order = np.argsort(np.asarray(onsets, dtype=float), kind="stable")
-        spaced = [w if self._attached and self._attached.fullmatch(w) else f" {w}" for w in words]
+        text = spaced([words[row] for row in order], self._attached, origin(record))
+        if self.lowercase:
+            text = [word.lower() for word in text]
+        elif self.lowercase is None and not self.allow_phones:
+            text = without_capitals(text)
         wanted: dict[str | int, int] = {}
         if set(_MEASURES) & set(self._outputs):
             wanted[BITS] = len(_MEASURES)
         if "embedding" in self._outputs:
             wanted |= {layer: self._widths[layer] for layer in self.layers_}
+        if STATIC in self._outputs:
+            wanted[STATIC] = self._static_width
         values = self._scorer.score(
-            [spaced[row] for row in order],
+            text,
             wanted,
             device=str(self.device),
             cache=ModelCache(self._scorer.settings, self.cache_dir),
@@ -269,7 +313,9 @@ class LanguageModelAnnotator(RecordTransformer):
         )
 
         rows = np.argsort(order)
-        columns: dict[str, np.ndarray] = {}
+        columns: dict[str, np.ndarray] = {"position": rows.astype(float)}
+        if STATIC in wanted:
+            columns[STATIC] = object_array(list(values[STATIC][rows]))
         if BITS in wanted:
             columns |= dict(zip(_MEASURES, values[BITS][rows].T.astype(float), strict=True))
         if "embedding" in self._outputs:

@@ -15,7 +15,6 @@ from .._base import TrialTransformer
 from .._records import naming_trial, read_excerpt, sound_duration
 from . import _placing
 from ._tables import (
-    Tier,
     find_column,
     first_source,
     is_raw,
@@ -24,6 +23,7 @@ from ._tables import (
     read_records,
     refuse_missing,
 )
+from ._tiers import Tier
 
 #: Each position as a share of the event's duration.
 _POSITIONS = {"onset": 0.0, "midpoint": 0.5, "offset": 1.0}
@@ -109,12 +109,13 @@ class EventTransformer(RecordTransformer):
             )
         return 0.0, duration
 
-    def _ends(self, table: pd.DataFrame, where: str, limit: float) -> np.ndarray:
+    def _ends(self, table: pd.DataFrame, record: Record, limit: float) -> np.ndarray:
+        where = origin(record)
         candidates = [self.duration_column, self.offset_column]
         if self.offset_column != "offset":  # the one that the user named comes first
             candidates.reverse()
         column = find_column(table, candidates, where, "duration_column= or offset_column=")
-        refuse_missing(table, column, self.onset_column, where, "Fill them in or remove the rows.")
+        refuse_missing(table, column, self.onset_column, record, "Fill them in or remove the rows.")
         onsets, values = (table[name].to_numpy(dtype=float) for name in (self.onset_column, column))
         ends = onsets + values if column == self.duration_column else values
         if (wrong := (ends < onsets) | (ends > limit)).any():
@@ -140,7 +141,7 @@ class EventTransformer(RecordTransformer):
             )
         ends = None
         if self._needs_ends:
-            ends = self._ends(table, where, duration + _OVERSHOOT if is_whole else np.inf)
+            ends = self._ends(table, record, duration + _OVERSHOOT if is_whole else np.inf)
             if self.shape == "impulse":
                 begins, ends = begins + _POSITIONS[self.position] * (ends - begins), None
 

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import pandas as pd
 from ..._formats import read_table
 from ..._utils import brief
 from ...exceptions import DataWarning
+from ._phoneme_chart import sampa_to_ipa
 
 _LIKE_A_NUMBER = re.compile(r"\s*[-+−]?[.,]?\d")
 _LIKE_A_VECTOR = re.compile(r"\s*\[\s*[-+]?\.?\d")
@@ -78,7 +80,9 @@ class Categories:
     def heights(self, cells: pd.Series) -> np.ndarray:
         """Return (n_events, n_features_out), with NaN for a missing value."""
         found = np.array([None if pd.isna(cell) else _level(cell) for cell in cells], dtype=object)
-        if self.is_learned and (new := set(found) - {None, *self.levels}):
+        new = set(found) - {None, *self.levels}
+        _refuse_other_case(self.column, new, set(self.levels))
+        if self.is_learned and new:
             warnings.warn(
                 f"{self.column!r} has levels that fit did not see, which get no predictor: "
                 f"{brief(sorted(new))}. For the same predictors in every fold, list the levels: "
@@ -102,6 +106,24 @@ def _in_order(levels: set[str]) -> list[str]:
     return sorted(levels, key=int if all(level.isdecimal() for level in levels) else None)
 
 
+def _refuse_other_case(column: str, unlisted: set[str], levels: set[str]) -> None:
+    """Raise if a level that nobody listed is another one in other letter case or spacing."""
+    if not unlisted:
+        return
+    spellings = defaultdict(list)
+    for level in sorted(unlisted | levels):
+        spellings["".join(level.casefold().split())].append(level)
+    for alike in spellings.values():
+        if len(alike) > 1 and unlisted.intersection(alike):
+            if all(map(sampa_to_ipa, unlisted | levels)):
+                return  # in SAMPA, "t" and "T" are two phonemes
+            raise ValueError(
+                f"{column!r} has the levels {alike}, which differ only in letter case or spaces. "
+                f"Spell them alike; or, if they differ, list them all: "
+                f"categories={{{column!r}: [...]}}."
+            )
+
+
 def learn_categories(column: str, series: Sequence[pd.Series], levels: Any = None) -> Categories:
     """Take the levels given, or else those of a categorical type, or else those that occur."""
     seen = {_level(cell) for cells in series for cell in cells.dropna().unique()}
@@ -110,6 +132,7 @@ def learn_categories(column: str, series: Sequence[pd.Series], levels: Any = Non
         everything = seen.union(*declared)
         if not everything:
             raise ValueError(f"{column!r} has no values. List its levels in categories=.")
+        _refuse_other_case(column, seen, set())
         shared = declared.pop() if len(declared) == 1 else ()
         return Categories(column, shared or tuple(_in_order(everything)), is_learned=True)
     listed = tuple(map(_level, np.atleast_1d(np.array(levels, dtype=object))))
@@ -150,13 +173,8 @@ def learn_column(column: str, series: Sequence[pd.Series]) -> Column:
         )
     is_declared = any(isinstance(cells.dtype, pd.CategoricalDtype) for cells in series)
     is_text = len(words) == sum(cells.count() for cells in series)
-    if words and is_text and (is_declared or not _are_numbers(words)):
+    if (is_declared and not words) or (
+        words and is_text and (is_declared or not _are_numbers(words))
+    ):
         return learn_categories(column, series)
-    if is_declared and not words:
-        warnings.warn(
-            f"{column!r} is a Categorical of numbers, which are used as heights. For a predictor "
-            f"per level pass categories={{{column!r}: None}}; otherwise make the column float.",
-            DataWarning,
-            stacklevel=3,
-        )
     return Numbers(column)

@@ -1,6 +1,5 @@
 """Predictors from a table of words or other events."""
 
-import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Self
 
@@ -9,15 +8,15 @@ import pandas as pd
 
 from ..._inputs import Record, Records
 from ..._utils import brief, check_choice, check_positive
-from ...exceptions import DataWarning
 from .._base import read_names
 from .._records import naming_trial
 from ._base import EventTransformer
 from ._columns import Categories, Column, Numbers, learn_categories, learn_column
-from ._tables import Tier, find_column, origin, refuse_missing
+from ._tables import find_column, origin, refuse_missing
+from ._tiers import Tier
 
 _CLASSES = {"content": 1, "function": 0}
-#: The argument that names the column of each built-in predictor, and its default.
+#: The argument that names the column of each built-in predictor, and Alice's name for it.
 _SOURCES = {
     "surprisal": ("surprisal_column", "NGRAM"),
     "frequency": ("frequency_column", "LogFreq"),
@@ -33,7 +32,7 @@ class EventImpulses(EventTransformer):
 
     By default each impulse goes to the frame whose start is nearest, and impulses in one frame add
     up. There are as many frames as :class:`GammatoneSpectrogram` gives for a sound of that
-    duration. The default column names are those of the Alice word table. See :ref:`events`.
+    duration. See :ref:`events`.
 
     Parameters
     ----------
@@ -51,15 +50,17 @@ class EventImpulses(EventTransformer):
         - any other name: the value in that column. A column of vectors gives the features
           ``name_0``, ``name_1``, ..., and a column of text gives ``name_level`` for each level.
 
-        If the default column of a built-in predictor is absent, a column of the predictor's own
-        name is used as it is. "surprisal" also finds ``lm_surprisal``.
-    tier : str or sequence of str, optional
-        The tier to read, if the TextGrid or table has several.
+        Unless its argument names a column, a built-in predictor takes the column of its own name
+        as it is. Without one it takes ``lm_surprisal``, and then the Alice word table's column.
+    tier : str, int or sequence of them, optional
+        The tier to read, if the TextGrid or table has several: its name, or its position from 0
+        in a TextGrid.
     categories : mapping of str to sequence or None, optional
         The levels of categorical predictors, such as ``{"label": ["square", "rt"]}``. Each gets
         a feature, the same in every fold, and events at other levels get none. Otherwise, or
         with None for a list, the levels are those seen in ``fit``, sorted. Naming a column of
-        numbers here makes them codes of categories.
+        numbers here makes them codes of categories. Levels that differ only in letter case are
+        an error, unless all are listed here.
     shape : {"impulse", "step"}, default="impulse"
         A step keeps its height from the event's onset to its offset, for at least one frame.
     position : {"onset", "midpoint", "offset"}, default="onset"
@@ -75,14 +76,14 @@ class EventImpulses(EventTransformer):
     duration_column, offset_column : str, default="duration" and "offset"
         The columns of durations and of end times, in seconds. Steps, midpoints and offsets need
         one of them.
-    surprisal_column : str, default="NGRAM"
-        The column of surprisals.
-    frequency_column : str, default="LogFreq"
-        The column of log corpus frequencies.
+    surprisal_column : str, optional
+        The column of surprisals. Alice's is ``NGRAM``.
+    frequency_column : str, optional
+        The column of log corpus frequencies. Alice's is ``LogFreq``.
     frequency_ceiling : float, default=17
         What log frequencies are subtracted from.
-    class_column : str, default="IsLexical"
-        The column that is 1 for content words and 0 for function words.
+    class_column : str, optional
+        The column that is 1 for content words and 0 for function words. Alice's is ``IsLexical``.
     nan_policy : {"raise", "omit"}, default="raise"
         Whether a missing value, other than a class, is an error or gives no impulse in that
         feature. A missing onset is always an error.
@@ -120,10 +121,10 @@ class EventImpulses(EventTransformer):
         onset_column: str = "onset",
         duration_column: str = "duration",
         offset_column: str = "offset",
-        surprisal_column: str = "NGRAM",
-        frequency_column: str = "LogFreq",
+        surprisal_column: str | None = None,
+        frequency_column: str | None = None,
         frequency_ceiling: float = 17,
-        class_column: str = "IsLexical",
+        class_column: str | None = None,
         nan_policy: str = "raise",
     ) -> None:
         self.sfreq_out = sfreq_out
@@ -182,8 +183,7 @@ class EventImpulses(EventTransformer):
             elif name in own:
                 columns[name] = learn_column(name, [table[name] for table in tables])
             elif name in _SOURCES:
-                with naming_trial(0):
-                    columns[name] = Numbers(self._source(name, tables[0], origin(records[0])))
+                columns[name] = Numbers(self._source(name, tables, records))
             else:
                 columns[name] = Numbers(self.onset_column)
         names = [feature for name, column in columns.items() for feature in column.names(name)]
@@ -195,29 +195,21 @@ class EventImpulses(EventTransformer):
         """List the columns that a built-in predictor may come from, the preferred one first."""
         if name not in _SOURCES:
             return []
-        argument, default = _SOURCES[name]
-        if (column := getattr(self, argument)) != default:
+        argument, alices = _SOURCES[name]
+        if (column := getattr(self, argument)) is not None:
             return [column]
-        return [default, name, *["lm_surprisal"] * (name == "surprisal")]
+        return [name, *["lm_surprisal"] * (name == "surprisal"), alices]
 
-    def _source(self, name: str, table: pd.DataFrame, where: str) -> str:
-        argument, candidates = _SOURCES[name][0], self._candidates(name)
-        column = find_column(table, candidates, where, f"{argument}=")
-        if others := [other for other in candidates if other in table and other != column]:
-            # A column named by frequency_column or class_column would be converted.
-            switch = f"Pass {argument}={others[0]!r}" if name == "surprisal" else f"Drop {column!r}"
-            warnings.warn(
-                f"The predictor {name!r} comes from the column {column!r}, though there is also "
-                f"{others[0]!r}. {switch} for that one, or pass "
-                f"{argument}={column.upper() if column.islower() else column.lower()!r} to keep "
-                "this one with no warning.",
-                DataWarning,
-                stacklevel=3,
-            )
-        return column
+    def _source(self, name: str, tables: list[pd.DataFrame], records: list[Record]) -> str:
+        """Find a built-in predictor's column, which all trials must then have."""
+        candidates = self._candidates(name)
+        if found := [column for column in candidates if any(column in table for table in tables)]:
+            return found[0]
+        with naming_trial(0):
+            return find_column(tables[0], candidates, origin(records[0]), f"{_SOURCES[name][0]}=")
 
     def _heights(self, record: Record) -> tuple[pd.DataFrame, np.ndarray]:
-        columns, where = self._columns.values(), origin(record)
+        columns = self._columns.values()
         table = self._read_events(
             record,
             required=[each.column for each in columns],
@@ -230,7 +222,7 @@ class EventImpulses(EventTransformer):
             if self.nan_policy == "raise" and name not in _CLASSES:
                 gaps = table.assign(**{each.column: values.sum(axis=1)})
                 advice = "Fill them in, remove the rows, or pass nan_policy='omit'."
-                refuse_missing(gaps, each.column, self.onset_column, where, advice)
+                refuse_missing(gaps, each.column, self.onset_column, record, advice)
             parts.append(self._convert(name, each.column, values))
         return table, np.nan_to_num(np.hstack(parts))
 
@@ -238,14 +230,16 @@ class EventImpulses(EventTransformer):
         """Turn a column's values into the heights of a built-in predictor."""
         if name == "onset":
             return np.ones_like(values)
-        if name in _CLASSES and column == self.class_column:
+        if name not in _SOURCES or (column == name and getattr(self, _SOURCES[name][0]) is None):
+            return values
+        if name in _CLASSES:
             if len(other := np.setdiff1d(values[~np.isnan(values)], [0, 1])):
                 raise ValueError(
                     f"The column {column!r} must be 1 for content words, 0 for function words, or "
                     f"empty; it holds {other[0]:g}."
                 )
             return (values == _CLASSES[name]).astype(float)
-        if name == "frequency" and column == self.frequency_column:
+        if name == "frequency":
             if (values > self.frequency_ceiling).any():
                 raise ValueError(
                     f"The column {column!r} reaches {np.nanmax(values):g}, above "

@@ -1,30 +1,29 @@
-"""Find, load and run Hugging Face models and their tokenizers."""
+"""Find Hugging Face models, and load their tokenizers."""
 
+import json
 import os
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from packaging.version import Version
 
 from ..._utils import check_choice, check_flag, import_optional
 from ._model_cache import digest
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
-    from torch import Tensor
-    from transformers import PretrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+    from transformers import PretrainedConfig, PreTrainedTokenizerBase
 
 #: Threads share the loaded model, its hook and the tokenizer.
 LOCK = threading.RLock()
-_LOADED: dict[tuple[Any, ...], tuple[Any, Any]] = {}  # one model at a time
-_PROBE_LENGTH = 8  # tokens, in the pass that measures a model as it is loaded
-# A causal model's earlier states move only by rounding when a later token changes. As a share of
-# that token's own change, this is above rounding in float32 and far below BERT's.
-_READS_AHEAD = 1e-4
+# transformers' own lists of these models' states or blocks are not in the usual order. Their
+# caches have a key of their own, so that states stored in that order are never read.
+_REORDERED = {"mamba", "mamba2", "falcon_mamba", "rwkv", "xlstm", "xlm", "flaubert"}
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,9 @@ class Source:
     trust_remote_code: bool = False
     #: The copy in the hub's cache, if only that may be read. It changes no result.
     cached: str | None = field(default=None, compare=False)
+    is_reordered: bool = False
+    #: If given, the weights are drawn from it and not loaded.
+    seed: int | None = None
 
     @classmethod
     def resolve(
@@ -46,18 +48,26 @@ class Source:
         folder = Path(name).expanduser()
         if not folder.is_dir():
             snapshot = _hub_snapshot(name, revision, marker, download)
-            return cls(name, revision, snapshot.name, trust, None if download else str(snapshot))
+            cached = None if download else str(snapshot)
+            return cls(name, revision, snapshot.name, trust, cached, _is_reordered(snapshot))
         if revision is not None:
             raise ValueError(f"{name} is a folder, which has no revision {revision!r}. Drop it.")
         files = sorted(path for path in folder.iterdir() if path.is_file())
         state = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-        return cls(str(folder.resolve()), None, digest(state), trust)
+        return cls(str(folder.resolve()), None, digest(state), trust, None, _is_reordered(folder))
 
     @property
     def settings(self) -> dict[str, Any]:
         """Describe this source for the key of a cache."""
-        trusted = {"trust_remote_code": True} if self.trust_remote_code else {}
-        return {"name": self.name, "revision": self.revision, "version": self.version} | trusted
+        found: dict[str, Any] = {
+            "name": self.name,
+            "revision": self.revision,
+            "version": self.version,
+        }
+        flags = {"trust_remote_code": self.trust_remote_code, "reordered": self.is_reordered}
+        if self.seed is not None:  # another version may draw other weights from the same seed
+            found["untrained"] = [self.seed, *map(metadata.version, ["torch", "transformers"])]
+        return found | {name: True for name, is_on in flags.items() if is_on}
 
     def load(self, auto_class: Any, **options: Any) -> Any:
         """Load through one of transformers' auto classes."""
@@ -65,6 +75,12 @@ class Source:
         return auto_class.from_pretrained(
             name, revision=revision, trust_remote_code=self.trust_remote_code, **options
         )
+
+
+def _is_reordered(folder: Path) -> bool:
+    with suppress(OSError, ValueError):
+        return json.loads((folder / "config.json").read_bytes()).get("model_type") in _REORDERED
+    return False
 
 
 def find_sources(step: "BaseEstimator") -> tuple[Source, Source]:
@@ -168,7 +184,8 @@ def special_tokens(source: Source) -> tuple[int, list[int]]:
     if (start := next((token for token in candidates if token is not None), None)) is None:
         raise ValueError(
             f"The tokenizer of {source.name} has no token that starts or ends a text. Set its "
-            "bos_token and save it again, or name another with tokenizer=."
+            "bos_token and save it again, or name another with tokenizer=. LanguageModelEmbedder "
+            "also takes start_token=False."
         )
     return start, ids[len(ids) - added[::-1].index(0) :]
 
@@ -177,126 +194,3 @@ def token_limit(tokenizer: "PreTrainedTokenizerBase", config: "PretrainedConfig"
     """Return the most tokens that a model takes in one pass."""
     positions = getattr(config, "max_position_embeddings", None) or 0
     return min(tokenizer.model_max_length, positions if positions > 0 else np.inf)
-
-
-def load_network(
-    source: Source, dtype: str, device: str, *, causal: bool = False
-) -> "tuple[PreTrainedModel, dict[str, Any]]":
-    """Return a model, with its output head if ``causal``, and what was measured on loading it.
-
-    That is the ``widths`` of its hidden states, ``has_last_block`` and ``n_parameters``.
-    """
-    key = (source, dtype, device, causal)
-    with LOCK:
-        if key not in _LOADED:
-            _LOADED.clear()  # first, so that a series of checkpoints needs room for only one
-            _LOADED[key] = _load_network(*key)
-        return _LOADED[key]
-
-
-def _auto_class(source: Source, causal: bool) -> Any:
-    transformers = import_optional("transformers", extra="lm")
-    config = source.load(transformers.AutoConfig)
-    remote = getattr(config, "auto_map", None) or {}
-    if causal and (
-        config.is_encoder_decoder
-        or not (type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING or remote)
-    ):
-        raise _not_causal(source)
-    # A repository's own code often offers the model only with its head.
-    only_with_head = "AutoModel" not in remote and type(config) not in transformers.MODEL_MAPPING
-    return transformers.AutoModelForCausalLM if causal or only_with_head else transformers.AutoModel
-
-
-def _not_causal(source: Source) -> ValueError:
-    return ValueError(
-        f"{source.name} is not a causal language model: it does not predict each token from the "
-        "earlier ones alone. Use one such as 'distilbert/distilgpt2', or LanguageModelEmbedder."
-    )
-
-
-def _load_network(
-    source: Source, dtype: str, device: str, causal: bool
-) -> "tuple[PreTrainedModel, dict[str, Any]]":
-    torch = import_optional("torch", extra="lm")
-    transformers = import_optional("transformers", extra="lm")
-    renamed = Version(transformers.__version__) >= Version("4.56")
-    options = {"dtype" if renamed else "torch_dtype": getattr(torch, dtype)}
-    whole, report = source.load(_auto_class(source, causal), output_loading_info=True, **options)
-    network = whole.get_encoder() if hasattr(whole, "encoder") and _has_decoder(whole) else whole
-    used = {id(weight) for weight in network.parameters()}
-    # Older versions of transformers report names as the model with a head would have them.
-    prefix = f"{whole.base_model_prefix}."
-    missing = {name.removeprefix(prefix) for name in report["missing_keys"]}
-    # Neither the pooler nor a decoder feeds the hidden states.
-    lacking = [
-        name
-        for name, weight in whole.named_parameters()
-        if name.removeprefix(prefix) in missing and id(weight) in used and "pooler" not in name
-    ]
-    if lacking:
-        raise ValueError(
-            f"{source.name} lacks {len(lacking)} of its weights, such as {lacking[0]!r}, which "
-            "would be left random. Check that its config.json belongs to its weights."
-        )
-    network.to(device).eval()
-    layers, last_block, _ = forward(network, [[0] * _PROBE_LENGTH])
-    if causal:
-        # transformers also loads BERT and its kin as causal models, but they still read ahead.
-        changed = forward(network, [[0] * (_PROBE_LENGTH - 1) + [1]])[0][-1]
-        moved = (changed - layers[-1])[0].abs().amax(dim=1)
-        rounding = max(_READS_AHEAD, 8 * torch.finfo(moved.dtype).eps)
-        if moved[:-1].max() > rounding * moved[-1]:
-            raise _not_causal(source)
-    return network, {
-        "widths": [layer.shape[-1] for layer in [*layers, *last_block]],
-        "has_last_block": bool(last_block),
-        "n_parameters": _count_parameters(whole),
-    }
-
-
-def _has_decoder(model: "PreTrainedModel") -> bool:
-    return bool(model.config.is_encoder_decoder or hasattr(model, "decoder"))
-
-
-def _count_parameters(model: "PreTrainedModel") -> int:
-    """Count as the model's makers do: with its output head, and tied weights once."""
-    torch = import_optional("torch", extra="lm")
-    transformers = import_optional("transformers", extra="lm")
-    published = getattr(transformers, (model.config.architectures or [""])[0], None)
-    if published is not None and not isinstance(model, published):
-        with torch.device("meta"):  # shapes only
-            model = published(model.config)
-        model.tie_weights()
-    return sum(weight.numel() for weight in model.parameters())
-
-
-def forward(
-    network: "PreTrainedModel", tokens: list[list[int]], **options: Any
-) -> "tuple[list[Tensor], list[Tensor], Tensor]":
-    """Return the hidden states, the last block's own output if it is found, and any logits."""
-    torch = import_optional("torch", extra="lm")
-    depth = getattr(network.config, "num_hidden_layers", None)
-    stacks = (m for m in network.modules() if isinstance(m, torch.nn.ModuleList))
-    blocks = next((stack for stack in stacks if len(stack) == depth), None)
-    outputs: list[Any] = []
-
-    def record(module: object, inputs: object, output: Any) -> None:
-        outputs[:] = [(output[0] if isinstance(output, tuple | list) else output).clone()]
-
-    ids = torch.tensor(tokens, device=next(network.parameters()).device)
-    with LOCK, torch.no_grad():
-        hook = blocks[-1].register_forward_hook(record) if blocks else None
-        try:
-            result = network(
-                input_ids=ids,
-                attention_mask=torch.ones_like(ids),
-                output_hidden_states=True,
-                return_dict=True,
-                **options,
-            )
-        finally:
-            if hook:
-                hook.remove()
-    last_block = [out for out in outputs if out.shape[:2] == ids.shape]
-    return list(result.hidden_states), last_block, getattr(result, "logits", None)

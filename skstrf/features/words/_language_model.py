@@ -1,7 +1,6 @@
 """Texts to the hidden states of a language model."""
 
 import os
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, Self
@@ -12,21 +11,22 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..._inputs import Names
-from ..._utils import brief, check_count, check_flag
-from ...exceptions import DataWarning
+from ..._utils import brief, check_choice, check_count, check_flag
 from .._scaler import TrialScaler
 from ._hugging_face import find_sources, read_layers
 from ._model_cache import ModelCache
 from ._text_encoder import Encoder
+
+_RECIPES = ("corrected", "original")
 
 
 class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
     """Represent each text by the hidden states of a Hugging Face model.
 
     One pass gives every layer, and all of them are cached for each text, so trying other layers
-    or other cross-validation folds runs the model no further. A text's result does not depend
-    on the other texts: batches hold texts with equally many tokens, and nothing is padded.
-    Needs the ``lm`` extra.
+    or other cross-validation folds runs the model no further. Batches hold texts with
+    equally many tokens, so nothing is padded. By default the units are standardised over the
+    texts of ``fit``, so fit once on all the texts that are to be compared. Needs the ``lm`` extra.
 
     Parameters
     ----------
@@ -36,26 +36,32 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
     revision : str, default=None
         A branch, tag or commit on the hub, such as ``"step1000"`` for a Pythia checkpoint.
     layer : int, sequence of int or "all", default=-1
-        An index into the model's ``hidden_states``: in a transformer 0 is the embedding and
-        ``k`` is block ``k``. Negative values count from the end. Several layers are joined
-        side by side.
+        An index into the model's ``hidden_states``: 0 is the first block's input, and
+        ``k`` is block ``k``'s output. Negative values count from the end. Several layers are
+        joined side by side.
+    recipe : {"corrected", "original"}, default="corrected"
+        The defaults of ``start_token``, ``standardize`` and ``final_norm``. "corrected" turns
+        them on. "original" turns them off, which is the BrainAlign study's plain mean of a
+        text's states; in a causal model, that mostly measures how many tokens a text has.
     pooling : {"mean", "last", "first"}, default="mean"
         Average over a text's tokens, special ones included, or take its last or first token.
-    final_norm : bool, default=True
+    final_norm : bool, optional
         Many models normalise the last block's output, and report that as their last layer.
         ``False`` takes the output before this norm, as the BrainAlign study does.
     add_special_tokens : bool, default=True
         Let the tokenizer add the tokens it usually does, such as ``[CLS]``.
-    start_token : bool, default=False
+    start_token : bool, optional
         Put the model's start token and a space before each text, and leave that token out of
-        the pooling. Recommended for causal models: their state at the first position is many
-        times larger than the others, so a mean that includes it mostly counts the tokens.
-    standardize : bool, default=False
+        the pooling. A causal model's state at the first position is many times larger than the
+        others. With ``pooling="first"`` it is off unless asked for, so that BERT gives ``[CLS]``.
+    standardize : bool, optional
         Give each unit mean 0 and standard deviation 1 over the texts passed to ``fit``, so that
-        a few large units do not rule the distances between texts.
+        a few large units do not rule the distances between texts. Unless asked for, it is off
+        if ``fit`` has fewer than two different texts.
     max_length : int, default=None
         Cut texts to this many tokens: their last ones with ``pooling="last"``, and otherwise
-        their first. By default a text too long for the model is an error.
+        their first. It is an error if that leaves two texts the same, and by default if a text
+        is too long for the model.
     tokenizer : str or path-like, default=None
         A hub name or folder, for a checkpoint that has no tokenizer of its own.
     trust_remote_code : bool, default=False
@@ -100,11 +106,12 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         *,
         revision: str | None = None,
         layer: int | Sequence[int] | str = -1,
+        recipe: str = "corrected",
         pooling: str = "mean",
-        final_norm: bool = True,
+        final_norm: bool | None = None,
         add_special_tokens: bool = True,
-        start_token: bool = False,
-        standardize: bool = False,
+        start_token: bool | None = None,
+        standardize: bool | None = None,
         max_length: int | None = None,
         tokenizer: str | os.PathLike[str] | None = None,
         trust_remote_code: bool = False,
@@ -118,6 +125,7 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         self.model = model
         self.revision = revision
         self.layer = layer
+        self.recipe = recipe
         self.pooling = pooling
         self.final_norm = final_norm
         self.add_special_tokens = add_special_tokens
@@ -148,27 +156,26 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         self
             The fitted transformer.
         """
-        if X is not None:
-            _as_texts(X)
+        has_texts = X is not None and len(set(_as_texts(X))) > 1
         check_count(self.batch_size, "batch_size")
-        check_flag(self.standardize, "standardize")
-        if self.standardize and (X is None or len(set(_as_texts(X))) < 2):
+        standardize, final_norm = self._is_on("standardize", has_texts), self._is_on("final_norm")
+        if standardize and not has_texts:
             raise ValueError("standardize=True needs at least two different texts in fit(X).")
         encoder = self._resolve()
         facts = encoder.describe(str(self.device), ModelCache(encoder.settings, self.cache_dir))
         n_layers = len(facts["widths"]) - facts["has_last_block"]
-        if not self.final_norm and not facts["has_last_block"]:
+        if not final_norm and not facts["has_last_block"]:
             raise ValueError(f"The last block of {self.model} was not found. Use final_norm=True.")
         layers = read_layers(self.layer, n_layers, self.model)
         edges = np.cumsum([0, *facts["widths"]])
         self._spans = [slice(edges[i], edges[i + 1]) for i in range(n_layers)]
-        if not self.final_norm:
+        if not final_norm:
             self._spans[-1] = slice(edges[-2], edges[-1])
         self._encoder, self._size = encoder, int(edges[-1])
         self.n_parameters_, self.n_layers_ = facts["n_parameters"], n_layers
         self.layers_, self.revision_ = layers, encoder.model.version
         self._statistics: list[tuple[np.ndarray, np.ndarray]] = []
-        if self.standardize:
+        if standardize:
             self._statistics = [_mean_and_scale(states) for states in self.hidden_states(X)]
         return self
 
@@ -247,7 +254,7 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         for row, text in enumerate(texts):
             rows[text].append(row)
         if self.max_length is not None and self.pooling != "last":
-            self._warn_if_cut_alike(list(rows))
+            self._refuse_cut_alike(list(rows))
         spans = [self._spans[layer] for layer in layers]
         outputs = [np.empty((len(texts), span.stop - span.start), np.float32) for span in spans]
         for text, states in self._encoder.encode(
@@ -265,23 +272,28 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
             output /= self._statistics[layer][1]
         return outputs
 
-    def _warn_if_cut_alike(self, texts: list[str]) -> None:
+    def _refuse_cut_alike(self, texts: list[str]) -> None:
         alike = defaultdict(list)
         for text, ids in zip(texts, self._encoder.tokenize(texts), strict=True):
             if len(ids) == self.max_length:
                 alike[tuple(ids)].append(text)
         if len(group := max(alike.values(), key=len, default=[])) > 1:
-            warnings.warn(
+            raise ValueError(
                 f"Cut to their first {self.max_length} tokens, {len(group)} different texts are "
-                f"the same and get one vector: {brief(group, 2)}. Raise max_length; or, for "
-                "contexts that end in the word of interest, use pooling='last'.",
-                DataWarning,
-                stacklevel=4,
+                f"the same and would get one vector: {brief(group, 2)}. Raise max_length; or, for "
+                "contexts that end in the word of interest, use pooling='last'."
             )
 
+    def _is_on(self, option: str, applies: bool = True) -> bool:
+        """Read an option, which follows the recipe unless it is given."""
+        check_choice(self.recipe, "recipe", _RECIPES)
+        if (value := getattr(self, option)) is None:
+            return applies and self.recipe == "corrected"
+        check_flag(value, option)
+        return bool(value)
+
     def _resolve(self) -> Encoder:
-        check_flag(self.start_token, "start_token")
-        start, max_length = bool(self.start_token), self.max_length
+        start, max_length = self._is_on("start_token", self.pooling != "first"), self.max_length
         if max_length is not None:
             max_length = check_count(max_length, "max_length", minimum=1 + start)
         special = bool(self.add_special_tokens)

@@ -9,6 +9,7 @@ FEATURES = (
     *("labial", "coronal", "dorsal", "glottal"),
     *("high", "mid", "low", "front", "central", "back", "rounded", "diphthong"),
 )
+ALPHABETS = ("arpabet", "ipa", "sampa")
 
 _MANNERS = {
     "plosive": "pbtdʈɖcɟkgɡqɢʔʡɓɗʄɠʛ",
@@ -44,12 +45,38 @@ _ARPABET = {
     "BCL": "", "DCL": "", "GCL": "", "KCL": "", "PCL": "", "TCL": "",  # silent closures
 }  # fmt: skip
 # Kaldi and Gentle add a phone's place in its word.
-_WORD_POSITION = re.compile(r"_[BIES]$")
+WORD_POSITION = re.compile(r"_[BIES]$")
+
+#: SAMPA and X-SAMPA. Their lower-case letters are IPA's own.
+_SAMPA = {
+    **dict(zip("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "ɑβçðɛɱɣɥɪɲɬʎɯŋɔʋɒʁʃθʊʌʍχʏʒ", strict=True)),
+    **dict(zip("@{}123456789&?", "əæʉɨøɜɾɫɐɤɵœɶʔ", strict=True)),
+    "r\\`": "ɻ", "r\\": "ɹ", "h\\": "ɦ", "j\\": "ʝ", "s\\": "ɕ", "z\\": "ʑ", "R\\": "ʀ", "J\\": "ɟ",
+    "X\\": "ħ", "?\\": "ʕ", "@\\": "ɘ", "@`": "ɚ", "3`": "ɝ", "t`": "ʈ", "d`": "ɖ", "s`": "ʂ",
+    "z`": "ʐ", "n`": "ɳ", "l`": "ɭ", "r`": "ɽ", "~": _TILDE, "_~": _TILDE, "_0": _RINGS[0],
+    "_h": "", "_j": "", "_w": "", "_d": "", "_": "", "=": "", '"': "", "%": "",
+}  # fmt: skip
+_SAMPA_SYMBOL = re.compile("|".join(map(re.escape, sorted(_SAMPA, key=len, reverse=True))))
 
 
 def arpabet_to_ipa(label: str) -> str | None:
     """Spell an ARPAbet phoneme in IPA, whatever its case and stress; None if it is not one."""
-    return _ARPABET.get(re.sub(r"[012]$", "", _WORD_POSITION.sub("", label).upper()))
+    return _ARPABET.get(re.sub(r"[012]$", "", WORD_POSITION.sub("", label).upper()))
+
+
+def sampa_to_ipa(label: str) -> str | None:
+    """Spell a SAMPA phoneme in IPA; None if it is not one."""
+    ipa = _SAMPA_SYMBOL.sub(lambda match: _SAMPA[match[0]], WORD_POSITION.sub("", label))
+    is_read = label.isascii() and not re.search(r"[\d`^]", ipa) and ipa_features(ipa)
+    return ipa if is_read else None
+
+
+def phoneme_features(label: str, alphabet: str) -> set[str] | None:
+    """Return the features of a phoneme in one of `ALPHABETS`; None if the label is not one."""
+    if alphabet == "ipa":
+        return ipa_features(label)
+    ipa = arpabet_to_ipa(label) if alphabet == "arpabet" else sampa_to_ipa(label)
+    return None if ipa is None else ipa_features(ipa) or set()
 
 
 def _letter_features(letter: str) -> set[str]:
@@ -67,7 +94,7 @@ def _letter_features(letter: str) -> set[str]:
 
 def ipa_features(label: str) -> set[str] | None:
     """Return the features of one IPA phoneme; None if the label is not one."""
-    spelling = unicodedata.normalize("NFD", _WORD_POSITION.sub("", label).translate(_LIGATURES))
+    spelling = unicodedata.normalize("NFD", WORD_POSITION.sub("", label).translate(_LIGATURES))
     spelling = spelling.replace(f"c{_CEDILLA}", "ç")
     # Stress, length, tone and secondary articulations are modifier letters, marks or digits.
     letters = [

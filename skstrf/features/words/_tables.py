@@ -1,40 +1,54 @@
 """Read a record's events from a table, a TextGrid or MNE's annotations."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from decimal import Decimal
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from ..._formats import read_table, read_textgrid, textgrid_tiers
-from ..._inputs import FilePath, Record, Records, is_mark, split_trials, warn_of_words
+from ..._formats import TIER_NAMES, find_rows, is_unspoken, read_table, read_text
+from ..._inputs import Record, Records, is_mark, split_trials, warn_of_words
 from ..._utils import brief
 from .._records import is_path
+from ._tiers import Tier, from_textgrid, name_positions, select_tier, tier_kinds, wants_another
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
-Tier = str | Sequence[str] | None
-
 #: The field in which a step that rewrites ``events`` keeps the source, with its other tiers.
 ALL_TIERS = "all_tiers"
-_SEGMENT, _TIER = "Segment", "tier"
-# Columns in which the Montreal Forced Aligner and BIDS put the tier, but others a kind of event.
-_TYPE_COLUMNS = ["Type", "trial_type"]
-#: What aligners call the tiers, perhaps after a speaker's name. ORT-MAU and MAU are WebMAUS's.
-_TIER_NAMES = {
-    "words": re.compile(r"(.* - )?(words?|ort-mau)", re.I),
-    "phones": re.compile(r"(.* - )?(phones?|phonemes?|mau)", re.I),
-    "syllables": re.compile(r"(.* - )?syllables?", re.I),
-    "sentences": re.compile(r"(.* - )?(sentences?|utterances?|phrases?)", re.I),
-}
+_SEGMENT = "Segment"
+_SPEECH_COLUMNS = ("word", "phoneme", "phone")
+# TIMIT's pauses are words in some languages, and a table may leave a word's cell empty.
+_MAYBE_WORDS = {"", "pau", "epi"}
+_TIME = re.compile(r"\d[.,]\d|(?i:onset)")
+_ALIGN = (
+    " If this is a plain transcript, a forced aligner must first find each word's onset in the "
+    "sound: the Montreal Forced Aligner and WebMAUS write TextGrids, which are read as they are."
+)
+
+#: A table, and the positions of the rows of each of its segments.
+_Reading = tuple[pd.DataFrame, dict[Hashable, np.ndarray]]
+
+
+class _SharingRecord(dict[str, Any]):
+    """A record whose table serves others too, and is read once for all in a fit or transform."""
+
+    readings: dict[Hashable, _Reading]
+
+
+def _identity(source: object) -> Hashable:
+    return str(source) if is_path(source) else id(source)
 
 
 def read_records(X: Records, step: "BaseEstimator") -> list[Record]:
     """List the trials of ``X``, each of which must be a record with ``events``."""
-    records, _ = split_trials(X)
+    records = list(split_trials(X)[0])
     for index, record in enumerate(records):
         is_record = isinstance(record, Mapping)
         if not (is_record and "events" in record):
@@ -44,6 +58,13 @@ def read_records(X: Records, step: "BaseEstimator") -> list[Record]:
                 '{"events": table or path, "duration": seconds}. In a TrialUnion, give it the '
                 "field None."
             )
+    sources = [_identity(first_source(record)) for record in records]
+    uses = Counter(sources)
+    readings: dict[Hashable, _Reading] = {}
+    for index, source in enumerate(sources):
+        if uses[source] > 1:
+            records[index] = sharing = _SharingRecord(records[index])
+            sharing.readings = readings
     return records
 
 
@@ -73,29 +94,87 @@ def read_events(
     Of several tiers, the one of the kind ``usual_tier`` is taken unless ``tier`` names others.
     """
     source, segment = record["events"], record.get("segment")
-    if ALL_TIERS in record and _wants_another(source, tier or usual_tier):
+    if _is_textgrid(first_source(record)):
+        tier = name_positions(tier, first_source(record))
+    if ALL_TIERS in record and wants_another(source, tier or usual_tier):
         source = record[ALL_TIERS]
-    if is_textgrid := is_path(source) and Path(source).suffix.lower() == ".textgrid":
-        source = _from_textgrid(source, tier, usual_tier)
-    elif is_raw(source) or hasattr(source, "orig_time"):
+    keys = [] if segment is None else [_SEGMENT]
+    columns = {
+        "required": [*[onset] * needs_onset, *required, *keys],
+        "numeric": [onset, *numeric],
+        "text": [_SEGMENT, *text],
+        "complete": [onset, *keys],
+    }
+    readings = getattr(record, "readings", {})
+    if (key := (_identity(source), repr((tier, usual_tier, columns)))) not in readings:
+        table = _read_tier(source, tier, usual_tier, columns, origin(record))
+        segments = _find_segments(table, onset, are_chosen=segment is not None)
+        is_kept = _is_spoken(table)
+        # A segment of nothing but pauses stays known, with no rows.
+        places = np.cumsum(is_kept) - 1
+        segments = {name: places[rows[is_kept[rows]]] for name, rows in segments.items()}
+        readings[key] = table[is_kept], segments
+    table, segments = readings[key]
+    if segment is None:
+        return table
+    if (rows := segments.get(_segment_key(segment))) is None:
+        raise ValueError(
+            f"No row has the segment {segment!r}. The table has "
+            f"{brief(table[_SEGMENT].unique().tolist())}."
+        )
+    return table.iloc[rows]
+
+
+def _is_textgrid(source: Any) -> bool:
+    return is_path(source) and Path(source).suffix.lower() == ".textgrid"
+
+
+def is_table_file(source: object) -> bool:
+    """Tell whether events come as a delimited text file."""
+    return is_path(source) and not _is_textgrid(source)
+
+
+def _read_tier(
+    source: Any, tier: Tier, usual: str | None, columns: Mapping[str, list[str]], where: str
+) -> pd.DataFrame:
+    if _is_textgrid(source):
+        return read_table(from_textgrid(source, tier, usual), allow_empty=True, **columns)
+    if is_raw(source) or hasattr(source, "orig_time"):
         source = _from_annotations(source)
     elif not (is_path(source) or isinstance(source, pd.DataFrame)):
         raise ValueError(
             "events must be a DataFrame, the path of a table or TextGrid, mne.Annotations or a "
-            f"Raw; got {brief(source)}."
+            f"Raw; got {brief(source)}." + _ALIGN * isinstance(source, list | tuple)
         )
-    keys = [] if segment is None else [_SEGMENT]
-    table = read_table(
-        source,
-        required=[*[onset] * needs_onset, *required, *keys],
-        numeric=[onset, *numeric],
-        text=[_SEGMENT, *text],
-        complete=[onset, *keys],
-        allow_empty=True,
-    )
-    if not is_textgrid:
-        table = _select_tier(table, tier, usual_tier, origin(record))
-    return _select_segment(table, onset, segment)
+    elif isinstance(source, str) and " " in source and not re.search(r"[/\\]|\.\w+$", source):
+        raise ValueError(f"events is the text {brief(source)}, and no table.{_ALIGN}")
+    try:
+        table = read_table(source, allow_empty=True, **columns)
+    except ValueError as error:
+        is_timed = not is_path(source) or _TIME.search(read_text(Path(source).expanduser()))
+        if not is_timed or f"lacks the column(s) [{columns['numeric'][0]!r}" in str(error):
+            raise ValueError(f"{error}{_ALIGN}") from None
+        raise
+    if (
+        is_path(source)
+        and not len(table)
+        and not {*columns["numeric"], *columns["text"]} & {*table}
+    ):
+        raise ValueError(f"{source} has no rows of events.{_ALIGN}")
+    return select_tier(table, tier, usual, where)
+
+
+def _is_spoken(table: pd.DataFrame) -> np.ndarray:
+    """Find the rows that are no pause or noise, in a table that says it holds words or phones."""
+    spellings = {str(name).casefold(): name for name in table}
+    is_speech = bool(tier_kinds(table)) and tier_kinds(table) <= TIER_NAMES.keys()
+    names = ("label", "text", *_SPEECH_COLUMNS) if is_speech else _SPEECH_COLUMNS
+    is_spoken = np.ones(len(table), dtype=bool)
+    for cells in [table[spellings[name]] for name in names if name in spellings][:1]:
+        labels = {cell for cell in cells if isinstance(cell, str)}
+        marks = [k for k in labels if is_unspoken(k) and k.strip().lower() not in _MAYBE_WORDS]
+        is_spoken = ~cells.isin(marks).to_numpy() if marks else is_spoken
+    return is_spoken
 
 
 def find_column(table: pd.DataFrame, candidates: Sequence[str], where: str, argument: str) -> str:
@@ -109,11 +188,19 @@ def find_column(table: pd.DataFrame, candidates: Sequence[str], where: str, argu
     )
 
 
-def refuse_missing(table: pd.DataFrame, column: str, onset: str, where: str, advice: str) -> None:
+def refuse_missing(
+    table: pd.DataFrame, column: str, onset: str, record: Record, advice: str
+) -> None:
     """Raise if an event has no value in a column."""
     if (absent := table[column].isna().to_numpy()).any():
-        row = int(absent.argmax())
+        row, where = int(absent.argmax()), origin(record)
         event = f"the event at {table[onset].iloc[row]:g} s" if onset in table else f"row {row}"
+        if is_table_file(source := first_source(record)):
+            known = list(map(str, table))
+            lines = find_rows(Path(source).expanduser(), known, known, keep_empty=False).lines
+            where += f", line {lines[table.index[row]]}"
+        elif record.get("segment") is not None:
+            where += f", row {table.index.tolist()[row]!r}"
         raise ValueError(
             f"{where}: {column!r} has no value for {event} ({absent.sum()} such rows in all). "
             + advice
@@ -137,107 +224,19 @@ def _from_annotations(source: Any) -> pd.DataFrame:
     )
 
 
-def _from_textgrid(path: FilePath, tier: Tier, usual: str | None) -> pd.DataFrame:
-    chosen = _choose_tiers(textgrid_tiers(path), tier, usual, str(path))
-    tiers = [read_textgrid(path, name).assign(**{_TIER: name}) for name in chosen]
-    return pd.concat(tiers, ignore_index=True).astype({_TIER: pd.CategoricalDtype(chosen)})
+def _segment_key(name: object) -> Hashable:
+    """Make segment 3 equal to the "03" or "3.0" that a spreadsheet may have saved."""
+    is_number = re.fullmatch(r"\s*[+-]?\d+(\.\d*)?\s*", str(name))
+    return Decimal(str(name)) if is_number else str(name)
 
 
-def _kind(name: str) -> str:
-    name = name.strip(" .").lower()
-    return next((kind for kind, form in _TIER_NAMES.items() if form.fullmatch(name)), name)
-
-
-def _matching(names: list[str], wanted: str) -> list[str]:
-    """Find a tier by its exact name, or else by what it holds: "Word" serves for "words"."""
-    if wanted in names:
-        return [wanted]
-    return [] if " - " in wanted else [name for name in names if _kind(name) == _kind(wanted)]
-
-
-def _listed(tier: Tier) -> list[str]:
-    wanted = [] if tier is None else np.atleast_1d(np.array(tier, dtype=object)).tolist()
-    if not all(isinstance(name, str) for name in wanted):
-        raise ValueError(f"tier must be a tier's name or a list of names; got {brief(tier)}.")
-    return wanted
-
-
-def _wants_another(table: pd.DataFrame, tier: Tier) -> bool:
-    if _TIER not in getattr(table, "columns", ()):
-        return False
-    names = list(table[_TIER].astype("category").cat.categories)  # an empty tier keeps its name
-    return not all(_matching(names, wanted) for wanted in _listed(tier))
-
-
-def _choose_tiers(names: list[str], tier: Tier, usual: str | None, where: str) -> list[str]:
-    if not _listed(tier):
-        chosen = (_matching(names, usual) if usual else []) or names
-        if usual and chosen and set(map(_kind, chosen)) <= _TIER_NAMES.keys() - {usual}:
-            raise ValueError(
-                f"{where} has only the tier {' and '.join(map(repr, chosen))}, and no {usual}. "
-                "Give a file that has them, or name the tier that holds them with tier=."
-            )
-        if len(chosen) > 1:
-            raise ValueError(
-                f"{where} holds the tiers {brief(names)}, whose events would add up. Choose with "
-                f"tier={chosen[0]!r}, or list those that belong together."
-            )
-        return chosen
-    chosen = []
-    for wanted in _listed(tier):
-        if len(found := _matching(names, wanted)) != 1:
-            problem = "several tiers that could be" if found else "no tier"
-            raise ValueError(f"{where} has {problem} {wanted!r}. Choose among {brief(names)}.")
-        chosen += found
-    return list(dict.fromkeys(chosen))
-
-
-def _tier_column(table: pd.DataFrame, is_asked: bool, usual: str | None) -> Any:
-    """Find the column that says which tier a row is from; a mere kind of event is no tier."""
-    spellings = {str(name).casefold(): name for name in table}
-    for name in [_TIER, *_TYPE_COLUMNS]:
-        column = spellings.get(name.casefold())
-        if column is not None and table[column].dtype.kind == "O":
-            kinds = {_kind(str(value)) for value in table[column].dropna().unique()}
-            if name == _TIER or is_asked or usual in kinds or len(kinds & _TIER_NAMES.keys()) > 1:
-                return column
-    return None
-
-
-def _select_tier(table: pd.DataFrame, tier: Tier, usual: str | None, where: str) -> pd.DataFrame:
-    """Keep one tier's rows, and never lay words and their phones over one another."""
-    if not len(table):
-        return table
-    if (column := _tier_column(table, bool(_listed(tier)), usual)) is None:
-        if _listed(tier):
-            raise ValueError(
-                f"{where} has no column of tiers, such as 'tier' or 'Type', in which to find "
-                f"{tier!r}. Leave tier= out if all its rows are meant."
-            )
-        return table
-    if table[column].isna().any():
-        raise ValueError(f"{where} has rows with no tier in {column!r}. Fill them in or drop them.")
-    # A row typed as "Phones" or "phones." must not fall out of its tier.
-    spellings = table[column].astype(object).map(str)
-    keys = spellings.str.strip(" .").str.casefold()
-    tiers = spellings.groupby(keys.to_numpy()).transform("first")
-    chosen = _choose_tiers(tiers.unique().tolist(), tier, usual, where)
-    return table.assign(**{_TIER: tiers})[tiers.isin(chosen)]
-
-
-def _select_segment(table: pd.DataFrame, onset: str, segment: Any) -> pd.DataFrame:
-    """Keep one sound's rows, and never lay the events of several sounds over one another."""
-    if segment is not None:
-        # A spreadsheet may have saved segment 3 as "03" or "3.0".
-        numbers = pd.to_numeric(table[_SEGMENT].astype(object), errors="coerce")
-        chosen = table[_SEGMENT].astype(str).eq(str(segment))
-        chosen |= numbers.eq(pd.to_numeric(segment, errors="coerce"))
-        if not chosen.any():
-            raise ValueError(
-                f"No row has the segment {segment!r}. The table has "
-                f"{brief(table[_SEGMENT].unique().tolist())}."
-            )
-        return table[chosen]
+def _find_segments(
+    table: pd.DataFrame, onset: str, *, are_chosen: bool
+) -> dict[Hashable, np.ndarray]:
+    """Find each sound's rows, and never lay the events of several sounds over one another."""
+    if are_chosen:
+        keys = table[_SEGMENT].astype(object).map(cache(_segment_key)).to_numpy()
+        return dict(table.groupby(keys, sort=False).indices) if len(table) else {}
     if _SEGMENT in table and onset in table:
         spans = table.groupby(_SEGMENT, observed=True)[onset].agg(["min", "max"]).sort_values("min")
         if (spans["min"].to_numpy()[1:] < spans["max"].to_numpy()[:-1]).any():
@@ -245,4 +244,4 @@ def _select_segment(table: pd.DataFrame, onset: str, segment: Any) -> pd.DataFra
                 f"The table holds {len(spans)} segments whose onsets overlap. Pass the rows of "
                 f'one, or add "segment": {spans.index.tolist()[0]!r} to the record.'
             )
-    return table
+    return {}

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._utils import progress_bar
 from . import _hugging_face as hf
+from . import _networks
 from ._model_cache import ModelCache, key_of
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class Encoder:
         """Give ``widths`` of the hidden states, ``has_last_block`` and ``n_parameters``."""
         return cache.facts(
             ("widths", "has_last_block", "n_parameters"),
-            lambda: hf.load_network(self.model, self.dtype, device)[1],
+            lambda: _networks.load_network(self.model, self.dtype, device)[1],
         )
 
     def tokenize(self, texts: list[str]) -> list[list[int]]:
@@ -94,7 +95,7 @@ class Encoder:
         if not missing:
             return
 
-        network, _ = hf.load_network(self.model, self.dtype, device)
+        network, _ = _networks.load_network(self.model, self.dtype, device)
         limit = hf.token_limit(hf.load_tokenizer(self.tokenizer), network.config)
         tokens = dict(zip(missing, self.tokenize(missing), strict=True))
         # Only texts of one length share a batch. With no padding, none can leak into a model
@@ -112,7 +113,9 @@ class Encoder:
             for group in by_length.values():
                 for start in range(0, len(group), batch_size):
                     batch = group[start : start + batch_size]
-                    layers, last_block, _ = hf.forward(network, [tokens[text] for text in batch])
+                    layers, last_block, _ = _networks.forward(
+                        network, [tokens[text] for text in batch]
+                    )
                     pooled = np.hstack([self._pool(layer) for layer in [*layers, *last_block]])
                     hf.check_finite(pooled, self.model, self.dtype)
                     for text, row in zip(batch, pooled, strict=True):

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._utils import progress_bar
 from . import _hugging_face as hf
+from . import _networks
 from ._model_cache import ModelCache, digest
 
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 #: The name, beside the layers' numbers, of the array that holds surprisal and entropy.
 BITS = "bits"
+#: The name of the array that holds the model's input vectors.
+STATIC = "static"
 _LOGITS_AT_ONCE = 2**20  # 4 MB of float32, so that a softmax stays in the processor's cache
 
 
@@ -47,20 +50,23 @@ class WordScorer:
         """Describe this scorer for the key of a cache."""
         return vars(self) | {"model": self.model.settings, "tokenizer": self.tokenizer.settings}
 
-    def widths(self, device: str, cache: ModelCache) -> list[int]:
-        """Check the model against the settings, and return the width of each hidden state."""
+    def measure(self, name: str, device: str, cache: ModelCache) -> Any:
+        """Check the model against the settings, and give its ``widths`` or ``static_width``."""
 
         def measure() -> dict[str, Any]:
-            network, facts = hf.load_network(self.model, self.dtype, device, causal=True)
+            network, facts = _networks.load_network(self.model, self.dtype, device, causal=True)
             limit = hf.token_limit(hf.load_tokenizer(self.tokenizer), network.config)
             if self.context > limit:
                 raise ValueError(
                     f"{self.model.name} takes at most {limit} tokens at once, but context is "
                     f"{self.context}. Pass context={limit} or less."
                 )
-            return {"widths": facts["widths"][: len(facts["widths"]) - facts["has_last_block"]]}
+            return {
+                "widths": facts["widths"][: len(facts["widths"]) - facts["has_last_block"]],
+                "static_width": _networks.input_vectors(network, [0]).shape[-1],
+            }
 
-        return cache.facts(["widths"], measure)["widths"]
+        return cache.facts([name], measure)[name]
 
     def score(
         self,
@@ -71,9 +77,9 @@ class WordScorer:
         cache: ModelCache,
         progress: bool,
     ) -> dict[str | int, np.ndarray]:
-        """Return (n_words, width) for each of ``wanted``, which maps `BITS` and layers to widths.
+        """Return (n_words, width) for each of ``wanted``, which maps the parts to widths.
 
-        Each word comes with its leading space, if it has one.
+        Parts are `BITS`, `STATIC` and layers. Each word comes with its leading space, if any.
         """
         if not words:
             return {part: np.zeros((0, width), np.float32) for part, width in wanted.items()}
@@ -91,7 +97,7 @@ class WordScorer:
     def _compute(
         self, words: list[str], wanted: dict[str | int, int], device: str, progress: bool
     ) -> dict[str | int, np.ndarray]:
-        network, _ = hf.load_network(self.model, self.dtype, device, causal=True)
+        network, _ = _networks.load_network(self.model, self.dtype, device, causal=True)
         start, _ = hf.special_tokens(self.tokenizer)
         # Word by word, so that no token spans two words or depends on the next one.
         pieces = hf.tokenize_pieces(hf.load_tokenizer(self.tokenizer), words)
@@ -106,16 +112,20 @@ class WordScorer:
         shares = {part: pooled[:, None] for part in wanted}
         shares[BITS] = np.column_stack([np.ones(len(owner)), is_first])
         results = {part: np.zeros((len(words), n), np.float32) for part, n in wanted.items()}
+        if STATIC in wanted:
+            vectors = _networks.input_vectors(network, tokens).float().cpu().numpy()
+            np.add.at(results[STATIC], owner, vectors * shares[STATIC].astype(np.float32))
+        contextual = {part: result for part, result in results.items() if part != STATIC}
 
         # The output head is half of a small model's work, and only the new tokens need it.
         accepted = inspect.signature(network.forward).parameters
-        passes = list(windows(len(tokens), self.context, self.stride))
+        passes = list(windows(len(tokens), self.context, self.stride)) if contextual else []
         for begin, new, end in progress_bar(passes, desc="Reading", enabled=progress):
             n_new = end - new
             options = {"logits_to_keep": n_new + 1 if BITS in wanted else 1, "use_cache": False}
             options = {name: value for name, value in options.items() if name in accepted}
-            layers, _, logits = hf.forward(network, [[start, *tokens[begin:end]]], **options)
-            for part, result in results.items():
+            layers, _, logits = _networks.forward(network, [[start, *tokens[begin:end]]], **options)
+            for part, result in contextual.items():
                 if isinstance(part, int):
                     values = layers[part][0, -n_new:].float().cpu().numpy()
                 else:

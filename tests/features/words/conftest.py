@@ -1,12 +1,12 @@
 import pytest
 
-from skstrf.features.words import _hugging_face, _model_cache
+from skstrf.features.words import _model_cache, _networks
 
 
 @pytest.fixture
 def passes(monkeypatch):
     """Start with an empty memory cache, and list the batches that reach a model."""
-    batches, forward = [], _hugging_face.forward
+    batches, forward = [], _networks.forward
 
     def counted(network, tokens, **options):
         if any(tokens[0][:-1] or tokens[0]):  # not a probe made on loading
@@ -14,5 +14,5 @@ def passes(monkeypatch):
         return forward(network, tokens, **options)
 
     _model_cache._MEMORY.clear()
-    monkeypatch.setattr(_hugging_face, "forward", counted)
+    monkeypatch.setattr(_networks, "forward", counted)
     return batches

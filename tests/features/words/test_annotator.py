@@ -8,9 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
-from skstrf.exceptions import DataWarning
 from skstrf.features import EventImpulses, LanguageModelAnnotator, PhoneticFeatures, TrialUnion
-from skstrf.features.words import _hugging_face, _model_cache
+from skstrf.features.words import _model_cache, _networks
 from skstrf.features.words._word_scorer import windows
 
 from .aligned import PHONES, write_textgrid
@@ -59,7 +58,7 @@ def test_distilgpt2_equals_one_word_at_a_time(passes):
     assert len(passes) == 1
     tokenizer = transformers.AutoTokenizer.from_pretrained(NAME)
     assert passes[0][0] == tokenizer.encode(f"<|endoftext|> {text}")
-    model = next(iter(_hugging_face._LOADED.values()))[0]
+    model = next(iter(_networks._LOADED.values()))[0]
     before, rows = [tokenizer.bos_token_id], []
     for word in words:
         tokens = tokenizer.encode(word if word in ("'s", ",") else f" {word}")
@@ -76,7 +75,8 @@ def test_a_long_text_is_read_in_strides(tmp_path, kind, passes):
     tokens = ["?abcdefgh".index(letter) for letter in " ".join(STORY).split()]
     # A pass holds 7 tokens and moves on by 3, so token 7 is the first that loses sight of token 0.
     starts = [max(0, 3 * ((index - 4) // 3)) for index in range(len(tokens))]
-    rows = [one_word(model, [0, *tokens[s:i]], [tokens[i]], 1) for i, s in enumerate(starts)]
+    first = int(kind.startswith("GPT"))  # where transformers lists the first block's output
+    rows = [one_word(model, [0, *tokens[s:i]], [tokens[i]], first) for i, s in enumerate(starts)]
     groups = np.split(np.array(rows), np.cumsum([len(word.split()) for word in STORY])[:-1])
     for pooling, pick in [("mean", slice(None)), ("first", slice(1)), ("last", slice(-1, None))]:
         wanted = [np.r_[g[:, 0].sum(), g[0, 1], g[pick, 2:].mean(axis=0)] for g in groups]
@@ -114,16 +114,43 @@ def test_words_are_read_by_onset_and_without_pauses(tiny):
     assert annotate(tiny, table[:0]).shape == (0, 5)
 
 
-def test_capitals_are_noticed(tiny):
-    capitals = [word.upper() for word in STORY]
-    with pytest.warns(DataWarning, match="lowercase=True"):
-        kept = annotate(tiny, capitals)
-    assert_allclose(
-        values(annotate(tiny, capitals, lowercase=False)), values(kept), rtol=1e-5, atol=1e-6
-    )
-    assert_allclose(
-        values(annotate(tiny, capitals, lowercase=True)), values(annotate(tiny, STORY)), atol=1e-6
-    )
+def test_what_nobody_heard_changes_nothing(tiny):
+    story = [word for word in STORY if " " in word]
+    wanted, capitals = values(annotate(tiny, story)), [word.upper() for word in story]
+    for words in (capitals, ["[bracketed]", *capitals[:2], "{BR}", "<unk>", "sp", *capitals[2:]]):
+        assert_allclose(values(annotate(tiny, words)), wanted, atol=1e-6)
+    assert not np.allclose(values(annotate(tiny, capitals, lowercase=False)), wanted)
+
+
+@pytest.mark.parametrize("kind", ["GPT2LMHeadModel", "MambaForCausalLM", "RwkvForCausalLM"])
+def test_static_vectors_know_no_context_and_no_position(tmp_path, kind, passes):
+    table = save_tiny(tmp_path, kind).get_input_embeddings().weight.detach().numpy()
+    wanted = [table[["?abcdefgh".index(k) for k in word.split()]].mean(axis=0) for word in STORY]
+    words = pd.DataFrame({"word": STORY, "onset": np.arange(15)})[::-1]
+    found = annotate(tmp_path, words, outputs=["static", "position"])[::-1]
+    assert_allclose(np.stack(found.lm_static), wanted, atol=1e-6)
+    assert found.lm_position.tolist() == list(range(15))
+    assert not passes
+    layer = np.stack(annotate(tmp_path, STORY, layer=0).lm_embedding)
+    assert np.allclose(layer, wanted, atol=1e-6) != kind.startswith("GPT2")
+
+
+def test_an_untrained_copy_follows_its_seed_and_not_the_weights(tiny, tmp_path):
+    save_tiny(tmp_path, seed=5)
+    state = torch.get_rng_state()
+    first = values(annotate(tiny, STORY, untrained=True, random_state=1))
+    assert torch.equal(state, torch.get_rng_state())
+    assert_allclose(values(annotate(tmp_path, STORY, untrained=True, random_state=1)), first, 1e-5)
+    for options in ({}, {"untrained": True, "random_state": 2}):
+        assert not np.allclose(values(annotate(tiny, STORY, **options)), first, atol=1e-3)
+
+
+def test_pieces_keep_their_spaces_in_a_file(tmp_path, passes):
+    pieces = pd.DataFrame({"word": [" The", " ferry", "man", " didn", "'t", " sleep", "."]})
+    pieces.to_csv(tmp_path / "pieces.csv")
+    LanguageModelAnnotator(NAME).fit_transform([{"events": tmp_path / "pieces.csv"}])
+    tokenizer = transformers.AutoTokenizer.from_pretrained(NAME)
+    assert tokenizer.decode(passes[0][0][1:]) == " The ferryman didn't sleep."
 
 
 def test_later_steps_read_the_new_columns_and_the_other_tiers(tiny, tmp_path):
@@ -177,10 +204,10 @@ def test_blocks_of_a_story_share_one_reading(tiny, passes):
 
 def test_the_disk_cache_needs_no_model_and_follows_the_settings(tiny, tmp_path, passes):
     first = values(annotate(tiny, STORY, cache_dir=tmp_path))
-    _hugging_face._LOADED.clear()
+    _networks._LOADED.clear()
     _model_cache._MEMORY.clear()
     changed = annotate(tiny, STORY, cache_dir=tmp_path)
-    assert not _hugging_face._LOADED
+    assert not _networks._LOADED
     changed.lm_embedding[0][:] = 0
     for path in tmp_path.rglob("*.npy"):
         path.write_bytes(b"")
@@ -205,6 +232,7 @@ def test_a_model_that_reads_ahead_is_refused(tmp_path, kind):
         (STORY, {"layer": 3}, "layers 0 to 2"),
         (STORY, {"attach": "("}, "regular expression"),
         (STORY, {"word_column": "token"}, "no column 'token'.*word_column="),
+        (["K", "AE1", "T"], {}, "holds phones.*Cohort"),
         (["a", None], {}, "Trial 0 of X.*'word' has no value for row 1"),
     ],
 )

@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from skstrf import RidgeTRF
 from skstrf.exceptions import DataWarning
 from skstrf.features import EventImpulses
+from skstrf.features.words import _tables
 
 from .aligned import ALIGNER_CSV, PHONES, WORDS, write_textgrid
 
@@ -41,11 +42,10 @@ def test_a_column_of_the_predictors_own_name_is_used_as_it_is(name):
 
 
 @pytest.mark.parametrize("other", ["surprisal", "lm_surprisal"])
-def test_a_second_column_of_surprisals_is_not_passed_over_in_silence(other):
+def test_the_users_own_column_wins_over_alices(other):
     table = {"onset": [0.5], "NGRAM": [3], other: [9]}
-    with pytest.warns(DataWarning, match=f"surprisal_column='{other}'.*surprisal_column='ngram'"):
-        assert frames(table, predictors="surprisal").max().item() == 3
-    for column, height in [(other, 9), ("ngram", 3)]:
+    assert frames(table, predictors="surprisal").max().item() == 9
+    for column, height in [(other, 9), ("NGRAM", 3)]:
         assert frames(table, predictors="surprisal", surprisal_column=column).max().item() == height
     with pytest.raises(ValueError, match="no column 'RNN'"):
         frames(table, predictors="surprisal", surprisal_column="RNN")
@@ -258,25 +258,86 @@ def test_overlapping_responses_in_real_eeg_equal_mnes_regression(test_data):
 
 def test_words_that_pass_for_marks_are_reported():
     words = [*"abcdefghijklmnopqrstuvwxyz", "badly", "edge"]
-    with pytest.warns(DataWarning, match=r"\['badly', 'edge'\] count as marks"):
+    with pytest.raises(ValueError, match=r"\['badly', 'edge'\] count as marks"):
         frames(mne.Annotations(np.arange(28) / 28, 0, words))
     assert frames({"onset": np.arange(28) / 28, "label": words})["onset"].sum() == 28
     assert frames(mne.Annotations([0.1, 0.5], 0, ["bad", "tone"]))["onset"].sum() == 1
 
 
-def test_a_categorical_of_numbers_does_not_pass_silently_for_heights():
+def test_a_categorical_of_numbers_holds_categories():
     events = {"onset": [0.1, 0.3], "code": pd.Categorical([3, 7])}
-    with pytest.warns(DataWarning, match="Categorical of numbers"):
-        assert frames(events, predictors="code")["code"].sum() == 10
-    assert [*frames(events, predictors="code", categories={"code": None})] == ["code_3", "code_7"]
+    assert where(frames(events, predictors="code")) == {"code_3": [1], "code_7": [3]}
 
 
-def test_the_advice_for_a_second_column_of_classes_does_not_invert_it():
-    events = pd.DataFrame({"onset": [0.1, 0.3], "IsLexical": [1, 1], "function": [0, 1]})
-    with pytest.warns(DataWarning, match="Drop 'IsLexical' for that one"):
-        frames(events, predictors="function")
-    chosen = frames(events.drop(columns="IsLexical"), predictors="function")
-    assert np.flatnonzero(chosen).tolist() == [3]
+def test_an_own_column_of_classes_is_not_inverted():
+    events = {"onset": [0.1, 0.3], "IsLexical": [1, 1], "function": [0, 1]}
+    assert where(frames(events, predictors="function")) == {"function": [3]}
+    assert where(frames(events, predictors="function", class_column="function")) == {
+        "function": [1]
+    }
+
+
+def test_levels_in_two_cases_are_refused_unless_both_are_listed():
+    events = {"onset": [0.1, 0.2, 0.3], "kind": ["verb", "noun", "VERB"]}
+    for categories in (None, {"kind": ["verb", "noun"]}):
+        with pytest.raises(ValueError, match=r"'VERB', 'verb'.*letter case"):
+            frames(events, predictors="kind", categories=categories)
+    both = frames(events, predictors="kind", categories={"kind": ["verb", "VERB"]})
+    assert where(both) == {"kind_verb": [1], "kind_VERB": [3]}
+    assert frames(events | {"kind": ["t", "@", "T"]}, predictors="kind").shape[1] == 3  # SAMPA
+
+
+@pytest.mark.parametrize("mark", ["{BR}", "{LG}", "[bracketed]", "<noise>", "++UM++", "spn", "sp"])
+def test_a_noise_among_words_is_no_event(tmp_path, mark):
+    labels = ["once", mark, "<unk>"]
+    intervals = [(k / 10, (k + 1) / 10, label) for k, label in enumerate(labels)]
+    table = {"onset": [0, 0.1, 0.2]}
+    for events in (
+        write_textgrid(tmp_path / "a.TextGrid", words=intervals),
+        table | {"Word": labels},
+        table | {"label": labels, "tier": "words"},
+    ):
+        assert where(frames(events)) == {"onset": [0, 2]}
+
+
+def test_a_tier_of_noises_keeps_them(tmp_path):
+    path = write_textgrid(tmp_path / "a.TextGrid", sounds=[(0.1, 0.2, "[door]")])
+    assert where(frames(path)) == {"onset": [1]}
+
+
+def test_tiers_of_one_name_are_chosen_by_position(tmp_path):
+    path = write_textgrid(tmp_path / "a.TextGrid", word=WORDS, twin=[(0.4, 0.5, "yes")])
+    path.write_text(path.read_text().replace("twin", "word"))
+    with pytest.raises(ValueError, match=r"several tiers.*'word #0', 'word #1'"):
+        frames(path, tier="word")
+    for tier, wanted in [(0, [2, 6]), (1, [4]), ("word #1", [4]), ([0, 1], [2, 4, 6])]:
+        assert where(frames(path, tier=tier)) == {"onset": wanted}
+    with pytest.raises(ValueError, match="no tier 2"):
+        frames(path, tier=2)
+
+
+@pytest.mark.parametrize("text", ["Once upon a time", "Well, she said.\nNo, no, never.\n", "a\nb"])
+def test_a_plain_transcript_is_sent_to_an_aligner(tmp_path, text):
+    (path := tmp_path / "story.txt").write_text(text)
+    for events in (path, {"word": text.split()}, text.split(), "Once upon a time."):
+        with pytest.raises(ValueError, match="Montreal Forced Aligner"):
+            frames(events)
+
+
+def test_one_table_is_read_once_for_all_its_segments(tmp_path, monkeypatch):
+    rows = [f"{segment:02d},0.{segment},cat,{segment + 1}" for segment in range(8)]
+    (path := tmp_path / "all.csv").write_text("\n".join(["segment,onset,word,size", *rows]))
+    X = [{"events": path, "segment": segment, "duration": 1} for segment in range(8)]
+    reads, read = [], _tables.read_table
+    monkeypatch.setattr(_tables, "read_table", lambda *a, **k: reads.append(a) or read(*a, **k))
+    model = EventImpulses(10, predictors="size")
+    assert_array_equal(np.hstack(model.fit_transform(X)), np.eye(10, 8) * np.arange(1, 9))
+    assert len(reads) == 2
+    text = path.read_text()
+    for old, new in [("0.5", "0.5s?"), ("cat,6", "cat,six"), ("cat,6", "cat,")]:
+        path.write_text(text.replace(old, new))
+        with pytest.raises(ValueError, match=r"all\.csv, line 7"):
+            model.fit_transform(X)
 
 
 def test_text_that_stands_for_numbers_is_no_category():

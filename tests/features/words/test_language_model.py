@@ -14,9 +14,8 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
-from skstrf.exceptions import DataWarning
 from skstrf.features import LanguageModelEmbedder
-from skstrf.features.words import _hugging_face, _model_cache
+from skstrf.features.words import _hugging_face, _model_cache, _networks
 from skstrf.features.words._text_encoder import Encoder
 from skstrf.metrics import make_rsa_scorer
 
@@ -26,6 +25,7 @@ torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
 NAME = "distilbert/distilgpt2"
+PLAIN = {"start_token": False, "standardize": False}
 TEXTS = ["tone known", "a", "mouth youth", "the cat sat on the mat", "tone known", "dream blame"]
 
 
@@ -47,7 +47,7 @@ def test_distilgpt2_equals_one_text_at_a_time(tokenizer, passes):
     means = np.stack([s.mean(axis=1) for s in states], axis=1)
 
     def check(wanted, **options):
-        found = LanguageModelEmbedder(NAME, **options).fit_transform(TEXTS)
+        found = LanguageModelEmbedder(NAME, **PLAIN, **options).fit_transform(TEXTS)
         assert found.dtype == np.float32
         assert_allclose(found, wanted, rtol=1e-4, atol=1e-3)
 
@@ -58,10 +58,12 @@ def test_distilgpt2_equals_one_text_at_a_time(tokenizer, passes):
     check([s.mean(dim=0).numpy() for s in before_norm], final_norm=False)
     assert sum(map(len, passes)) == 5  # each distinct text once, for all of the above
     assert len(passes) < 5
+    original = LanguageModelEmbedder(NAME, recipe="original").fit_transform(TEXTS)
+    assert_allclose(original, [s.mean(dim=0).numpy() for s in before_norm], rtol=1e-4, atol=1e-3)
     check([s[3, -1] for s in states], layer=3, pooling="last", batch_size=1)
     check([s[3, 0] for s in states], layer=3, pooling="first")
 
-    embedder = LanguageModelEmbedder(NAME).fit()
+    embedder = LanguageModelEmbedder(NAME, **PLAIN).fit()
     assert (embedder.n_parameters_, embedder.n_layers_) == (81_912_576, 7)
     assert len(embedder.revision_) == 40
     assert_allclose(embedder.hidden_states(TEXTS), means, rtol=1e-4, atol=1e-3)
@@ -69,8 +71,8 @@ def test_distilgpt2_equals_one_text_at_a_time(tokenizer, passes):
 
 
 def test_the_start_token_comes_first_and_stays_out_of_the_pooling(tokenizer):
-    embedder = LanguageModelEmbedder(NAME, layer=3, start_token=True).fit()
-    model, _ = _hugging_face.load_network(embedder._encoder.model, "float32", "cpu")
+    embedder = LanguageModelEmbedder(NAME, layer=3, start_token=True, standardize=False).fit()
+    model, _ = _networks.load_network(embedder._encoder.model, "float32", "cpu")
     tokens = [tokenizer(f"<|endoftext|> {text}", return_tensors="pt") for text in TEXTS]
     with torch.no_grad():
         states = [model(**ids, output_hidden_states=True).hidden_states[3][0] for ids in tokens]
@@ -107,7 +109,7 @@ def test_a_cut_text_keeps_the_token_that_is_pooled(tmp_path, start_token):
     wanted = embedder.fit_transform(ends)
     assert_allclose(embedder.set_params(max_length=4).fit_transform(contexts), wanted, atol=1e-6)
     assert embedder.count_tokens(contexts).max() == 4 - start_token
-    with pytest.warns(DataWarning, match="pooling='last'"):
+    with pytest.raises(ValueError, match="pooling='last'"):
         embedder.set_params(pooling="mean").fit_transform(contexts)
 
 
@@ -120,6 +122,40 @@ def test_standardizing_uses_the_texts_of_fit_in_every_layer(tmp_path):
     wanted = [(new - seen.mean(axis=0)) / seen.std(axis=0) for seen, new in layers]
     assert_allclose(embedder.hidden_states(test), wanted, rtol=1e-4, atol=1e-4)
     assert_allclose(embedder.transform(test), wanted[1], rtol=1e-4, atol=1e-4)
+
+
+def test_by_default_a_start_token_leads_and_units_are_standardised(tmp_path):
+    save_tiny(tmp_path)
+    texts, both = ["a b", "c", "d e f", "g"], {"start_token": True, "standardize": True}
+    wanted = LanguageModelEmbedder(tmp_path, **both).fit_transform(texts)
+    assert_allclose(LanguageModelEmbedder(tmp_path).fit_transform(texts), wanted, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("kind", "blocks"),
+    [
+        ("GPTNeoXForCausalLM", "layers"),
+        ("RwkvForCausalLM", "blocks"),
+        ("MambaForCausalLM", "layers"),
+        ("T5ForConditionalGeneration", "block"),
+        ("BertForMaskedLM", "encoder.layer"),
+        ("FlaubertModel", "layer_norm2"),
+    ],
+)
+def test_layer_k_is_the_output_of_block_k(tmp_path, kind, blocks):
+    model = save_tiny(tmp_path, kind)
+    network = model.encoder if kind.startswith("T5") else model.base_model
+    stack, states = network.get_submodule(blocks), []
+    first = network.attentions[0] if kind.startswith("Flaubert") else stack[0]
+    first.register_forward_pre_hook(lambda _, inputs: states.append(inputs[0].clone()))
+    for block in stack:
+        block.register_forward_hook(
+            lambda *call: states.append(call[2][0] if isinstance(call[2], tuple) else call[2])
+        )
+    with torch.no_grad():
+        network(torch.tensor([[3, 4, 5]]))
+    found = LanguageModelEmbedder(tmp_path, recipe="original").fit().hidden_states(["c d e"])
+    assert_allclose(found, [state.mean(dim=1).numpy() for state in states], atol=1e-5)
 
 
 def test_a_repositorys_code_runs_only_when_trusted(tmp_path, monkeypatch):
@@ -160,9 +196,9 @@ def test_the_cache_keeps_the_names_that_release_0_1_0_gave():
 def test_a_search_finds_the_layer_that_made_the_patterns(passes):
     first = ["red", "old", "wet", "big", "new", "hot"]
     texts = [f"{a} {b}" for a in first for b in ["dog", "house", "river", "idea"]]
-    patterns = LanguageModelEmbedder(NAME, layer=3, pooling="last").fit_transform(texts)
+    patterns = LanguageModelEmbedder(NAME, layer=3, pooling="last", **PLAIN).fit_transform(texts)
     search = GridSearchCV(
-        make_pipeline(LanguageModelEmbedder(NAME, pooling="last")),
+        make_pipeline(LanguageModelEmbedder(NAME, pooling="last", **PLAIN)),
         {"languagemodelembedder__layer": [0, 3, 6]},
         scoring=make_rsa_scorer(),
         cv=2,
@@ -191,7 +227,7 @@ def test_other_architectures(tmp_path, kind, norm):
     with torch.no_grad():
         final = [network(torch.tensor([ids]))[0] for ids in [[1, 2, 3], [4], [5, 6, 1]]]
     for final_norm, wanted in [(True, final), (False, raw or final)]:
-        embedder = LanguageModelEmbedder(tmp_path, final_norm=final_norm)
+        embedder = LanguageModelEmbedder(tmp_path, final_norm=final_norm, **PLAIN)
         found = embedder.fit_transform(["a b c", "d", "e f a"])
         assert_allclose(found, torch.cat([w.mean(dim=1) for w in wanted]), atol=1e-5)
     assert embedder.n_parameters_ == sum(weight.numel() for weight in model.parameters())
@@ -199,17 +235,17 @@ def test_other_architectures(tmp_path, kind, norm):
 
 def test_disk_cache_needs_no_model_and_survives_damage(tmp_path, passes):
     save_tiny(tmp_path / "model")
-    embedder = LanguageModelEmbedder(tmp_path / "model", cache_dir=tmp_path / "cache")
+    embedder = LanguageModelEmbedder(tmp_path / "model", cache_dir=tmp_path / "cache", **PLAIN)
     first = embedder.fit_transform(["a b", "c"])
 
     def restart():
         passes.clear()
-        _hugging_face._LOADED.clear()
+        _networks._LOADED.clear()
         _model_cache._MEMORY.clear()
 
     restart()
     assert_array_equal(clone(embedder).fit_transform(["c", "a b"]), first[::-1])
-    assert not _hugging_face._LOADED
+    assert not _networks._LOADED
     next((tmp_path / "cache").rglob("*.npy")).write_bytes(b"\x93NUM")
     next((tmp_path / "cache").rglob("*.json")).write_text("{")
     restart()
@@ -249,7 +285,7 @@ def test_the_revision_reaches_the_hub_and_keys_the_cache(tmp_path, monkeypatch):
 def test_without_download_the_cached_model_is_read_with_no_network(monkeypatch, passes):
     online = LanguageModelEmbedder(NAME).fit()
     expected, attempts = online.transform(TEXTS), []
-    _hugging_face._LOADED.clear()
+    _networks._LOADED.clear()
     _hugging_face.load_tokenizer.cache_clear()
     _model_cache._MEMORY.clear()
     # Sending covers the connections that are open already.
@@ -290,7 +326,7 @@ def test_bad_input(tmp_path):
         ("a b", {}, "single text in a list"),
         (["a", None], {}, "Text 1 is None"),
         (["a", " "], {}, "0 tokens"),
-        (["a " * 13], {}, "13 tokens.*max_length=12"),
+        (["a " * 13], {}, "14 tokens.*max_length=12"),
         (["a"], {"layer": 3}, "layers 0 to 2"),
         (["a"], {"layer": []}, "layers 0 to 2"),
         (["a"], {"pooling": "max"}, "pooling must be"),
@@ -302,15 +338,15 @@ def test_bad_input(tmp_path):
     ]:
         with pytest.raises(ValueError, match=message):
             LanguageModelEmbedder(folder, **options).fit_transform(texts)
-    with pytest.warns(DataWarning, match="2 different texts are the same"):
-        cut = LanguageModelEmbedder(folder, max_length=2).fit_transform(["a b " * 9, "a b"])
-    assert_allclose(cut[0], cut[1], atol=1e-6)
+    with pytest.raises(ValueError, match="2 different texts are the same"):
+        LanguageModelEmbedder(folder, max_length=3).fit_transform(["a b " * 9, "a b"])
+    cut = LanguageModelEmbedder(folder, max_length=3).fit_transform(["a b " * 9])
 
     bare = shutil.copytree(folder, tmp_path / "bare", ignore=shutil.ignore_patterns("*token*"))
     with pytest.raises(ValueError, match="tokenizer="):
         LanguageModelEmbedder(bare).fit_transform(["a b"])
     borrowed = LanguageModelEmbedder(bare, tokenizer=folder).fit_transform(["a b"])
-    assert_allclose(borrowed[0], cut[1], atol=1e-6)
+    assert_allclose(borrowed, cut, atol=1e-6)
 
     config = transformers.AutoConfig.from_pretrained(folder)
     config.num_hidden_layers = 3

@@ -75,8 +75,32 @@ def test_an_ambiguous_letter_follows_its_table_or_the_alphabet():
     assert "vowel" in features(["y"], alphabet="ipa")[0]
 
 
+def test_the_alphabet_is_that_of_all_trials_and_never_a_guess(tmp_path):
+    def vowels(*trials, **options):
+        tables = [pd.DataFrame({"onset": range(len(k)), "label": k}) for k in trials]
+        X = [{"events": table, "duration": len(table)} for table in tables]
+        found = PhoneticFeatures(1, features="vowel", **options).fit_transform(X)
+        return found[0].ravel().tolist()
+
+    assert vowels(["t", "y"], ["ʃ", "a"]) == [0, 1]
+    assert vowels(["t", "y"], ["dh", "ah"]) == [0, 0]
+    assert vowels(["T", "V", "m"], ["D", "@"]) == vowels(["T", "V", "m"], alphabet="sampa")
+    for labels in (["t", "y"], ["T", "V", "m"]):
+        with pytest.raises(ValueError, match=r"not the same phoneme.*alphabet="):
+            vowels(labels)
+    path = write_textgrid(tmp_path / "a.TextGrid", MAU=[(0, 0.5, "T"), (0.5, 1, "V")])
+    found = PhoneticFeatures(2, features="vowel").fit_transform([{"events": path, "duration": 1}])
+    assert found[0].ravel().tolist() == [0, 1]
+
+
+def test_sampa_equals_ipa():
+    sampa = r"A: { V O: aU aI E 3` eI I i: @U OI U u: tS dZ D S T Z N r\ 2: 9 C R ? a~ n="
+    ipa = "ɑː æ ʌ ɔː aʊ aɪ ɛ ɝ eɪ ɪ iː əʊ ɔɪ ʊ uː tʃ dʒ ð ʃ θ ʒ ŋ ɹ øː œ ç ʁ ʔ ã n̩"
+    assert features(sampa.split()) == features(ipa.split())
+
+
 def test_unknown_labels_are_errors_until_they_are_given():
-    for labels in (["AH0", "PT"], ["ə", "sh", "ʃ"], ["the", "cat"], ["S", "@"]):
+    for labels in (["AH0", "PT"], ["ə", "sh", "ʃ"], ["the", "cat"], ["AH0", "@"]):
         with pytest.raises(ValueError, match=r"labels that are not.*phonemes="):
             features(labels)
     own = {"PT": ["consonant", "plosive"], "cough": []}

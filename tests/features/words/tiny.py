@@ -17,6 +17,8 @@ def save_tiny(folder, kind="GPTNeoXForCausalLM", seed=0):
     sizes = {"vocab_size": 9, "hidden_size": 16, "num_hidden_layers": 2, "intermediate_size": 16}
     if kind.startswith("T5"):
         sizes = {"vocab_size": 9, "d_model": 16, "num_layers": 2, "d_ff": 16, "num_heads": 2}
+    elif kind.startswith("Flaubert"):
+        sizes = {"vocab_size": 9, "emb_dim": 16, "n_layers": 2, "n_heads": 2}
     elif kind.startswith(("GPT", "Bert")):
         sizes |= {"num_attention_heads": 2, "max_position_embeddings": 12}
     torch.manual_seed(seed)
