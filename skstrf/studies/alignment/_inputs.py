@@ -4,6 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -32,9 +33,11 @@ _MODEL_TEXT = (
     "seed_group",
     "layer",
     "pooling",
+    "recipe",
 )
 _MODEL_NUMBERS = ("step", "tokens", "params")
 _MODEL_FLAGS = ("start_token", "standardize", "trust_remote_code")
+_RECIPES = ("corrected", "original")
 _POOLINGS = ("mean", "last", "first")
 _ANSWERS = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
 # What pandas, R and people call a column of row numbers.
@@ -139,6 +142,13 @@ def read_models(source: Table) -> pd.DataFrame:
     )
     columns = [*text, *_MODEL_NUMBERS]
     if unknown := [name for name in table if name not in columns]:
+        absent = [name for name in columns if name not in table]
+        for name in unknown:
+            for close in get_close_matches(str(name).lower(), absent, 1, 0.8):
+                raise ValueError(
+                    f"{origin}: the column {name!r} would be ignored. Did you mean {close!r}? If "
+                    "not, give it a name that is less alike."
+                )
         warnings.warn(
             f"{origin}: ignoring {unknown}. The known columns: {columns}.",
             DataWarning,
@@ -158,10 +168,14 @@ def read_models(source: Table) -> pd.DataFrame:
         table["model"].isna() == table["features"].isna(),
         "needs either a 'model' (a Hugging Face name or folder) or 'features' (a table) in a row.",
     )
+    table["recipe"] = table["recipe"].fillna("corrected").map(_word)
+    refuse(~table["recipe"].isin(_RECIPES), f"must have a 'recipe' among {_RECIPES}.")
+    is_corrected = table["model"].notna() & table["recipe"].eq("corrected")
     for name in _MODEL_FLAGS:
         answers = table[name].map(lambda value: _ANSWERS.get(_word(value)), "ignore")
         refuse(answers.isna() & table[name].notna(), f"must have yes or no for {name!r}.")
-        table[name] = answers.eq(True)
+        is_on_by_default = is_corrected & (name != "trust_remote_code")
+        table[name] = answers.eq(True) | (answers.isna() & is_on_by_default)
     table["pooling"] = table["pooling"].fillna("mean").map(_word)
     refuse(~table["pooling"].isin(_POOLINGS), f"must have a 'pooling' among {_POOLINGS}.")
     layers = [_layer_list(value) for value in table["layer"]]
@@ -234,18 +248,11 @@ def _row_numbers(features: pd.DataFrame, path: Path) -> list[str]:
         rising, counted = (np.diff(column) > 0).all(), (np.diff(np.sort(column)) == 1).all()
         if _PANDAS_INDEX.fullmatch(name) or (_ROW_NUMBER.fullmatch(name) and column.is_unique):
             found.append(name)
-        elif counted or (rising and name == features.columns[0]):
-            # Only a plain count is sure. Row numbers of a sorted or filtered table could be ranks.
-            found += [name] * bool(rising and counted)
-            advice = (
-                "It counts the rows, so it is left out."
-                if name in found
-                else "It is used as a feature: if it is not one, call it 'index' or delete it."
-            )
-            warnings.warn(
-                f"{path}: the column {name!r} looks like row numbers. {advice}",
-                DataWarning,
-                stacklevel=2,
+        elif (counted or (rising and name == features.columns[0])) and "feature" not in name:
+            # Row numbers, of a sorted or filtered table too, cannot be told from ranks.
+            raise ValueError(
+                f"{path}: the column {name!r} looks like row numbers. If it is, call it 'index' or "
+                f"delete it. If it is a feature, call it 'feature_{name}'."
             )
     return found
 

@@ -128,7 +128,7 @@ def model_warnings(checkpoints: pd.DataFrame) -> list[str]:
             advice = (
                 "Use texts with equally many tokens, or another pooling."
                 if corrected
-                else "Set start_token and standardize to yes in the list of models."
+                else "Leave recipe, start_token and standardize out of the list of models."
             )
             notes.append(
                 f"{family}: its RDM correlates up to {rho:.2f} (layer {worst['layer']}) with the "

@@ -3,7 +3,6 @@
 import re
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,7 @@ from ._inputs import (
 )
 from ._measure import ESTIMATORS, ceiling_row, cell_name, dimensionality_row, measure_cells
 from ._models import check_texts, check_trust, compute_model_rdms, model_warnings
-from ._report import verdict, write_outputs
+from ._report import output_folder, rdm_files, verdict, write_outputs
 from ._scores import score_checkpoints
 from ._summaries import CELL
 
@@ -69,8 +68,8 @@ def run_study(
     models : DataFrame or table file, default=None
         One row per checkpoint: ``family`` and either ``model`` or ``features``, with any of
         ``revision``, ``layer``, ``step``, ``tokens``, ``params``, ``ladder``, ``seed_group``,
-        ``start_token``, ``standardize``, ``pooling`` and ``trust_remote_code``. ``layer`` may be
-        ``"all"``. By default only the gate and the ceilings are computed.
+        ``recipe``, ``start_token``, ``standardize``, ``pooling`` and ``trust_remote_code``.
+        ``layer`` may be ``"all"``. By default only the gate and the ceilings are computed.
     estimator : {"whitened", "original"}, default="whitened"
         ``"whitened"`` whitens each run by the design's covariance, z-scores, removes the mean
         difference of pairs from one run, and permutes within runs. ``"original"`` is the
@@ -154,9 +153,12 @@ def run_study(
     check_flag(trust_remote_code, "trust_remote_code")
     if model_list is not None:
         check_trust(model_list, trust_remote_code)
-    folder = None if output_dir is None else Path(output_dir).expanduser()
-    if folder is not None:
-        folder.mkdir(parents=True, exist_ok=True)
+    folder = None
+    if output_dir is not None:
+        inputs = [patterns, stimuli, models, *listing["file"]]
+        inputs += [] if model_list is None else list(model_list["features"])
+        folder = output_folder(output_dir, dataset, listing.groupby(CELL).ngroups, inputs)
+        folder.path.mkdir(parents=True, exist_ok=True)
 
     cells, notes = measure_cells(listing, estimator, progress)
     tasks = {cell.task: stimuli_of_task(stimulus_table, cell.task, cell.stimuli) for cell in cells}
@@ -172,7 +174,7 @@ def run_study(
         ceiling_row(cell, estimator, n_simulations, noise_rng, progress)
         for cell in progress_bar(cells, desc="Ceilings", enabled=progress)
     )
-    ceilings.insert(2, "file", [f"rdms/cell-{index + 1}.npz" for index in range(len(cells))])
+    ceilings.insert(2, "file", rdm_files(len(cells)))
     ceilings = ceilings.assign(
         estimator=estimator,
         cell_gate_passed=controls.groupby(CELL, sort=False)["significant"].any().to_numpy(),
@@ -198,7 +200,7 @@ def run_study(
     )
     doubts = []
     if model_list is not None:
-        cache = None if folder is None else folder / "cache"
+        cache = None if folder is None else folder.path / "cache"
         rdms = compute_model_rdms(
             model_list, tasks, cache_dir=cache, device=device, download=download, progress=progress
         )

@@ -113,7 +113,7 @@ def test_the_true_layer_of_a_real_model_is_found(one_child):
         for subject in range(8)
     }
     models = pd.DataFrame({"family": ["new", "old"], "model": embedder.model, "layer": "all"})
-    models["start_token"] = models["standardize"] = ["yes", None]
+    models["recipe"] = [None, "original"]
     with pytest.warns(InferenceWarning) as caught:
         result = run_study(patterns, stimuli, models, **QUICK)
     assert [str(w.message)[:4] for w in caught if "token count" in str(w.message)] == ["old:"]
@@ -121,7 +121,7 @@ def test_the_true_layer_of_a_real_model_is_found(one_child):
     assert (new["best_layer"], new["share_choosing_best"]) == (3, 1)
     assert new["rsa_held_out"] > 1.3 * old["rsa_held_out"]
     assert (new["recipe"], old["recipe"]) == ("start token, standardised, mean", "original")
-    plain = LanguageModelEmbedder(layer=3).fit()
+    plain = LanguageModelEmbedder(layer=3, recipe="original").fit()
     counts = plain.count_tokens(stimuli["text"])[:, None]
     wanted = stats.spearmanr(pdist(plain.transform(stimuli["text"]), "correlation"), pdist(counts))
     row = result.by_layer.query("family == 'old' and layer == 3")
@@ -156,8 +156,8 @@ def test_options_as_people_type_them(tmp_path):
     (tmp_path / "models.csv").write_text("\n".join(rows))
     table = read_models(tmp_path / "models.csv")
     assert table["layer"].fillna("").tolist() == ["all", "0 3 -1", "2", ""]
-    assert table["start_token"].tolist() == [True, True, False, False]
-    assert table["standardize"].tolist() == [True, False, False, False]
+    assert table["start_token"].tolist() == [True, True, True, True]
+    assert table["standardize"].tolist() == [True, False, False, True]
     assert table["pooling"].tolist() == ["last", "mean", "mean", "mean"]
     pd.testing.assert_frame_equal(read_models(table), table)
     listed = pd.DataFrame({"family": ["a"], "model": "x", "layer": [[1, 2]], "start_token": True})
@@ -172,7 +172,7 @@ def test_options_as_people_type_them(tmp_path):
         ("family,model,layer\na,x,2-5\n", "spaces between"),
         ("family,features,layer\na,x.csv,all\n", "each layer a row"),
         ("family,model,layer\na,x,1\na,y,2\n", "not two layers of one model"),
-        ("family,model,step,standardize\na,x,1,yes\na,y,2,\n", "values of 'standardize'"),
+        ("family,model,step,standardize\na,x,1,no\na,y,2,\n", "values of 'standardize'"),
     ],
 )
 def test_bad_options_in_the_list(tmp_path, text, message):
@@ -198,7 +198,12 @@ def test_columns_that_may_be_row_numbers(toy, tmp_path):
         return list(read_features(tmp_path / "features.csv"))[7:]
 
     assert read(X=np.linspace(0, 1, 24), length=np.arange(24) % 5) == ["X", "length"]
-    with pytest.warns(DataWarning, match="'trial' looks like row numbers. It counts the rows"):
-        assert read(trial=np.arange(24) + 1) == []
-    with pytest.warns(DataWarning, match="It is used as a feature"):
-        assert read(rank=np.arange(24) * 5 % 24) == ["rank"]
+    for numbers in (np.arange(24) + 1, np.arange(24) * 5 % 24):
+        with pytest.raises(ValueError, match=r"'rank' looks like row numbers.*'feature_rank'"):
+            read(rank=numbers)
+        assert read(feature_rank=numbers) == ["feature_rank"]
+
+
+def test_a_misspelt_column_of_the_models_is_refused():
+    with pytest.raises(ValueError, match=r"'layers' would be ignored. Did you mean 'layer'"):
+        read_models(pd.DataFrame({"family": ["a"], "model": "x", "layers": 2}))

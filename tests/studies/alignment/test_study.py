@@ -199,7 +199,7 @@ def test_a_real_language_model(toy, tmp_path):
     from skstrf.features import LanguageModelEmbedder
 
     stimuli = toy["stimuli"]
-    states = LanguageModelEmbedder(final_norm=False).fit_transform(stimuli["text"])
+    states = LanguageModelEmbedder(recipe="original").fit_transform(stimuli["text"])
     pd.DataFrame(states, stimuli["stimulus"]).to_csv(tmp_path / "states.csv")
     listed = pd.DataFrame(
         [
@@ -208,6 +208,7 @@ def test_a_real_language_model(toy, tmp_path):
             {"family": "by table", "features": tmp_path / "states.csv"},
         ]
     )
+    listed["recipe"] = "original"
     with pytest.warns(UserWarning, match="token count"):
         rows = run_study(toy["signal"]["words", "a"], stimuli, listed, **QUICK).by_checkpoint
     assert rows["rsa"][0] == pytest.approx(rows["rsa"][2], abs=1e-4)
