@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> None:
     """Run the study, and print the gate's verdict and the main tables."""
     from .._utils import import_optional
     from ..studies import alignment
-    from ..studies.alignment import check_settings, check_trust, read_models
+    from ..studies.alignment import check_settings, check_trust, output_folder, read_models
 
     preparation = {name: getattr(args, name) for name in _DS002236_OPTIONS if name in args}
     if (args.patterns is None) != (args.stimuli is None):
@@ -88,6 +88,7 @@ def run(args: argparse.Namespace) -> None:
     settings["dataset"] = args.dataset or ("data" if args.patterns else "ds002236")
     # Faults in these should not wait for hours of preprocessing.
     check_settings(settings)
+    output_folder(args.output_dir, settings["dataset"], inputs=[args.models])
     models = read_models(args.models) if args.models else None
     if models is not None and models["model"].notna().any():
         check_trust(models, args.trust_remote_code)

@@ -1,6 +1,7 @@
 """``skstrf demo``: cross-validate a TRF on the shipped EEG and draw its kernel."""
 
 import argparse
+import os
 from pathlib import Path
 
 import numpy as np
@@ -12,19 +13,32 @@ from ..datasets import load_flicker_eeg
 from ..metrics import corrcoef
 from ..viz import plot_kernel
 
+_NAME = "skstrf_demo.png"
+# Without a date, a figure has the same bytes each time.
+_UNDATED = {"pdf": {"metadata": {"CreationDate": None}}, "svg": {"metadata": {"Date": None}}}
+
+
+def _is_demo(path: Path, figure: bytes) -> bool:
+    """Tell whether a file is this figure, or under the usual name that of another version."""
+    if path.is_symlink() or not path.is_file():
+        return False
+    content = path.read_bytes()
+    return content == figure or (path.name == _NAME and b"Matplotlib version" in content[:200])
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's options."""
     parser.add_argument(
         "--output",
         type=Path,
-        default=Path("skstrf_demo.png"),
+        default=Path(_NAME),
         help="where to save the figure (default: %(default)s)",
     )
 
 
 def run(args: argparse.Namespace) -> None:
     """Print the held-out r of each channel, and save the figure."""
+    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     data = load_flicker_eeg()
@@ -42,6 +56,9 @@ def run(args: argparse.Namespace) -> None:
     ax = figure.subplots()
     plot_kernel(model.fit(data.X, data.y, groups=groups), ch_names=data.ch_names, ax=ax)
     ax.set(title="EEG response to one sample of light", ylabel="Kernel (µV)")
-    with atomic_path(args.output) as path:
-        figure.savefig(path, format=args.output.suffix[1:] or "png")
+    kind = args.output.suffix[1:].lower() or "png"
+    with atomic_path(args.output) as path, rc_context({"svg.hashsalt": "skstrf"}):
+        figure.savefig(path, format=kind, **_UNDATED.get(kind, {}))
+        if os.path.lexists(args.output) and not _is_demo(args.output, path.read_bytes()):
+            raise FileExistsError("it holds something else. Delete it, or give another --output.")
     print(f"\nSaved the kernel to {args.output}")

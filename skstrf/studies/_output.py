@@ -124,7 +124,8 @@ class OutputFolder:
             own = {name: checksum for name, checksum in entries if checksum == now[name] != ""}
             other = self._other_study(header)
         else:
-            own = {name: _checksum(self.path / name) for name in recognize(self.path, self.study)}
+            known = recognize(self.path, self.study, names)
+            own = {name: _checksum(self.path / name) for name in known}
             other = find_study_file(self.path, self.identity)
         if own and other:
             raise FileExistsError(

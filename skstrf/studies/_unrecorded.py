@@ -74,13 +74,14 @@ _START_BYTES = 1 << 16
 _SECONDS_APART = 60
 
 
-def recognize(folder: Path, study: str) -> list[str]:
-    """Name the files that have both the name and the content of that study's."""
+def recognize(folder: Path, study: str, due: list[str]) -> list[str]:
+    """Name the files with both the name and the content of a study's. It will write ``due``."""
     times = {
         path.relative_to(folder).as_posix(): path.stat().st_mtime
         for pattern, start in _STARTS.get(study, {}).items()
         for path in folder.glob(pattern)
-        if _starts_with(path, start)
+        # Any other ceilings may be a copy that the user keeps.
+        if _starts_with(path, start) and (path.name in due or not pattern.startswith("ceilings"))
     }
     # Matplotlib draws other people's figures too, so there must be a table beside them.
     first = min((time for name, time in times.items() if name.endswith(".csv")), default=None)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from skstrf._cli import main
 from skstrf.studies import _output
 from skstrf.studies._output import OutputFolder
 from skstrf.studies._report import Report
@@ -182,3 +183,26 @@ def test_the_releases_folder_is_not_a_second_study_files(released):
         with pytest.raises(FileExistsError, match="holds the results of"):
             run(out, identity=other)
     run(out, identity=put(study, edited))
+
+
+def test_the_demo_replaces_only_its_own_figure(tmp_path, capsys):
+    words = ["demo", "--output", str(tmp_path / "a.svg")]
+    assert main(words) == main(words) == 0
+    put(tmp_path / "a.svg")
+    assert main(words) == 1
+    assert "Delete it" in capsys.readouterr().err
+    assert listing(tmp_path) == {"a.svg": b"mine"}
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [("neuroprobe", "summary.csv"), ("align", "report.html"), ("align", "stimuli.csv")],
+)
+def test_a_command_stops_before_it_looks_for_data(tmp_path, capsys, command, name):
+    if command == "align":
+        pytest.importorskip("nilearn")
+    put(tmp_path / name)
+    options = ["--output-dir", str(tmp_path), "--data-home", str(tmp_path), "--no-download"]
+    assert main([command, *options]) == 1
+    assert f"{name}. Move or delete" in capsys.readouterr().err
+    assert listing(tmp_path) == {name: b"mine"}

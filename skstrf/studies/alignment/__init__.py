@@ -2,6 +2,6 @@
 
 from ..._utils import attach
 
-_INTERNAL = ["check_settings", "check_trust", "read_models"]
+_INTERNAL = ["check_settings", "check_trust", "output_folder", "read_models"]
 
 __getattr__, __dir__, __all__ = attach(__name__, __file__, _INTERNAL)

@@ -4,3 +4,4 @@ from ._inputs import read_models as read_models
 from ._models import check_trust as check_trust
 from ._run import check_settings as check_settings
 from ._run import run_study as run_study
+from ._report import output_folder as output_folder

@@ -12,13 +12,13 @@ from scipy import linalg
 from sklearn.utils import Bunch
 
 from ... import fmri
-from ..._formats import write_table
 from ..._inputs import FilePath
 from ..._storage import ResultStore
 from ..._utils import check_choice, import_optional, progress_bar
 from ...datasets import AGE_BINS, fetch_ds002236, select_runs
 from ...exceptions import DataWarning
 from ...fmri import framewise_displacement
+from .._output import OutputFolder
 from .._work import Piece, Work
 from ._measure import ESTIMATORS
 
@@ -143,6 +143,8 @@ def prepare_ds002236(
     if smoothing_fwhm is None and estimator == "original":
         smoothing_fwhm = _ORIGINAL_FWHM
     folder = Path(output_dir).expanduser().resolve()
+    output = OutputFolder(folder, study="ds002236", names=["patterns.csv", "stimuli.csv"])
+    output.check()
     folder.mkdir(parents=True, exist_ok=True)
     options = {"data_home": data_home, "download": download, "progress": progress}
     fetched = _fetch(subjects, tasks, images=fmriprep is None, stimulus_files=download, **options)
@@ -163,8 +165,10 @@ def prepare_ds002236(
     stimuli = pd.concat(
         [stimulus_table(task, data) for task, data in fetched.items()], ignore_index=True
     )
-    write_table(patterns, folder / "patterns.csv")
-    write_table(stimuli, folder / "stimuli.csv")
+    with output:
+        output.write("patterns.csv", patterns)
+        output.write("stimuli.csv", stimuli)
+        output.finish()
     patterns["file"] = [str(folder / name) for name in patterns["file"]]
     return Bunch(patterns=patterns, stimuli=stimuli)
 

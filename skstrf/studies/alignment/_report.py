@@ -1,13 +1,17 @@
 """Write the study's tables, figures and report."""
 
-from pathlib import Path
+import os
+from collections.abc import Iterable
+from functools import partial
 
 import pandas as pd
 from sklearn.utils import Bunch
 
 from ... import __version__
+from ..._inputs import FilePath
 from ..._storage import write_arrays
-from .._report import Report, write_results
+from .._output import OutputFolder
+from .._report import Report
 from ._figures import draw_figures, last_steps
 from ._measure import Cell
 
@@ -44,29 +48,52 @@ def verdict(controls: pd.DataFrame) -> str:
     )
 
 
-def write_outputs(result: Bunch, cells: list[Cell], folder: Path) -> None:
+def output_folder(
+    path: FilePath, dataset: str, n_cells: int = 0, inputs: Iterable[object] = ()
+) -> OutputFolder:
+    """Return the folder for `write_outputs`, having checked that the files can be written."""
+    names = [*(f"{name}.csv" for name in _tables(dataset)), *rdm_files(n_cells), "report.html"]
+    names += [f"figures/{name}.png" for name in _FIGURES]
+    files = [each for each in inputs if isinstance(each, str | os.PathLike)]
+    folder = OutputFolder(path, study="alignment", names=names, inputs=files)
+    folder.check()
+    return folder
+
+
+def rdm_files(n_cells: int) -> list[str]:
+    """Name each cell's file of RDMs."""
+    return [f"rdms/cell-{index + 1}.npz" for index in range(n_cells)]
+
+
+def _tables(dataset: str) -> dict[str, str]:
+    """Map each table's file to its field of the result."""
+    return {
+        "alignment_by_checkpoint": "by_checkpoint",
+        "alignment_by_cell": "by_cell",
+        "alignment_by_family": "by_family",
+        "alignment_by_layer": "by_layer",
+        "alignment_best_layer": "best_layer",
+        "scale_ladder": "scale_ladder",
+        f"ceilings_{dataset}": "ceilings",
+        "control/control_by_cell": "controls",
+        "control/rdm_dimensionality": "dimensionality",
+    }
+
+
+def write_outputs(result: Bunch, cells: list[Cell], folder: OutputFolder) -> None:
     """Write everything, so that no file of an earlier run passes for one of this run."""
     import matplotlib
 
     # Names come from the user, so a dollar sign in one must not start a formula.
     with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}):
         report = _make_report(result)
-    tables = {
-        "alignment_by_checkpoint": result.by_checkpoint,
-        "alignment_by_cell": result.by_cell,
-        "alignment_by_family": result.by_family,
-        "alignment_by_layer": result.by_layer,
-        "alignment_best_layer": result.best_layer,
-        "scale_ladder": result.scale_ladder,
-        f"ceilings_{result.settings['dataset']}": result.ceilings,
-        "control/control_by_cell": result.controls,
-        "control/rdm_dimensionality": result.dimensionality,
-    }
-    (folder / "report.html").unlink(missing_ok=True)
-    for cell, name in zip(cells, result.ceilings["file"], strict=True):
-        arrays = {"rdms": cell.rdms, "subjects": cell.subjects, "stimuli": cell.stimuli}
-        write_arrays(folder / name, {"version": 1, **arrays})
-    write_results(folder, tables, report, stale=[f"figures/{name}.png" for name in _FIGURES])
+    with folder:
+        for cell, name in zip(cells, result.ceilings["file"], strict=True):
+            arrays = {"rdms": cell.rdms, "subjects": cell.subjects, "stimuli": cell.stimuli}
+            folder.write_with(name, partial(write_arrays, arrays={"version": 1, **arrays}))
+        for name, field in _tables(result.settings["dataset"]).items():
+            folder.write(f"{name}.csv", result[field])
+        folder.finish(report)
 
 
 def _make_report(result: Bunch) -> Report:

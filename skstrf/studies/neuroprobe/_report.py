@@ -2,17 +2,17 @@
 
 import json
 from importlib.resources import files
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from ..._formats import read_table, write_table
+from ..._formats import read_table
 from ..._inputs import FilePath
-from ..._utils import atomic_path, check_choice
+from ..._utils import check_choice
 from ...model_selection import neuroprobe_protocol as protocol
 from ...viz import get_axes, plain
+from .._output import OutputFolder
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -219,16 +219,26 @@ def plot_scores(
     return ax
 
 
-def write_report(scores: pd.DataFrame, folder: Path) -> None:
+def output_folder(path: FilePath) -> OutputFolder:
+    """Return the folder for `write_report`, having checked that the files can be written."""
+    names = ["scores.csv", "summary.csv", "scores.png"]
+    folder = OutputFolder(path, study="neuroprobe", names=names)
+    folder.check()
+    return folder
+
+
+def write_report(scores: pd.DataFrame, folder: OutputFolder) -> None:
     """Write the scores, their means and their figure."""
     from matplotlib.figure import Figure
 
-    write_table(scores, folder / "scores.csv")
-    write_table(summarize(scores), folder / "summary.csv")
     regimes = scores["regime"].unique()
     size = (7.5 * len(regimes), 4.2 + 0.28 * scores["task"].nunique())
     figure = Figure(figsize=size, layout="constrained")
     for regime, ax in zip(regimes, figure.subplots(1, len(regimes), squeeze=False)[0], strict=True):
         plot_scores(scores, regime=regime, ax=ax)
-    with atomic_path(folder / "scores.png") as temporary:
-        figure.savefig(temporary, dpi=150)
+    # Only this part is locked, so that several jobs can fill one folder with folds.
+    with folder:
+        folder.write("scores.csv", scores)
+        folder.write("summary.csv", summarize(scores))
+        folder.write_with("scores.png", lambda path: figure.savefig(path, dpi=150))
+        folder.finish()

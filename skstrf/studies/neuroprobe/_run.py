@@ -20,7 +20,7 @@ from .._work import Piece, Work
 from ._baselines import BASELINES, PARAM_GRIDS, make_baseline
 from ._features import FeatureCache, split_stateless
 from ._folds import asks_for_val, configured, score_fold
-from ._report import KEYS, write_report
+from ._report import KEYS, output_folder, write_report
 
 Folder = FilePath | None
 
@@ -129,6 +129,7 @@ def run_study(
     if param_grid is None and isinstance(estimator, str):
         param_grid = PARAM_GRIDS.get(estimator)
     candidates = list(ParameterGrid(param_grid or {}))
+    folder = None if output_dir is None else output_folder(output_dir)
     store = None if output_dir is None else ResultStore(Path(output_dir) / "folds", "neuroprobe")
     version = protocol.PROTOCOL + (f"+strict-gap-{gap:g}s" if strict else "")
     if (span := protocol.check_window(window)) != protocol.check_window(protocol.WINDOW):
@@ -169,8 +170,8 @@ def run_study(
     scores = pd.DataFrame(
         [labels | dict(zip(KEYS, key, strict=True)) | work.results[key] for key in keys]
     )
-    if output_dir is not None:
-        write_report(scores, Path(output_dir).expanduser())
+    if folder is not None:
+        write_report(scores, folder)
     return scores
 
 
