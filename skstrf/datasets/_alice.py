@@ -146,9 +146,9 @@ def fetch_alice(
         by_subject[number] = trial if treat_subjects_as == "repeats" else trial.swapaxes(0, 1)
         y.append(trial if treat_subjects_as == "repeats" else trial.reshape(length, -1))
     for index, recording in enumerate(progress_bar(recordings, desc="EEG", enabled=progress)):
-        _warn_of_overlap(recording, records)
+        short = _cut_short(recording, records)
         for number, frames in recording.segments(lengths, *preprocessing):
-            by_subject[number][index] = frames
+            by_subject[number][index] = np.nan if number in short else frames
 
     return Bunch(
         X=[record["audio"] for record in records.values()],
@@ -259,17 +259,21 @@ def _read_audio(path: Path) -> tuple[int, np.ndarray]:
     return rate, np.array(mapped)
 
 
-def _warn_of_overlap(recording: AliceRecording, records: dict[int, dict[str, Any]]) -> None:
+def _cut_short(recording: AliceRecording, records: dict[int, dict[str, Any]]) -> list[int]:
+    """List the segments that the next one interrupts, and warn of them."""
+    numbers = []
     for number, record in records.items():
         gap = recording.onsets.get(number + 1, np.inf) - recording.onsets.get(number, -np.inf)
         if gap < record["duration"] - 0.1:
             warnings.warn(
                 f"In {recording.path}, segment {number + 1} starts {gap:.2f} s after segment "
-                f"{number}, whose audio lasts {record['duration']:.2f} s. If a stretch was cut out "
-                "of the recording, EEG and audio no longer line up.",
+                f"{number}, whose audio lasts {record['duration']:.2f} s. EEG and audio cannot line "
+                f"up throughout, so segment {number} is NaN for this subject.",
                 DataWarning,
                 stacklevel=3,
             )
+            numbers.append(number)
+    return numbers
 
 
 def _channel_table(subject: str, recording: AliceRecording) -> pd.DataFrame:

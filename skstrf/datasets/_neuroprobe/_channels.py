@@ -31,11 +31,10 @@ def channel_tables(
     else:
         origin, table = path, prepared
     if n_stored > len(table):
-        warnings.warn(
-            f"{path} has {n_stored} channels but {origin} names {len(table)}. Channels are matched "
-            "to names by position, so check that no name was removed from the list.",
-            DataWarning,
-            stacklevel=3,
+        raise ValueError(
+            f"{path} has {n_stored} channels but {origin} names {len(table)}. They are matched by "
+            "position, so a name that was removed would shift all later ones. Delete the list to "
+            'have it downloaded again. If the last channels have no name, add "DC" ones for them.'
         )
     table = _add_cortex(table, files.find("localization/elec_coords_full.csv"), subject)
     rows = _select(table, subject, tier, origin)

@@ -139,7 +139,8 @@ def test_faulty_recordings_are_named(copy):
     raw.annotations.onset[5] -= 0.5
     save_raw(raw, copy)
     with pytest.warns(UserWarning, match="segment 6 starts"):
-        load(copy)
+        y = load(copy).y
+    assert [n for n, trial in enumerate(y, 1) if np.isnan(trial).all()] == [5]
 
 
 @pytest.mark.parametrize("name", ["eeg/S01/S01_alice-raw.fif", "stimuli/3.wav"])

@@ -110,7 +110,7 @@ def test_electrode_missing_from_the_labels(folder, recording):
     with pytest.raises(ValueError, match=r"lacks the electrode\(s\) \['T1bIc3'\]"):
         fetch(folder)
     path.write_text(json.dumps([label for label in labels if label != "TRIG4"]))
-    with pytest.warns(UserWarning, match=r"has 157 channels but .* names 156"):
+    with pytest.raises(ValueError, match=r"has 157 channels but .* names 156"):
         fetch(folder)
 
 
