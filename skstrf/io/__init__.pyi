@@ -8,3 +8,5 @@ from ._single import read_textgrid as read_textgrid
 from ._subjects import select_subjects as select_subjects
 from ._survey import survey as survey
 from ._templates import natural_order as natural_order
+from ._sources import are_sources as are_sources
+from ._sources import as_source_estimate as as_source_estimate

@@ -19,7 +19,7 @@ from ._cutting import Timeline, add_marks, clock_time
 from ._dataset import Dataset, Described, Source
 from ._keys import Keys
 from ._listed import check_sounds, listed_starts, own_numbers, restated
-from ._raw import brain_channels, open_recording, recording_files
+from ._raw import brain_channels, open_recording, recording_files, stimulus_onset
 from ._resampling import Resampler
 from ._sidecars import find_sidecar
 from ._starts import check_orphans, describe_values, find_starts, labels, marked, matching
@@ -116,7 +116,12 @@ class Continuous(Source):
         return read(triggers=True, wanted=is_wanted)
 
     def _starts(
-        self, recording: Recording, events: pd.DataFrame, cells: Row, origin: str
+        self,
+        recording: Recording,
+        raw: "mne.io.BaseRaw",
+        events: pd.DataFrame,
+        cells: Row,
+        origin: str,
     ) -> Starts:
         """Find the rows that start trials. Only the recording can tell its stretches."""
         if recording.listed is not None:
@@ -128,7 +133,8 @@ class Continuous(Source):
             sound = None
             if self.keys.sound is None and "stimulus" in cells:
                 sound = self.stimuli.named_by(cells["stimulus"])
-            rows = pd.DataFrame({"onset": [0.0] if sound or self.keys.sound else []})
+            onsets = [stimulus_onset(raw, recording.path)] if sound or self.keys.sound else []
+            rows = pd.DataFrame({"onset": onsets})
             return Starts(rows, pd.Series(sound, rows.index, object), "whole", str(recording.path))
         sounds = find_starts(events, self.keys, self.stimuli, cells, origin)
         if self.keys.sound is None and "stimulus" in cells and sounds.isna().all():
@@ -169,7 +175,7 @@ class Continuous(Source):
         else:
             events = self._marks(raw, recording, shared)
         warn_of_words(labels(events), origin)
-        starts = self._starts(recording, events, cells, origin)
+        starts = self._starts(recording, raw, events, cells, origin)
         is_mark = marked(events)
         if starts.kind == "events":
             is_told = len(starts.rows) and (self.keys.selection or not self.keys.sound)
@@ -257,7 +263,7 @@ class Continuous(Source):
         table, runs = self.latest("runs", subject, self._open)
         first = next(iter(runs.values()))
         raw = first.timeline.raw
-        picks = mne.pick_channels(raw.ch_names, first.names, ordered=True)
+        picks = pd.Index(raw.ch_names).get_indexer(first.names)
         info = self.resampler.info(mne.pick_info(raw.info, picks, verbose="error"))
         files = {file for run in runs.values() for file in run.files}
         for sound in set(table["sound"].dropna()):

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ._bids import bids_cells
@@ -13,6 +13,7 @@ from ._keys import RESERVED, Columns, Duration, Keys, NewColumns, Sound, Start
 from ._listed import Trials, read_listed
 from ._raw import is_later_part
 from ._resampling import Resampler
+from ._sources import hemispheres, without_hemisphere
 from ._stimuli import Stimuli, name_within
 from ._subjects import Subjects, plain, select_subjects
 from ._templates import natural_order, spell
@@ -44,13 +45,26 @@ def _translate(pattern: str) -> tuple[str, re.Pattern[str]]:
     return re.sub(r"\*+", "*", wildcards), re.compile(form)
 
 
+def _match(form: re.Pattern[str], name: str) -> re.Match[str] | None:
+    """Read a path's cells. The "-lh" of a source estimate is part of none."""
+    return form.fullmatch(without_hemisphere(name)) or form.fullmatch(name)
+
+
+def _right_halves(paths: Iterable[Path]) -> set[Path]:
+    """Find the right hemispheres whose left ones are there too, and stand for both."""
+    paths = set(paths)
+    return {pair[1] for pair in map(hemispheres, paths) if pair and paths.issuperset(pair)}
+
+
 def _scan(root: Path, pattern: str) -> list[Recording]:
     """List the files that fit a pattern, each with the cells that its path names."""
     (wildcards, form), found = _translate(pattern), []
     for name in glob.glob(wildcards, root_dir=root):
-        match = form.fullmatch(spell(Path(name).as_posix()))
+        match = _match(form, spell(Path(name).as_posix()))
         if match and not is_later_part(root / name):
             found.append(Recording(root / name, match.groupdict()))
+    twins = _right_halves(recording.path for recording in found)
+    found = [recording for recording in found if recording.path not in twins]
     if not found:
         raise FileNotFoundError(
             f"No file in {root} fits recordings = {pattern!r}. Write one file's path from there, "
@@ -63,8 +77,13 @@ def _listed(root: Path, trials: Trials, pattern: str | None) -> list[Recording]:
     """List the recordings of the user's table, once for each subject whom they are of."""
     (tables, origin), found = read_listed(trials, root), []
     form = _translate(pattern)[1] if pattern else None
+    for twin in sorted(_right_halves(tables)):
+        raise ValueError(
+            f"{origin}, row {tables[twin].index[0] + 1}: {twin.name} is read with its left "
+            "hemisphere, which the table names too. Name only one of the two."
+        )
     for path, rows in tables.items():
-        match = form.fullmatch(name_within(path, [root])) if form else None
+        match = _match(form, name_within(path, [root])) if form else None
         cells = bids_cells(path) if path.name.startswith("sub-") else {}
         cells = match.groupdict() if match else cells
         rows = rows if "subject" in rows else rows.assign(subject=None)
@@ -108,7 +127,8 @@ def read_files(
 
     A recording's *marks* are its annotations and, if none of those starts a trial, the codes of its
     trigger channel. A mark that is named after a sound starts a trial that lasts as long as the
-    sound. If none is, each continuous stretch is a trial. See :doc:`/topics/files` and
+    sound. If none is, each continuous stretch is a trial. Source estimates (``-lh.stc`` with
+    ``-rh.stc``, ``-vl.stc`` and ``-stc.h5``) are recordings without marks. See :doc:`/topics/files` and
     :doc:`/topics/trials`.
 
     Parameters

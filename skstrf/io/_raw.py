@@ -17,6 +17,7 @@ from ._edf import EDF_SUFFIXES, mark_breaks, slow_channels
 from ._edf import recorded_time as recorded_time
 from ._links import check_fetched
 from ._sidecars import apply_channels, apply_electrodes
+from ._sources import SOURCE_TYPE, hemispheres, is_estimate
 
 if TYPE_CHECKING:
     import mne
@@ -41,6 +42,8 @@ _COMPANIONS = {
     ".cdt": (".cdt.dpa", ".cdt.dpo", ".cdt.cef", ".cdt.ceo"),
 }
 _SPLIT = re.compile(r"_split-(\d+)(?=_)")
+# Errors for an intact file of another kind.
+_NO_RAW = re.compile(r"Unsupported file type|No raw data in|It must be 1 for raw files")
 # Warnings after which the signal, its timing or its breaks may be wrong.
 _FATAL = re.compile(
     r"Invalid tag|tag directory missing|buffer could not be read|incorrect for record length"
@@ -91,7 +94,7 @@ def _split_number(path: Path) -> int:
 def _companions(path: Path) -> list[Path]:
     if path.is_dir():
         return sorted(own for own in path.rglob("*") if not own.is_dir())
-    named = map(path.with_suffix, _COMPANIONS.get(path.suffix.lower(), ()))
+    named = [*map(path.with_suffix, _COMPANIONS.get(path.suffix.lower(), ())), *hemispheres(path)]
     return [own for own in named if own.is_symlink() or own.exists()]
 
 
@@ -122,6 +125,10 @@ def _read(path: Path) -> "mne.io.BaseRaw":
         check_fetched(file)
     if _split_number(path) > 1:
         raise ValueError(f"{path} is a later part of a split recording. Give its first, split-01.")
+    if is_estimate(path):
+        from ._source_raw import RawSources
+
+        return RawSources(path)
     try:
         raw = mne.io.read_raw(path, verbose="warning")
         # MNE measures an EDF file, but believes most other headers.
@@ -133,6 +140,12 @@ def _read(path: Path) -> "mne.io.BaseRaw":
                 f"{path} was recorded with active shielding (MaxShield), which distorts the signal "
                 "until MaxFilter or mne.preprocessing.maxwell_filter has run. Give the processed "
                 "files."
+            ) from error
+        if _NO_RAW.search(str(error)):
+            raise ValueError(
+                f"{path} is neither a continuous recording nor a source estimate (MNE: "
+                f"{str(error).splitlines()[0]}). Give the recordings, or in Python pass epochs and "
+                "arrays to skstrf.as_trials."
             ) from error
         raise ValueError(
             f"{path} cannot be read ({type(error).__name__}: {error}). If it is truncated or lacks "
@@ -209,6 +222,8 @@ def brain_channels(raw: "mne.io.BaseRaw", picks: str | Sequence[str] = "data") -
     """
     # MNE takes names or types, but not both.
     asked = np.ravel(picks).tolist()
+    if "data" in asked and set(raw.get_channel_types()) == {SOURCE_TYPE}:
+        return list(raw.ch_names)  # MNE does not count sources as data.
     named = [pick for pick in asked if pick in raw.ch_names]
     others = [pick for pick in asked if pick not in named]
     try:
@@ -234,6 +249,17 @@ def read_samples(raw: "mne.io.BaseRaw", names: list[str], start: int, stop: int)
     """Read (n_channels, n_times). A damaged block, which MNE fills with zeros, is an error."""
     with _passing_on_doubts(Path(raw.filenames[0] or "The recording")):
         return raw.get_data(names, start, stop, verbose="warning")
+
+
+def stimulus_onset(raw: "mne.io.BaseRaw", path: Path) -> float:
+    """Return when a trial that fills its file starts: at once, or at a source estimate's 0 s."""
+    start = getattr(raw, "start_time", 0.0) if is_estimate(path) else 0.0
+    if (samples := round(start * raw.info["sfreq"])) > 0:
+        raise ValueError(
+            f"The times of {path} start at {start:g} s, so its trial may have begun then or at "
+            "0 s. Give a table of trials, with each onset in seconds from the file's first sample."
+        )
+    return -samples / raw.info["sfreq"]
 
 
 def recording_files(raw: "mne.io.BaseRaw", path: Path) -> list[Path]:
