@@ -1,5 +1,6 @@
 """Predictors that the user has computed: arrays in files, and the features of a CND folder."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,21 @@ from ...._formats import ARRAY_SUFFIXES, ArrayFile, read_array, read_table
 from .._data import Trial
 from .._study_file import Problems, suggest
 from .base import Predictor, Record, is_as_long
+
+_CLOCK = re.compile(r"(?i)(t|times?|seconds?|sec|ms|frame|sample|index)([ _(\[].*)?")
+
+
+def _without_clock(table: pd.DataFrame, file: ArrayFile, is_chosen: bool) -> pd.DataFrame:
+    """Drop the row numbers that pandas and R add, and refuse a column of times as a predictor."""
+    if table.columns[0] == "Unnamed: 0" and (table.iloc[:, 0].diff()[1:] == 1).all():
+        table = table.iloc[:, 1:]
+    for name in table if table.shape[1] > 1 and not is_chosen else ():
+        if _CLOCK.fullmatch(name) and (table[name].diff()[1:] > 0).all():
+            raise ValueError(
+                f"{file}: the column {name!r} only counts time, but every column is a predictor. "
+                "Remove it, since sfreq gives the times, or rename it if it is meant as one."
+            )
+    return table
 
 
 class FromArray(Predictor):
@@ -35,9 +51,11 @@ class FromArray(Predictor):
             array, rate = read_array(file)
             table = pd.DataFrame(array)
         else:
-            table, rate = read_table(file.path), file.sfreq
+            # Skipping an empty line would bring all later values forward.
+            table, rate = read_table(file.path, numeric=True, complete=True), file.sfreq
             if pd.to_numeric(table.columns, errors="coerce").notna().all():
                 raise ValueError(f"{file} starts with numbers. Add a first row of column names.")
+            table = _without_clock(table, file, is_chosen=record["channel"] is not None)
         if rate is None:
             raise ValueError(f"{file} does not state its rate, so this needs the key sfreq.")
         if (channel := record["channel"]) is not None:
@@ -46,11 +64,11 @@ class FromArray(Predictor):
                     f"{file} has the columns 0 to {table.shape[1] - 1}, and no {channel}."
                 )
             table = table.iloc[:, [channel]].set_axis([0], axis=1)
-        values = table.apply(pd.to_numeric, errors="coerce").astype(float)
-        if not (finite := np.isfinite(values).all()).all():
+        values = table.astype(float)
+        for row, column in np.argwhere(~np.isfinite(values.to_numpy())):
             raise ValueError(
-                f"{file}: column {finite.idxmin()!r} has a cell that is empty or is not a finite "
-                "number. Fill it in, for example with 0 where nothing happens."
+                f"{file}: column {values.columns[column]!r} is not a finite number in row {row}, "
+                "counted from 0. Fill it in, for example with 0 where nothing happens."
             )
         return values, rate
 

@@ -17,8 +17,11 @@ from .._study_file import Kind, PredictorKeys, Problems
 
 #: Seconds by which a file may miss its trial's length, as a logged duration may in skstrf.io.
 LENGTH_TOLERANCE = 0.1
+# A predictor with more columns than this is shown as an image only.
+_MOST_CURVES = 4
 
-#: All that a trial's frames depend on: files, tables and numbers.
+#: All that a trial's frames depend on: files, tables and numbers. Where frames are asked for,
+#: ``subject`` says from whose stimuli components are learned.
 Record = dict[str, Any]
 File = os.PathLike[str]
 
@@ -68,10 +71,31 @@ class Predictor:
         self.data, self.sfreq = sources.recordings.data, sources.recordings.sfreq
         #: The distinct records, by their digests. Many trials may share one.
         self.records: dict[str, Record] = {}
+        #: The digests of each subject's records.
+        self.heard: dict[str, set[str]] = {}
         self.columns = [name]
+        self._is_comparable = True
         self.step: Any = None
         #: The revision of a pretrained model.
         self.version: str | None = None
+
+    @property
+    def n_curves(self) -> int:
+        """How many time courses show its kernel. With none, an image does."""
+        return 1 if self.kind.summed else len(self.columns) * (len(self.columns) <= _MOST_CURVES)
+
+    @property
+    def is_acoustic(self) -> bool:
+        """Whether it is computed from a waveform."""
+        return self.other.is_acoustic if self.other else self.kind.source == "sound"
+
+    @property
+    def is_comparable(self) -> bool:
+        """Whether each column means the same in all subjects, so that kernels can be averaged.
+
+        Components that were learned from different stimuli may not.
+        """
+        return self._is_comparable and (self.other is None or self.other.is_comparable)
 
     def sound(self, trial: Trial) -> File | None:
         """Find the stimulus that this predictor describes: its own ``sound``, or the trial's."""
@@ -108,9 +132,9 @@ class Predictor:
     def digest(self, record: Record) -> str:
         """Return a digest of a record, in which files count by their content."""
         of = self.sources.digest
-        return fingerprint(
-            {k: of(v) if isinstance(v, os.PathLike) else v for k, v in record.items()}
-        )
+        parts = {k: of(v) if isinstance(v, os.PathLike) else v for k, v in record.items()}
+        parts.pop("subject", None)
+        return fingerprint(parts)
 
     def name_columns(self, names: Sequence[object]) -> None:
         """Name the columns after the predictor."""
@@ -119,7 +143,8 @@ class Predictor:
     def register(self, trial: Trial) -> None:
         """Check that the trial has what this predictor needs."""
         record = self.record(trial)
-        self.records.setdefault(self.digest(record), record)
+        self.records.setdefault(digest := self.digest(record), record)
+        self.heard.setdefault(trial.row["subject"], set()).add(digest)
 
     def record(self, trial: Trial) -> Record:
         """Return all that a trial's frames depend on."""
@@ -135,7 +160,7 @@ class Predictor:
         return iter(())
 
     def prepare(self) -> None:
-        """Learn what must be the same for all trials, once the pieces are stored."""
+        """Learn what must be the same for all of a subject's trials, once the pieces are stored."""
 
     def frames(self, record: Record) -> np.ndarray:
         """Return (n_times, n_columns) at the study's rate, for at least about the trial."""

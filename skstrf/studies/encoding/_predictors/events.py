@@ -18,6 +18,7 @@ from ..._work import Piece, Result
 from .._data import Trial
 from .._study_file import Problems
 from .base import Predictor, Record, Stored
+from .learning import Values, learn_by_subject
 
 
 def _stimulus_key(name: str) -> str:
@@ -137,22 +138,25 @@ class FromWords(FromEvents, Stored):
         return super().pieces()
 
     def prepare(self) -> None:
-        """Reduce the embeddings of all words together."""
-        self.words = {digest: self.load(record) for digest, record in self.records.items()}
-        if count := self.spec.n_components:
-            from sklearn.decomposition import PCA
+        """Reduce the embeddings of each subject's words together."""
+        from sklearn.decomposition import PCA
 
+        words = {digest: self.load(record) for digest, record in self.records.items()}
+        self._onsets = {digest: own["onsets"] for digest, own in words.items()}
+
+        def learn(digests: list[str], subject: str | None) -> Values:
+            vectors = {digest: words[digest]["values"] for digest in digests}
+            if not (count := self.spec.n_components):
+                return vectors
             # This reads no recording, so it cannot carry one into the training folds.
-            vectors = [self.words[digest]["values"] for digest in sorted(self.words)]
-            pca = PCA(count, svd_solver="full").fit(np.concatenate(vectors))
-            for words in self.words.values():
-                words["values"] = pca.transform(words["values"])
+            pca = PCA(count, svd_solver="full").fit(np.concatenate(list(vectors.values())))
+            return {digest: pca.transform(own) for digest, own in vectors.items()}
+
+        self._values, self._is_comparable = learn_by_subject(self.heard, learn)
 
     def frames(self, record: Record) -> np.ndarray:
         """Place the impulses."""
-        words = self.words[self.digest(record)]
-        table = pd.DataFrame(
-            {"onset": words["onsets"], "value": object_array(list(words["values"]))}
-        )
+        values = self._values[record.get("subject")][digest := self.digest(record)]
+        table = pd.DataFrame({"onset": self._onsets[digest], "value": object_array(list(values))})
         step = features.EventImpulses(self.sfreq, predictors="value")
         return step.fit_transform([{"events": table, "duration": record["duration"]}])[0]

@@ -21,6 +21,7 @@ from .._data import Trial
 from .._study_file import Problems, suggest
 from .base import Predictor, Record, is_as_long
 from .events import find_events
+from .learning import Values, learn_by_subject
 
 
 def _take_modules(folder: Path) -> dict[str, ModuleType]:
@@ -97,11 +98,19 @@ class FromOwnClass(Predictor):
 
     def check(self, problems: Problems) -> None:
         """Run the transformer on every record."""
-        records, folder = list(self.records.values()), self.sources.base.resolve()
         if self.other:
             list(self.other.pieces())
             self.other.prepare()
-            inputs = [np.asarray(self.other.frames(record)) for record in records]
+            self._frames, self._is_comparable = learn_by_subject(self.heard, self._run)
+        else:
+            # What it learns from records, such as a vocabulary, fixes the columns for everyone.
+            self._frames = dict.fromkeys([None, *self.heard], self._run(list(self.records), None))
+
+    def _run(self, digests: list[str], subject: str | None) -> Values:
+        """Fit the transformer to some records, and transform them."""
+        records, folder = [self.records[digest] for digest in digests], self.sources.base.resolve()
+        if self.other:
+            inputs = [np.asarray(self.other.frames(r | {"subject": subject})) for r in records]
             lengths = [len(frames) / self.sfreq for frames in inputs]
         else:
             lengths = [record["duration"] for record in records]
@@ -122,8 +131,9 @@ class FromOwnClass(Predictor):
         arrays = [self._checked(*pair) for pair in zip(outputs, lengths, strict=True)]
         if len(widths := {array.shape[1] for array in arrays}) > 1:
             raise ValueError(f"transform gave {sorted(widths)} columns. Give each trial the same.")
-        self._frames = dict(zip(self.records, arrays, strict=True))
-        self.name_columns(names if len(names) in widths else range(widths.pop()))
+        if subject is None:
+            self.name_columns(names if len(names) in widths else range(widths.pop()))
+        return dict(zip(digests, arrays, strict=True))
 
     def _checked(self, output: Any, seconds: float) -> np.ndarray:
         array = np.atleast_1d(np.asarray(output, dtype=float))
@@ -139,4 +149,4 @@ class FromOwnClass(Predictor):
 
     def frames(self, record: Record) -> np.ndarray:
         """Return what `check` computed."""
-        return self._frames[self.digest(record)]
+        return self._frames[record.get("subject")][self.digest(record)]
