@@ -120,11 +120,13 @@ class SegmentSums:
         spectra, features, lags = self._features(columns)
         spectra, transformed = spectra.transpose(0, 2, 1), self._transform(series)
         sums, means = series.sum(axis=1), self._means[:, columns]
-        result = np.empty((self.n_segments, len(columns), series.shape[2]))
-        for out, own in zip(result, map(slice, self._bounds, self._bounds[1:]), strict=False):
-            out[:] = self._lagged(spectra[..., own] @ transformed[:, own])[lags, features]
-            out -= means[self._trial[own]].T @ sums[own]
-        return result
+        shape = len(spectra), self.n_segments, spectra.shape[1], series.shape[2]
+        crossed = np.empty(shape, dtype=complex)
+        offsets = np.empty((self.n_segments, len(columns), series.shape[2]))
+        for segment, own in enumerate(map(slice, self._bounds, self._bounds[1:])):
+            np.matmul(spectra[..., own], transformed[:, own], out=crossed[:, segment])
+            np.matmul(means[self._trial[own]].T, sums[own], out=offsets[segment])
+        return self._lagged(crossed).transpose(1, 0, 2, 3)[:, lags, features] - offsets
 
     def intercept_products(self, series: np.ndarray) -> np.ndarray:
         """Return :meth:`products` for the trials' intercepts, each scaled to a length of 1."""

@@ -16,12 +16,12 @@ from ...._inputs import (
 )
 from ...._utils import RandomState, as_generator, check_count
 from .flips import Evidence, PredictorResult, flip, name_subjects
-from .scores import N_SHARED, Contrast
+from .scores import Contrast
 from .segments import Segments, join
 from .subject import MIN_SEGMENTS, NOTHING_NEW, Summarizer, Summary
 
 # Stored summaries are made again when this changes.
-_METHOD = 1
+_METHOD = 2
 
 
 class PredictorTests:
@@ -36,7 +36,8 @@ class PredictorTests:
         The lag window in seconds: for all columns of ``X``, or for each.
     sfreq : float
     stimuli : dict
-        From the label of each of the study's stimuli to its number of samples.
+        From the label of each of the study's stimuli to its number of samples. A longer trial is
+        taken to play its stimulus in a loop.
 
     Attributes
     ----------
@@ -147,8 +148,7 @@ class PredictorTests:
                 f"The subjects' stimuli make only {n_segments} separate segment(s), and the test "
                 f"needs {MIN_SEGMENTS}. Test the subjects who heard the same stimuli on their own."
             )
-        priors = self._contrasts[number].priors[:, :N_SHARED]
-        result = flip(evidence, index, priors, count, as_generator(random_state))
+        result = flip(evidence, index, self._contrasts[number], count, as_generator(random_state))
         return replace(result, left_out=left_out)
 
 
@@ -169,5 +169,5 @@ def _untested(reasons: dict[Hashable, str], index: pd.Index) -> PredictorResult:
         (0.0, 0.0) if several else None,
         len(reasons),
         pd.DataFrame(values | {"pvalue_stimuli": 1.0, "pvalue_subjects": by_subjects}, index),
-        pd.DataFrame(values, name_subjects(list(reasons))),
+        pd.DataFrame({"effect_size": 0.0}, name_subjects(list(reasons))),
     )

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from ...._engine import channel_batches
 from ...._utils import mean_of_scored, permutation_pvalue
 from ..._tables.sign_flips import draw_signs
-from .scores import N_WIDTHS
+from .scores import N_WIDTHS, Contrast
 from .segments import join
 
 # Fewer subjects have too few patterns of signs, and get a t-test.
@@ -46,7 +47,7 @@ class PredictorResult:
         or has too few samples or subjects. The index is the channel; or the subject and the
         channel, if several subjects do not share their channels.
     subjects : DataFrame
-        Each subject's ``effect_size``, and the ``pvalue`` of that subject alone, not corrected.
+        Each subject's ``effect_size``.
     left_out : dict
         The reason for each subject who is not in the test.
     """
@@ -86,30 +87,53 @@ def _z(values: np.ndarray) -> np.ndarray:
     return centred / np.where(sd > _CONSTANT * np.abs(values[0]), sd, np.inf)
 
 
-def _energies(parts: np.ndarray, priors: np.ndarray, signs: np.ndarray) -> np.ndarray:
-    """Square signed sums of (channels, units, cosines), giving (flips, widths, channels)."""
-    grams = (parts * priors[:, None, None]) @ parts.transpose(0, 2, 1)
+def _energies(parts: np.ndarray, contrast: Contrast, signs: np.ndarray) -> np.ndarray:
+    """Square the signed sums of ``parts``, of shape (n_channels, n_units, n_cosines).
+
+    The result is (n_flips, N_WIDTHS + n_peaks, n_channels): under each prior, then for each peak.
+    """
     first, second = np.triu_indices(signs.shape[1], 1)
-    result = np.empty((len(signs), *grams.shape[:2]))
-    pairs = grams[..., first, second].reshape(result[0].size, -1).T
-    step = max(1, 2**22 // max(len(first), 1))
-    for some in (slice(start, start + step) for start in range(0, len(signs), step)):
-        products = signs[some, first] * signs[some, second]
-        result[some] = (products @ pairs).reshape(-1, *grams.shape[:2])
-    return 2 * result + np.trace(grams, axis1=2, axis2=3)
+    priors = contrast.priors[:, : parts.shape[2]]
+    result = np.empty((len(signs), len(priors) + len(contrast.peaks), len(parts)))
+    for some in channel_batches(np.arange(len(parts)), result.shape[1] * parts.shape[1] ** 2):
+        own = parts[some]
+        views = [own * np.sqrt(p) for p in priors] + [own @ peak for peak in contrast.peaks]
+        grams = np.array([view @ view.transpose(0, 2, 1) for view in views])
+        pairs = 2 * grams[..., first, second].reshape(len(views) * len(own), -1).T
+        for flips in channel_batches(np.arange(len(signs)), len(first)):
+            crossed = (signs[flips][:, first] * signs[flips][:, second]) @ pairs
+            result[flips[0] : flips[-1] + 1, :, some[0] : some[-1] + 1] = np.trace(
+                grams, axis1=2, axis2=3
+            ) + crossed.reshape(-1, *grams.shape[:2])
+    return result
 
 
-def _pvalues(statistics: list[np.ndarray], tested: np.ndarray) -> tuple[float, np.ndarray]:
-    """Rank the best of several (n_flips, n, n_channels), summed over channels and for each."""
-    whole = np.max([_z(own.sum(axis=2)).max(axis=1) for own in statistics], axis=0)
-    each = np.max([_z(own).max(axis=1) for own in statistics], axis=0)
-    return float(permutation_pvalue(whole)), _corrected(each, tested)
+def _families(own: np.ndarray, mean: np.ndarray | None) -> list[np.ndarray]:
+    """Return each flip's largest z among the priors, and among the peaks: (n_flips, n_channels).
+
+    The two are ranked apart, because the peaks' longer tails would otherwise drown the priors.
+    """
+    best = _z(own).max(axis=1)
+    if mean is None:
+        return [best]
+    z = _z(mean)
+    return [np.maximum(best, z[:, :N_WIDTHS].max(axis=1)), z[:, N_WIDTHS:].max(axis=1)]
 
 
-def _corrected(each: np.ndarray, tested: np.ndarray) -> np.ndarray:
-    """Rank each channel of (n_flips, n_channels) among the largest values over channels."""
-    null = each.max(axis=1, where=tested, initial=-np.inf)
-    return np.where(tested, permutation_pvalue(null, each[0]), np.nan)
+def _rank(families: list[np.ndarray], tested: np.ndarray | None = None) -> np.ndarray:
+    """Return each channel's p-value, corrected for the families and the ``tested`` channels."""
+    tested = np.ones(1, dtype=bool) if tested is None else tested
+    nulls, observed = [], []
+    for z in families:
+        largest = z.max(axis=1, where=tested, initial=-np.finfo(float).max / 2)
+        nulls.append(permutation_pvalue(largest, largest))
+        observed.append(permutation_pvalue(largest, z[0]))
+    pvalues = permutation_pvalue(-np.min(nulls, axis=0), -np.min(observed, axis=0))
+    return np.where(tested, pvalues, np.nan)
+
+
+def _whole(energies: np.ndarray | None) -> np.ndarray | None:
+    return None if energies is None else energies.sum(axis=2, keepdims=True)
 
 
 def _t_test(values: np.ndarray) -> np.ndarray:
@@ -121,23 +145,15 @@ def _t_test(values: np.ndarray) -> np.ndarray:
 
 
 def _over_subjects(
-    whole: np.ndarray,
-    each: np.ndarray,
-    totals: np.ndarray | None,
-    priors: np.ndarray,
-    signs: np.ndarray,
+    whole: np.ndarray, each: np.ndarray, mean: np.ndarray | None, signs: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """Test the subjects' z for all channels and for ``each``, and the agreement of ``totals``."""
+    """Test the subjects' z, for the ``whole`` and for ``each`` channel, and their mean's energy."""
     tested = np.sum(~np.isnan(each), axis=0) > 1
     if len(whole) < _FEW_SUBJECTS:
         corrected = np.minimum(_t_test(each) * tested.sum(), 1)
         return float(_t_test(whole)), np.where(tested, corrected, np.nan)
-    best, best_each = _z(signs @ whole), _z(signs @ np.nan_to_num(each))
-    if totals is not None:
-        energies = _energies(totals, priors, signs)
-        best = np.maximum(best, _z(energies.sum(axis=2)).max(axis=1))
-        best_each = np.maximum(best_each, _z(energies).max(axis=1))
-    return float(permutation_pvalue(best)), _corrected(best_each, tested)
+    overall = _rank(_families((signs @ whole)[:, None, None], _whole(mean)))
+    return overall.item(), _rank(_families((signs @ np.nan_to_num(each))[:, None], mean), tested)
 
 
 def _interval(values: np.ndarray) -> tuple[float, float] | None:
@@ -150,21 +166,22 @@ def _interval(values: np.ndarray) -> tuple[float, float] | None:
 def flip(
     evidence: Mapping[Hashable, Evidence],
     index: pd.Index,
-    priors: np.ndarray,
+    contrast: Contrast,
     n_permutations: int,
     rng: np.random.Generator,
 ) -> PredictorResult:
-    """Test a contrast. ``index`` names the channels, and ``priors`` weigh the scores' cosines."""
+    """Test a contrast. ``index`` names the channels."""
     subjects, n_channels = list(evidence.values()), len(index)
     numbers, n_segments = join([own.spans for own in subjects])
     flips = _signs(n_permutations, n_segments, True, rng)
     counts = np.bincount(np.concatenate([own.places for own in subjects]), minlength=n_channels)
-    shared = counts.max() > 1
+    shared, n_cosines = counts.max() > 1, subjects[0].scores.shape[2]
+    averaged = shared or len(subjects) == 1
     summed, expected = np.zeros((2, len(flips), N_WIDTHS, n_channels))
-    mean = np.zeros((n_channels * shared, n_segments, priors.shape[1]))
-    totals = np.zeros((n_channels * shared, len(subjects), priors.shape[1]))
+    mean = np.zeros((n_channels * averaged, n_segments, n_cosines))
+    totals = np.zeros((n_channels * shared, len(subjects), n_cosines))
     each, effects = np.full((2, len(subjects), n_channels), np.nan)
-    whole, alone = np.zeros((2, len(subjects)))
+    whole = np.zeros(len(subjects))
     for row, (own, segments) in enumerate(zip(subjects, numbers, strict=True)):
         signs, (first, second) = flips[:, segments], np.triu_indices(len(segments), 1)
         kept = 1 - np.einsum("gwfk,fk->fwg", signs @ own.overlap, signs)
@@ -175,23 +192,24 @@ def flip(
         energies *= own.pairs.any(axis=(1, 2)) / kept
         summed[..., own.places] += energies
         expected[..., own.places] += kept
-        z = _z(energies.sum(axis=2))
-        whole[row], alone[row] = z[0].mean(), permutation_pvalue(z.max(axis=1))
+        whole[row] = _z(energies.sum(axis=2))[0].mean()
         each[row, own.places], effects[row, own.places] = _z(energies)[0].mean(axis=0), own.effect
-        if shared:
+        if averaged:
             joined, merge = np.unique(segments, return_inverse=True)
             mean[np.ix_(own.places, joined)] += np.eye(len(joined))[merge].T @ own.scores
+        if shared:
             totals[own.places, row] = own.scores.sum(axis=1, dtype=float)
-    statistics = [summed]
-    if shared:
-        statistics.append(_energies(mean, priors, flips) * counts / np.maximum(expected, 0.01))
-    p_stimuli, by_stimuli = _pvalues(statistics, counts > 0)
+    pooled = None
+    if averaged:
+        widths = np.minimum(np.arange(N_WIDTHS + len(contrast.peaks)), N_WIDTHS - 1)
+        pooled = _energies(mean, contrast, flips) * (counts / np.maximum(expected, 0.01))[:, widths]
+    p_stimuli = _rank(_families(summed.sum(axis=2, keepdims=True), _whole(pooled))).item()
+    by_stimuli = _rank(_families(summed, pooled), counts > 0)
     p_subjects, by_subjects = np.nan, np.full(n_channels, np.nan)
     if len(subjects) > 1:
         signs = _signs(n_permutations, len(subjects), False, rng)
-        p_subjects, by_subjects = _over_subjects(
-            whole, each, totals if shared else None, priors, signs
-        )
+        pooled = _energies(totals, contrast, signs) if shared else None
+        p_subjects, by_subjects = _over_subjects(whole, each, pooled, signs)
     sizes = mean_of_scored(effects, axis=1)
     table = {
         "effect_size": mean_of_scored(effects, axis=0),
@@ -207,7 +225,7 @@ def flip(
         _interval(sizes),
         len(subjects),
         pd.DataFrame(table, index),
-        pd.DataFrame({"effect_size": sizes, "pvalue": alone}, name_subjects(list(evidence))),
+        pd.DataFrame({"effect_size": sizes}, name_subjects(list(evidence))),
     )
 
 

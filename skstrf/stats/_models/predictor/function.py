@@ -4,9 +4,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-import joblib
 import numpy as np
-import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
@@ -19,11 +17,22 @@ from ...._inputs import (
     group_table,
     lag_windows,
     read_features,
+    recurrences,
     same_stimulus,
 )
-from ...._utils import RandomState, as_generator, check_count, check_flag, progress_bar
+from ...._utils import (
+    RandomState,
+    as_generator,
+    check_count,
+    check_flag,
+    digest_arrays,
+    progress_bar,
+)
 from .contrasts import PredictorTests
 from .flips import PredictorResult
+
+# Two passes of a loop correlate at 1 less this, or more.
+_LOOP = 0.05
 
 
 def _of(source: Any, subject: Hashable) -> Any:
@@ -43,13 +52,29 @@ def _naming(subject: Hashable, several: bool) -> Iterator[None]:
         raise
 
 
+def _period(added: np.ndarray, n_lags: int) -> int:
+    """Return the samples after which a trial's added columns play again, or else its length.
+
+    A chance fit comes back with each pass of a loop, so the passes must be flipped alike. A rhythm
+    that is quicker than a segment is no such loop.
+    """
+    changes = np.diff(added / np.maximum(np.ptp(added, axis=0), 1e-30), axis=0)
+    if len(added) < 4 * n_lags or not changes.any():
+        return len(added)
+    for lag in recurrences(added[:, np.flatnonzero(changes.any(axis=0))[:4]])[1:]:
+        early, late = changes[:-lag], changes[lag:]
+        if np.sum((early - late) ** 2) < _LOOP * np.sum(early**2 + late**2):
+            return int(lag) if lag >= 2 * n_lags else len(added)
+    return len(added)
+
+
 class _Stimuli:
     """The distinct trials of ``X`` in a study, and the labels that the user gave them."""
 
     def __init__(self) -> None:
         self.names: np.ndarray | None = None
         self.trials: list[np.ndarray] = []
-        self._numbers: dict[str, int] = {}
+        self._numbers: dict[bytes, int] = {}
         self._first_of_group: dict[Hashable, int] = {}
         self._links = [(0, 0)]
 
@@ -61,7 +86,7 @@ class _Stimuli:
         elif x.n_columns != self.trials[0].shape[1] or not np.array_equal(x.names, self.names):
             raise ValueError("X must have the same columns in the same order for every subject.")
         for trial in x.arrays:
-            key = joblib.hash(np.ascontiguousarray(trial))
+            key = digest_arrays([trial])
             numbers.append(self._numbers.setdefault(key, len(self.trials)))
             if numbers[-1] == len(self.trials):
                 self.trials.append(trial)
@@ -188,7 +213,10 @@ def predictor_test(
             raise ValueError(f"The columns {both} are in both added and baseline. Choose one.")
     windows = lag_windows(tmin, tmax, sfreq, n_features=count, names=names)
     labels = stimuli.labels()
-    lengths = pd.Series([*map(len, stimuli.trials)]).groupby(np.array(labels)).max().to_dict()
+    lengths: dict[str, int] = {}
+    for label, trial in zip(labels, stimuli.trials, strict=True):
+        if len(trial) > lengths.get(label, 0):
+            lengths[label] = _period(trial[:, tested], len(windows.lags))
     window = windows.first / sfreq, windows.last / sfreq
     tests, summaries = PredictorTests({0: (known, tested)}, *window, sfreq, lengths), {}
     for subject in progress_bar(subjects, desc="Subjects", enabled=progress):

@@ -55,6 +55,16 @@ class Contrast:
         return np.hstack(parts)[:, self._order]
 
     @cached_property
+    def peaks(self) -> np.ndarray:
+        """Kernels with one broad peak, at 9 latencies: (9, n_shared cosines, n_added features)."""
+        result = []
+        for latency in np.linspace(0, 1, 9):
+            places = ((np.arange(n) + 0.5) / n for n in self.sizes)
+            peaks = (np.exp(-((8 * (own - latency)) ** 2) / 2)[:, None] for own in places)
+            result.append(self.cosines[:N_SHARED] @ linalg.block_diag(*peaks))
+        return np.array(result)
+
+    @cached_property
     def probes(self) -> np.ndarray:
         """Kernels whose outer products sum to about each prior: (n_added, N_WIDTHS * n_probes)."""
         count = len(self.added)

@@ -37,13 +37,12 @@ class Segments:
         return np.unique(np.where(np.abs(nearest - edges) < reach, nearest, edges))
 
     def positions(self, labels: Sequence[str], lengths: Sequence[int]) -> list[np.ndarray]:
-        """Place each trial's samples on the line. Any past its stimulus's end count as the last."""
+        """Place each trial's samples on the line. Past its end, a stimulus starts again."""
         if unknown := [label for label in labels if label not in self._places]:
             raise ValueError(f"The stimulus {unknown[0]!r} is not among the study's stimuli.")
         places = (self._places[label] for label in labels)
         return [
-            start + np.minimum(np.arange(n), size - 1)
-            for (start, size), n in zip(places, lengths, strict=True)
+            start + np.arange(n) % size for (start, size), n in zip(places, lengths, strict=True)
         ]
 
     def spans(self, heard: np.ndarray) -> np.ndarray:

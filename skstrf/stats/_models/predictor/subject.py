@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-import joblib
 import numpy as np
 from scipy.signal import lfilter
 
@@ -15,6 +14,7 @@ from ...._engine import (
     read_channels,
 )
 from ...._trf import Noise
+from ...._utils import digest_arrays
 from .scores import Added, Baseline, Contrast
 from .segments import Segments
 
@@ -24,7 +24,7 @@ Summary = dict[str, np.ndarray]
 MIN_SEGMENTS = 6
 NOTHING_NEW = "the added columns are constant, or a linear function of the lagged baseline"
 # The whitening filter has at most this order, and is estimated on at most this many channels.
-_ORDER, _NOISE_CHANNELS = 8, 32
+_ORDER, _NOISE_CHANNELS = 8, 8
 # Z'Z then takes 1.2 GB.
 _MAX_WEIGHTS = 12_000
 # A segment with less than this share of the added columns' squares hardly moves the energy.
@@ -67,10 +67,10 @@ class Summarizer:
 
     def __init__(self, contrasts: list[Contrast], lags: np.ndarray, segments: Segments) -> None:
         self._contrasts, self._lags, self._segments = contrasts, lags, segments
-        self._last_raw: tuple[str, dict[int, np.ndarray]] = ("", {})
+        self._last_raw: tuple[bytes, dict[int, np.ndarray]] = (b"", {})
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_last_raw": ("", {})}
+        return vars(self) | {"_last_raw": (b"", {})}
 
     def _by_baseline(self, indices: list[int]) -> Iterator[tuple[np.ndarray, list[int]]]:
         def key(index: int) -> bytes:
@@ -98,7 +98,7 @@ class Summarizer:
         self, x: list[np.ndarray], rows: np.ndarray, contrasts: dict[int, Contrast]
     ) -> dict[int, np.ndarray]:
         """Return the covariance of each contrast's added columns beyond its baseline."""
-        key = joblib.hash([np.concatenate(x), np.array([*map(len, x)]), rows, list(contrasts)])
+        key = digest_arrays([*x, rows, np.array(list(contrasts))])
         known, result = self._last_raw
         if key != known:
             gram = SegmentSums(x, self._lags, np.zeros(len(rows), dtype=int), rows, 1).gram()
