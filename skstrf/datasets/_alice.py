@@ -267,8 +267,8 @@ def _cut_short(recording: AliceRecording, records: dict[int, dict[str, Any]]) ->
         if gap < record["duration"] - 0.1:
             warnings.warn(
                 f"In {recording.path}, segment {number + 1} starts {gap:.2f} s after segment "
-                f"{number}, whose audio lasts {record['duration']:.2f} s. EEG and audio cannot line "
-                f"up throughout, so segment {number} is NaN for this subject.",
+                f"{number}, whose audio lasts {record['duration']:.2f} s. EEG and audio cannot "
+                f"line up throughout, so segment {number} is NaN for this subject.",
                 DataWarning,
                 stacklevel=3,
             )

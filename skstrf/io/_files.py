@@ -128,8 +128,8 @@ def read_files(
     A recording's *marks* are its annotations and, if none of those starts a trial, the codes of its
     trigger channel. A mark that is named after a sound starts a trial that lasts as long as the
     sound. If none is, each continuous stretch is a trial. Source estimates (``-lh.stc`` with
-    ``-rh.stc``, ``-vl.stc`` and ``-stc.h5``) are recordings without marks. See :doc:`/topics/files` and
-    :doc:`/topics/trials`.
+    ``-rh.stc``, ``-vl.stc`` and ``-stc.h5``) are recordings without marks. See
+    :doc:`/topics/files` and :doc:`/topics/trials`.
 
     Parameters
     ----------

@@ -200,6 +200,8 @@ def open_recording(
             outdated.append("Omitted")  # the annotations, which have been read again
         if channels:
             outdated.append("No coordinate information")  # from which MNE guesses the types
+    if is_estimate(path):
+        return raw
     kinds = dict(zip(raw.ch_names, raw.get_channel_types(), strict=True))
     untyped = {name for name, kind in kinds.items() if kind == "eeg"}
     set_types(raw.info, {name: type_by_name(name) for name in untyped})

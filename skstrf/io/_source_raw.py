@@ -16,7 +16,7 @@ class RawSources(mne.io.BaseRaw):
     def __init__(self, path: Path) -> None:
         signal, names, sfreq, self.start_time = _load(path)
         super().__init__(
-            mne.create_info(list(names), sfreq, SOURCE_TYPE),
+            _info(tuple(names), sfreq),
             preload=False,
             last_samps=[signal.shape[1] - 1],
             filenames=[path],
@@ -36,6 +36,12 @@ class RawSources(mne.io.BaseRaw):
     ) -> None:
         """Fill ``data``. This and ``_raw_extras`` are MNE's interface for new file formats."""
         data[:] = _load(self._raw_extras[fi]["path"])[0][idx, start:stop]
+
+
+# For a whole cortex an Info takes a second and tens of megabytes, and each trial may have a file.
+@lru_cache(maxsize=1)
+def _info(names: tuple[str, ...], sfreq: float) -> mne.Info:
+    return mne.create_info(list(names), sfreq, SOURCE_TYPE)
 
 
 def _load(path: Path) -> tuple[np.ndarray, list[str], float, float]:
