@@ -1,17 +1,13 @@
-"""Write a study's tables, and its report as one HTML file that needs no other and no network."""
+"""A study's report, as one HTML file that needs no other and no network."""
 
 import base64
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from html import escape
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-
-from .._formats import write_table
-from .._utils import atomic_path
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 64em; margin: 2em auto; padding: 0 1em }
@@ -87,30 +83,6 @@ class Report:
         source = "data:image/png;base64," + base64.b64encode(rendered["png"]).decode()
         image = f'<img class="img-fluid" alt="{escape(title)}" src="{source}">'
         self.parts.append(f"<figure>{image}{_tag('figcaption', caption)}</figure>")
-
-
-def write_results(
-    folder: Path,
-    tables: Mapping[str, pd.DataFrame],
-    report: Report | None,
-    files: Mapping[str, bytes] | None = None,
-    stale: Iterable[str] = (),
-) -> None:
-    """Write each table as CSV, further ``files``, and the report with its figures.
-
-    The report goes first and comes back last: while it exists, the files beside it are its own.
-    ``stale`` has the patterns of files that an earlier run may have written and this one may not.
-    """
-    for path in [path for pattern in ("report.html", *stale) for path in folder.glob(pattern)]:
-        path.unlink()
-    for name, table in tables.items():
-        write_table(table, folder / f"{name}.csv")
-    files = dict(files or {})
-    if report is not None:
-        files |= report.files | {"report.html": report.render()}
-    for name, content in files.items():
-        with atomic_path(folder / name) as temporary:
-            temporary.write_bytes(content)
 
 
 def _tag(tag: str, text: str) -> str:
