@@ -40,7 +40,7 @@ _STARTS = {
         "kernels.csv": r"model,predictor,channel,time,weight\n",
         "word_erp.csv": r"channel,time,erp,kernel,model\n",
         "settings.json": _SETTINGS + '"subjects"',
-        "report.html": rf"{_PAGE}Alice EEG<|.*?<title>\s*Alice EEG\s*</title>",
+        "report.html": r"<!DOCTYPE html>.*?<title>Alice EEG</title>",
     },
     "neuroprobe": {
         "scores.csv": "protocol,tier,label_mode,regime,task,subject,session,fold,",
@@ -69,7 +69,8 @@ _STARTS = {
         "stimuli.csv": "task,stimulus,text,condition,stim1_file,stim2_file,frequency,",
     },
 }
-_START_BYTES = 1 << 16
+# An mne.Report has a megabyte of scripts before its title.
+_START_BYTES = 1 << 22
 # A run wrote these files within seconds of each other, so one that is later was edited.
 _SECONDS_APART = 60
 
