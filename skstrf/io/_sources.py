@@ -79,33 +79,32 @@ def as_source_estimate(
     """
     import mne
 
+    labels = pd.Index([] if names is None else list(names)).astype(str)
+    if isinstance(values, pd.Series | pd.DataFrame):
+        if names is None:
+            labels = values.index.astype(str)
+        elif are_sources(values.index):
+            values = values.loc[labels]  # Labelled rows keep their labels.
     data = np.asarray(values, dtype=float)
-    if isinstance(values, pd.Series | pd.DataFrame) and (
-        names is None or are_sources(values.index)
-    ):
-        # Labelled rows keep their labels, whatever the order of ``names``.
-        data = data if names is None else np.asarray(values.loc[names := list(names)], dtype=float)
-        names = values.index if names is None else names
-    names = pd.Index([] if names is None else list(names)).astype(str)
-    if data.ndim not in (1, 2) or len(data) != len(names) or not data.size:
+    if data.ndim not in (1, 2) or len(data) != len(labels) or not data.size:
         raise ValueError(
-            f"values has the shape {data.shape}, and there are {len(names)} names. Give a row and "
+            f"values has the shape {data.shape}, and there are {len(labels)} names. Give a row and "
             "a name for each source. Of a model's coef_, give one feature, as in coef_[:, 0]."
         )
-    if odd := [name for name in names if not _NAME.fullmatch(name)]:
+    if odd := [name for name in labels if not _NAME.fullmatch(name)]:
         raise ValueError(f"{brief(odd)} are not names of sources, such as lh_123 or vol0_123.")
-    if names.has_duplicates:
+    if labels.has_duplicates:
         raise ValueError(
-            f"{names[names.duplicated()][0]} has several rows. Give those of one subject and "
+            f"{labels[labels.duplicated()][0]} has several rows. Give those of one subject and "
             "model, or their mean."
         )
-    data = data.reshape(len(names), -1)
+    data = data.reshape(len(labels), -1)
     if times is None and isinstance(values, pd.DataFrame) and data.shape[1] > 1:
         times = pd.to_numeric(values.columns, errors="coerce")
         times = None if isinstance(values.columns, pd.RangeIndex) else times
     tmin, tstep = _time_axis(times, data.shape[1])
 
-    spaces, numbers = map(np.array, zip(*(name.split("_") for name in names), strict=True))
+    spaces, numbers = map(np.array, zip(*(name.split("_") for name in labels), strict=True))
     volumes = [int(space[3:]) for space in set(spaces) - {"lh", "rh"}]
     surfaces = ["lh", "rh"] if {"lh", "rh"} & set(spaces) else []
     rows, vertices = [], []
