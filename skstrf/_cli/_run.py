@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    """Check the study, run it, and print its main table."""
+    """Check the study, run it, and print its scores and findings."""
     from ..studies.encoding import read_plan, run_plan
 
     progress = not args.no_progress
@@ -43,9 +43,9 @@ def run(args: argparse.Namespace) -> int:
         return INCOMPLETE if plan.faults else 0
 
     results = run_plan(plan, report=not args.no_report, n_jobs=args.n_jobs, progress=progress)
-    tests = results.tests[results.tests["measure"].isin(["score", "gain"])]
-    table = tests[["measure", "model", "contrast", "n_subjects", "estimate", "pvalue"]]
-    print("\n" + table.to_string(index=False, na_rep="-", float_format="{:.3g}".format) + "\n")
+    table = results.summary.replace("", None).dropna(axis=1, how="all")
+    print("\n" + table.fillna("-").to_string(index=False, float_format="{:.3g}".format) + "\n")
+    print(*results.findings, "", sep="\n")
     for flag in results.flags:
         print(f"Flag: {flag}")
     print(f"Fits: {results.n_fitted} computed, {results.n_reused} reused.")

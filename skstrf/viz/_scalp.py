@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ..stats import GroupResult
     from ._common import ChannelResult
 
-_MARKER = {"marker": "o", "markerfacecolor": "w", "markeredgecolor": "k", "markersize": 4}
+_MARKER = {"marker": "o", "markerfacecolor": "w", "markeredgecolor": "k"}
 
 
 def _merge_pairs(
@@ -75,7 +75,9 @@ def _draw(
             values[kept],
             info,
             mask=mask[kept],
-            mask_params=dict(_MARKER),
+            # Many large dots would hide the map.
+            mask_params=_MARKER
+            | {"markersize": min(4, 24 / len(mask) ** 0.5), "markeredgewidth": 0.4},
             cmap=cmap,
             vlim=limits,
             contours=0,

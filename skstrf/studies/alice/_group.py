@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -196,13 +197,17 @@ def _find_peaks(kernels: Kernels, times: np.ndarray, random_state: int) -> pd.Da
     for model, by_predictor in kernels.items():
         for predictor, bands in by_predictor.items():
             kernel, peak = bands.sum(axis=2), [np.nan] * 4
-            if len(times) >= 3 and np.nan_to_num(kernel).any():
-                with warnings.catch_warnings(action="ignore", category=InferenceWarning):
-                    found = peak_latency(
-                        kernel, times=times, n_resamples=1000, random_state=random_state
-                    )
+            varies = len(times) >= 3 and bool(np.nan_to_num(kernel).any())
+            # A largest value on the window's edge is no peak, and is refused.
+            with (
+                warnings.catch_warnings(action="ignore", category=InferenceWarning),
+                suppress(ValueError),
+            ):
+                found = peak_latency(
+                    kernel, times=times, n_resamples=1000, random_state=random_state
+                )
                 peak = [found.latency, *found.confidence_interval, found.amplitude]
-            rows.append((model, predictor, *peak, peak[0] in (times[0], times[-1])))
+            rows.append((model, predictor, *peak, varies and bool(np.isnan(peak[0]))))
     columns = ["model", "predictor", "latency", "latency_low", "latency_high", "gfp", "on_edge"]
     return pd.DataFrame(rows, columns=columns)
 

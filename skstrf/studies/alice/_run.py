@@ -16,13 +16,13 @@ from ..._trf import BoostingTRF
 from ..._utils import check_choice, check_count, import_optional, progress_bar
 from ...datasets import Subjects, check_preprocessing, check_segments, fetch_alice_files
 from ...exceptions import DataWarning
-from .._report import write_results
-from ..encoding import run_plan
+from .._output import OutputFolder
+from ..encoding import Plan, run_plan
 from ._group import TABLES, analyze
 from ._ladder import check_models
 from ._measures import CHANNELS, measure_subject
 from ._predictors import PASS_BAND, check_sfreq
-from ._study import Choices, make_plan
+from ._study import PLAN_FILES, Choices, make_plan
 
 _ESTIMATORS = ("boosting", "ridge", "statenet", "bayesian")
 
@@ -111,8 +111,6 @@ def run_study(
         results = run_study(["S01", "S03"], output_dir="alice_results", estimator="ridge")
         print(results.summary)
     """
-    import mne
-
     models, numbers = check_models(models), check_segments(segments)
     check_sfreq(sfreq)
     check_preprocessing(sfreq, *PASS_BAND, "interpolate", "nan")
@@ -140,26 +138,44 @@ def run_study(
         note = f"\n# This run used a {type(trf).__name__} in place of the kind in [estimator]."
 
     folder = Path(output_dir).expanduser()
-    folder.mkdir(parents=True, exist_ok=True)
+    written = ["settings.json", *(f"{name}.csv" for name in TABLES), *PLAN_FILES]
+    output = OutputFolder(folder, study="alice", names=written)
+    output.check()
     files = fetch_alice_files(subjects, data_home=data_home, download=download, progress=progress)
     window = float(tmin), float(tmax), float(sfreq)
     choices = Choices(models, numbers, kind, *window, cv, n_permutations, random_state)
-    plan = make_plan(files, choices, folder / "alice_study", note, progress)
-    plan.trf = trf
+    with output:
+        plan = make_plan(files, choices, output, note, progress)
+        plan.trf = trf
+        return _run(plan, choices, list(files.eeg), output, report, n_jobs, progress)
+
+
+def _run(
+    plan: Plan,
+    choices: Choices,
+    names: list[str],
+    output: OutputFolder,
+    report: bool,
+    n_jobs: int | None,
+    progress: bool,
+) -> Bunch:
+    """Run the study file, and add the paper's own measures."""
+    import mne
+
+    models, random_state = choices.models, choices.random_state
     study = run_plan(plan, report=report, n_jobs=n_jobs, progress=progress)
     for subject, why in study.failed.items():
         raise ValueError(f"{why}\nThis happened for {subject}. The others' fits are stored.")
     for flag in study.flags:
         warnings.warn(flag, DataWarning, stacklevel=2)
 
-    names = list(files.eeg)
     bar = progress_bar(names, desc="The paper's measures", enabled=progress)
     measured = [measure_subject(plan, study, subject) for subject in bar]
     fits = {model: [own[model] for own in measured] for model in models}
     info = plan.infos[names[-1]]
     info = mne.pick_info(info, [info.ch_names.index(name) for name in CHANNELS], verbose="error")
     info["bads"] = []
-    options = {"n_permutations": n_permutations, "n_jobs": n_jobs, "progress": progress}
+    options = {"n_permutations": choices.n_permutations, "n_jobs": n_jobs, "progress": progress}
     results, contrasts = analyze(fits, names, info, random_state, options)
     results.update(n_fitted=study.n_fitted, n_reused=study.n_reused)
     fitted = plan.estimator(models[-1])[-1]
@@ -167,13 +183,13 @@ def run_study(
         "format_version": 1,
         "skstrf_version": __version__,
         "subjects": results.subjects,
-        "segments": numbers,
+        "segments": choices.segments,
         "models": models,
         "estimator": type(fitted).__name__,
         "parameters": {name: repr(value) for name, value in fitted.get_params().items()},
-        "sfreq": float(sfreq),
-        "cv": cv,
-        "n_permutations": int(n_permutations),
+        "sfreq": choices.sfreq,
+        "cv": choices.cv,
+        "n_permutations": choices.n_permutations,
         "random_state": random_state,
     }
     text, page = json.dumps(settings, indent=2) + "\n", None
@@ -182,5 +198,8 @@ def run_study(
 
         page = make_report(results, contrasts, study.report)
     tables = {name: results[name] for name in TABLES}
-    write_results(folder, tables, page, {"settings.json": text.encode()})
+    for name, table in tables.items():
+        output.write(f"{name}.csv", table)
+    output.write("settings.json", text.encode())
+    output.finish(page)
     return results

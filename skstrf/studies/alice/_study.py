@@ -1,19 +1,19 @@
 """Write the paper's study file with the user's choices, and check it."""
 
 import tomllib
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ..._formats import write_table
-from ..._utils import atomic_path
 from ...datasets import AliceFiles, AliceRecording, read_stimuli
+from .._output import OutputFolder
 from ..encoding import Plan, read_plan, toml, toml_key
 from ._ladder import STUDY
 
 #: The predictor that stands for content and function words, except in boosting.
 CONTRAST = "class_contrast"
+#: The study file and its table of trials, within the output folder.
+PLAN_FILES = "alice_study/study.toml", "alice_study/segments.csv"
 _HEADER = "# Each `skstrf alice` writes this file anew. Copy it to change it, and run `skstrf run`."
 
 
@@ -31,8 +31,10 @@ class Choices(NamedTuple):
     random_state: int
 
 
-def make_plan(files: AliceFiles, choices: Choices, folder: Path, note: str, progress: bool) -> Plan:
-    """Write ``study.toml``, which starts with ``note``, and its table of trials into ``folder``."""
+def make_plan(
+    files: AliceFiles, choices: Choices, output: OutputFolder, note: str, progress: bool
+) -> Plan:
+    """Write ``study.toml``, which starts with ``note``, and its table of trials."""
     study = tomllib.loads(STUDY)
     study.update(output=".", random_state=choices.random_state)
     trials, bad = _list_trials(files, choices)
@@ -59,11 +61,9 @@ def make_plan(files: AliceFiles, choices: Choices, folder: Path, note: str, prog
     for name, table in {"": study, **tables}.items():
         lines += [f"\n[{name}]"] * bool(name)
         lines += [f"{toml_key(key)} = {toml(value)}" for key, value in table.items()]
-    folder.mkdir(parents=True, exist_ok=True)
-    write_table(trials, folder / "segments.csv")
-    with atomic_path(folder / "study.toml") as temporary:
-        temporary.write_text("\n".join(lines) + "\n", encoding="utf-8")
-    return read_plan(folder / "study.toml", progress=progress)
+    path = output.write(PLAN_FILES[0], ("\n".join(lines) + "\n").encode())
+    output.write(PLAN_FILES[1], trials)
+    return read_plan(path, progress=progress)
 
 
 def _list_trials(files: AliceFiles, choices: Choices) -> tuple[pd.DataFrame, dict[str, list[str]]]:

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 #: The types of channel whose names mean other places in each subject.
 INTRACRANIAL = {"ecog", "seeg", "dbs"}
+#: For each type of channel, its customary unit, and the factor from MNE's.
+SCALES = {"mag": ("fT", 1e15), "grad": ("fT/cm", 1e13)}
+SCALES |= dict.fromkeys(["eeg", *INTRACRANIAL], ("µV", 1e6))
 
 
 class Trial(NamedTuple):
@@ -115,10 +118,11 @@ class Recordings:
         own = list(kinds)[:1] if spec.format == "cnd" else kinds.keys() - self.references
         analysed = {kinds[name] for name in named or own}
         chosen = named or [name for name in kinds if kinds[name] in analysed]
-        if len(analysed) > 1 and not analysed <= INTRACRANIAL and spec.format != "cnd":
+        is_mixed = len(analysed) > 1 and not analysed <= INTRACRANIAL and spec.format != "cnd"
+        if is_mixed and (spec.reference or not analysed <= {"mag", "grad", "eeg"}):
             raise ValueError(
-                f"{where} has channels of the types {sorted(analysed)}, whose units differ. "
-                f'Choose one in [data], as in channels = "{kinds[chosen[0]]}".'
+                f"{where} has channels of the types {sorted(analysed)}, which share no reference "
+                f'or test. Choose one in [data], as in channels = "{kinds[chosen[0]]}".'
             )
         info = mne.pick_info(info, mne.pick_channels(info.ch_names, chosen), verbose="error")
         if spec.montage:

@@ -1,6 +1,6 @@
 """How much of each recording is usable, who stands out, and whether sound and recording align."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,9 @@ from ..._inputs import stack_by_name
 from ..._trf import RidgeTRF
 from ..._utils import mean_of_scored
 from ._words import listed, toml, toml_key
+
+if TYPE_CHECKING:
+    from mne import Info
 
 # The check of alignment fits a kernel over lags of this many seconds either way, at no more than
 # about twice this rate. Most of its lags hold no response, and so show the size of the noise.
@@ -40,7 +43,9 @@ BETWEEN_FLAGS = " | "
 _MAD = 1.4826
 
 
-def measure_subject(probe: list[np.ndarray], y: list[pd.DataFrame], sfreq: float) -> Bunch:
+def measure_subject(
+    probe: list[np.ndarray], y: list[pd.DataFrame], sfreq: float, info: "Info"
+) -> Bunch:
     """Summarise a subject's trials. ``probe`` has a predictor's columns for each of them."""
     arrays, names = [trial.to_numpy() for trial in y], np.array(y[0].columns)
     spread = np.nan_to_num(column_statistics(arrays)[1])
@@ -48,15 +53,21 @@ def measure_subject(probe: list[np.ndarray], y: list[pd.DataFrame], sfreq: float
     if not good.any():
         raise ValueError("Every channel is flat, bad or NaN. Check the recording, or exclude it.")
     missing = sum(np.isnan(trial[:, good]).sum() for trial in arrays) / (n_times * good.sum())
-    size = np.median(spread[good])
+    # Types of channel differ in their units, so each is judged among its own.
+    sizes = pd.Series(spread).where(good).groupby(info.get_channel_types()).transform("median")
+    size = sizes.dropna().iloc[0]
     kernel, times = _wide_kernel(probe, [trial[:, good] / spread[good] for trial in arrays], sfreq)
     row = {
         "trials": len(y),
         "minutes": n_times / sfreq / 60 * (1 - missing),
         "channels": len(names),
     }
-    row |= {"bad_channels": int((~good).sum()), "nan_percent": 100 * missing, "amplitude": size}
-    loud = names[spread > _SIZE_RATIO * size].tolist()
+    row |= {
+        "bad_channels": int((~good).sum()),
+        "nan_percent": 100 * missing,
+        "amplitude": float(size),
+    }
+    loud = names[spread > _SIZE_RATIO * sizes.to_numpy()].tolist()
     return Bunch(row=row, loud=loud, kernel=kernel, times=times, channels=names[good].tolist())
 
 

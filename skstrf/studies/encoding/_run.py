@@ -9,14 +9,13 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from ... import __version__
+from ..._utils import with_warnings
 from ...exceptions import DataWarning, InferenceWarning, SkstrfWarning
-from ...stats import with_warnings
-from .._report import write_results
-from ._fits import REPORTED, fit_plan
-from ._plan import Plan, read_plan
+from ._fits import fit_plan
+from ._plan import Plan, open_output, read_plan
 from ._quality import BETWEEN_FLAGS, check_alignment, tabulate_quality
-from ._report import describe_methods
-from ._statistics import analyze, summarize, tabulate_kernels
+from ._report import describe_methods, state_findings
+from ._statistics import analyze, make_tables
 
 
 def run_study_file(
@@ -46,10 +45,15 @@ def run_study_file(
     Returns
     -------
     results : sklearn.utils.Bunch
-        The fields of :func:`run_study`, and these.
+        The fields of :func:`run_study`, and these. With ``within``, the keys of ``kernels`` are
+        tuples of a subject and its levels.
 
         trials, quality, summary, tests, clusters, peaks : DataFrame
             The tables, as written to the output folder.
+        channels, electrodes, decoding : DataFrame
+            Likewise, if the study has them.
+        findings : list of str
+            The sentences with which the report opens.
         flags : list of str
             What the checks of quality found.
         methods : str
@@ -81,48 +85,50 @@ def run_plan(plan: Plan, *, report: bool, n_jobs: int | None, progress: bool) ->
 
     The results are those of `run_study_file`, and the ``report`` if there is one.
     """
-    measured: dict[str, Bunch] = {}
-    results, caught = with_warnings(fit_plan, plan, measured, n_jobs, progress)
-    distinct = {str(warning): warning for warning in caught}
-    for warning in distinct.values():
-        warnings.warn(warning, stacklevel=3)
-    notes = [text for text, warning in distinct.items() if isinstance(warning, SkstrfWarning)]
+    with open_output(plan) as folder:
+        (fits, measured), caught = with_warnings(fit_plan, plan, folder, n_jobs, progress)
+        distinct = {str(warning): warning for warning in caught}
+        for warning in distinct.values():
+            warnings.warn(warning, stacklevel=3)
+        notes = [text for text, warning in distinct.items() if isinstance(warning, SkstrfWarning)]
+        results = fits.summarize(plan.study.models)
+        # The report has its own words for few subjects and for outlying ones.
+        with warnings.catch_warnings(action="ignore", category=InferenceWarning):
+            group = analyze(plan, fits, n_jobs, progress)
+            measured = {subject: measured[subject] for subject in group.subjects}
+            alignment = check_alignment(measured, not group.layout.intracranial)
+            first = group.tests.by_subject(next(iter(group.scores.values())).means())
+            scores, delays = pd.Series(first, group.subjects), plan.recordings.delays
+            quality = tabulate_quality(measured, alignment, scores, group.outliers, delays)
+            quality["amplitude"] *= group.layout.channels["scale"].iloc[0]
+            tables = make_tables(plan, fits, group) | {"quality": quality, "trials": plan.table}
+            results.update({name: table for name, table in tables.items() if name != "kernels"})
+            results.update(folder=plan.folder, flags=_list_flags(quality, alignment), report=None)
+            results.methods = describe_methods(plan, group, quality, results.failed)
+            results.findings = state_findings(plan, group, results.tests)
+            if report:
+                from ._report.page import make_report
 
-    # The report has its own words for few subjects and for outlying ones.
-    with warnings.catch_warnings(action="ignore", category=InferenceWarning):
-        group = analyze(plan, results, n_jobs, progress)
-        measured = {subject: measured[subject] for subject in group.subjects}
-        group.alignment = check_alignment(measured, group.layout.shared)
-        first = next(iter(group.scores.values())).mean(axis=1)
-        delays = plan.recordings.delays
-        quality = tabulate_quality(measured, group.alignment, first, group.outliers, delays)
-        quality["amplitude"] *= group.layout.scale
-        tables = {"scores": results.scores, "quality": quality, "summary": summarize(group)}
-        tables |= {"tests": group.tests.table(), "clusters": group.tests.clusters()}
-        tables |= {"peaks": group.peaks, "trials": plan.table}
-        results.update(tables, folder=plan.folder, flags=_list_flags(quality, group))
-        results.methods = describe_methods(plan, group, quality, results.failed)
+                results.report = make_report(plan, results, group, alignment, plan.notes + notes)
+        for name, table in tables.items():
+            folder.write(f"{name}.csv", table)
         settings = {"format_version": 1, "skstrf_version": __version__, **asdict(plan.study)}
-        text, page = json.dumps(settings, indent=2, ensure_ascii=False, default=str) + "\n", None
-        if report:
-            from ._report.page import make_report
-
-            page = make_report(plan, results, group, plan.notes + notes)
-    results.report = page
-    files = {"settings.json": text.encode(), "methods.txt": f"{results.methods}\n".encode()}
-    write_results(plan.folder, tables | {"kernels": tabulate_kernels(group)}, page, files, REPORTED)
+        text = json.dumps(settings, indent=2, ensure_ascii=False, default=str)
+        folder.write("settings.json", f"{text}\n".encode())
+        folder.write("methods.txt", f"{results.methods}\n".encode())
+        folder.finish(results.report)
     return results
 
 
-def _list_flags(quality: pd.DataFrame, group: Bunch) -> list[str]:
+def _list_flags(quality: pd.DataFrame, alignment: Bunch) -> list[str]:
     flags = [
         f"{row.subject}: {flag}"
         for row in quality.itertuples()
         for flag in filter(None, row.flags.split(BETWEEN_FLAGS))
     ]
-    if group.alignment.group_off:
+    if alignment.group_off:
         flags.append(
-            f"All subjects: The mean response peaks at {1000 * group.alignment.group:.0f} ms, "
+            f"All subjects: The mean response peaks at {1000 * alignment.group:.0f} ms, "
             "where none is expected. If all triggers are off, set trigger_delay in [data]."
         )
     return flags

@@ -1,6 +1,19 @@
 """Fit every model to every subject, keeping each fit as it finishes."""
 
 from .planned import fit_plan, store_predictors
-from .subjects import REPORTED, open_store, run_study
+from .results import CHOICE, DECODING, MODEL_FILES, SUMMARY, Case, Fits, file_name, open_store
+from .subjects import run_study
 
-__all__ = ["REPORTED", "fit_plan", "open_store", "run_study", "store_predictors"]
+__all__ = [
+    "CHOICE",
+    "DECODING",
+    "MODEL_FILES",
+    "SUMMARY",
+    "Case",
+    "Fits",
+    "file_name",
+    "fit_plan",
+    "open_store",
+    "run_study",
+    "store_predictors",
+]

@@ -2,9 +2,8 @@
 
 import tempfile
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from copy import copy
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,30 +11,17 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from .... import exceptions
-from ...._storage import fingerprint
 from ...._trf import LinearTRF, final_step, get_kernel, save_trf
+from ...._utils import warn_once, with_warnings
 from ....features import TrialScaler
-from ....stats import Unit, warn_once, with_warnings
-from ..._work import Key, Piece, Result
+from ....stats import Unit
+from ..._work import Result
 from .._scaling import BalancedScaler
-from .pooled import fit_pooled
 
 
-def make_piece(
-    key: Key, unit: Unit, *, scored: bool = True, backward: bool = False, pool: bool = False
-) -> Piece:
-    """Describe the work of fitting ``unit``, and of cross-validating it if it is ``scored``."""
-    inputs = unit.inputs()
-    estimator = inputs.pop("estimator")
-    settings = {"estimator": estimator, "inputs": fingerprint(inputs), "backward": backward}
-    return Piece(key, settings | {"pool": pool}, (unit, scored, backward, pool))
-
-
-def fit_piece(unit: Unit, scored: bool, backward: bool, pool: bool) -> Result:
-    """Return a unit's scores, its ``kernel``, the bytes of its ``model`` and its ``warnings``."""
-    result, caught = with_warnings(
-        partial(fit_pooled, unit) if pool else partial(_fit, unit, scored, backward)
-    )
+def compute_piece(function: Callable[..., Result], *arguments: object) -> Result:
+    """Return a function's result, and its ``warnings``."""
+    result, caught = with_warnings(function, *arguments)
     # They are stored, so that a resumed run gives them too.
     described = [(type(w).__name__, str(w), getattr(w, "ends", None)) for w in caught]
     return result | {"warnings": described}
@@ -50,7 +36,8 @@ def repeat_warnings(results: Iterable[Result]) -> None:
     warn_once(caught)
 
 
-def _fit(unit: Unit, scored: bool, backward: bool) -> Result:
+def fit_unit(unit: Unit, scored: bool, backward: bool) -> Result:
+    """Return a unit's ``kernel`` and, if it is ``scored``, its scores and its saved ``model``."""
     result: Result = unit.score() if scored else {}
     fitted = unit.fit()
     if not all(hasattr(final_step(fitted), name) for name in ("coef_", "times_")):
@@ -77,9 +64,8 @@ def _without_scaler(fitted: Any) -> Any:
         return None
     if not before:
         return last
-    if [type(step) for step in before] not in ([TrialScaler], [BalancedScaler]) or before[
-        0
-    ].per_trial:
+    is_scaler = [type(step) for step in before] in ([TrialScaler], [BalancedScaler])
+    if not is_scaler or before[0].per_trial:
         return None
     model, kernel = copy(last), get_kernel(fitted)
     mean, scale = np.nan_to_num(before[0].mean_), np.nan_to_num(before[0].scale_, nan=1)

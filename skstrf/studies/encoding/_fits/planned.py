@@ -1,20 +1,25 @@
-"""The fits that a study file asks for."""
+"""The work that a study file asks for, one subject at a time."""
 
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, replace
+from functools import cache
 from operator import call
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-from sklearn.pipeline import make_pipeline
+import numpy as np
 from sklearn.utils import Bunch
 
-from ...._trf import RidgeTRF
+from ...._storage import fingerprint
 from ...._utils import progress_bar
-from ....stats import Comparison
-from ..._work import Piece, Work
+from ....stats import Comparison, Unit
+from ..._output import OutputFolder
+from ..._work import Key, Piece, Result, Work
 from .._quality import measure_subject
-from .pieces import make_piece
-from .subjects import REFIT, SCORED, fit_subjects, open_store
+from .cases import Trials, choose_folds, split_conditions
+from .pieces import fit_unit
+from .pooled import fit_pooled
+from .questions import choose_electrodes, decode, summarize
+from .results import CHOICE, DECODING, REFIT, SCORED, SUMMARY, Case, Fits, fit_subjects, open_store
 
 if TYPE_CHECKING:
     from .._plan import Plan
@@ -34,79 +39,134 @@ def store_predictors(plan: "Plan", n_jobs: int | None, progress: bool) -> None:
             raise ValueError(f"{plan.path}: [predictors] {predictor.name}: {error}") from error
 
 
-def fit_plan(plan: "Plan", measured: dict[str, Bunch], n_jobs: int | None, progress: bool) -> Bunch:
-    """Fit all subjects, and put what the checks of quality need in ``measured``."""
+def _piece(key: Key, inputs: object, function: Callable[..., Result], *arguments: object) -> Piece:
+    return Piece(key, {"inputs": fingerprint(inputs)}, (function, *arguments))
+
+
+def _units(plan: "Plan", subject: str, trials: Trials, folds: dict[str, Any]) -> dict[str, Unit]:
+    models, options = plan.study.models, folds | {"scoring": plan.study.validation.scoring}
+    if not plan.backward:
+        pairs = {name: (plan.estimator(name), plan.columns(name)) for name in models}
+        return Comparison(pairs, trials.X, {subject: trials.y}, **options).units(subject)
+    units = {}
+    for name in models:
+        decoded = {subject: [x.iloc[:, plan.columns(name)] for x in trials.X]}
+        units |= Comparison({name: plan.estimator(name)}, trials.y, decoded, **options).units(
+            subject
+        )
+    return units
+
+
+def _case_pieces(plan: "Plan", case: Case, trials: Trials, n_stimuli: int) -> Iterator[Piece]:
+    """Yield the fits of one subject in one condition."""
+    study, (subject, *cell) = plan.study, case
+    folds = choose_folds(plan, trials, n_stimuli)
+    units, shared = _units(plan, subject, trials, folds), [plan.backward, study.validation.pool]
+    # The recording is by far the largest input, and all of these pieces have it.
+    signal = fingerprint(trials.y)
+
+    def inputs(unit: Unit) -> dict[str, Any]:
+        return unit.inputs() | {"X" if plan.backward else "y": signal, "how": shared}
+
+    for name, unit in units.items():
+        work = (
+            (fit_pooled, unit) if study.validation.pool else (fit_unit, unit, True, plan.backward)
+        )
+        yield _piece((subject, SCORED, name, *cell), inputs(unit), *work)
+    for name in plan.refits:
+        model = plan.kernel_estimator(name, sum(map(np.count_nonzero, trials.measured())))
+        unit = replace(units[name], model=(model, plan.columns(name)))
+        yield _piece((subject, REFIT, name, *cell), inputs(unit), fit_unit, unit, False, False)
+    seeded = {"random_state": study.random_state, "progress": False}
+    if plan.intracranial and not plan.backward:
+        unit, question = next(iter(units.values())), plan.questions.find("response", "")
+        columns = list(question.added if question else ())
+        tmin, tmax = (ends[columns] for ends in plan.ends())
+        options = seeded | {"tmin": tmin, "tmax": tmax, "sfreq": plan.recordings.sfreq}
+        key, own = (subject, CHOICE, "", *cell), [inputs(unit), trials.X, columns, options]
+        yield _piece(key, own, choose_electrodes, unit, columns, options)
+    if study.decoding.attention:
+        streams = [plan.predictors[name].columns for name in study.decoding.attention]
+        options = seeded | {"cv": folds["cv"], "windows": study.decoding.windows}
+        arguments = streams, folds.get("n_blocks", 1), options
+        own = [plan.decoder(), signal, trials.X, trials.groups, arguments]
+        yield _piece(
+            (subject, DECODING, "", *cell), own, decode, plan.decoder(), trials, *arguments
+        )
+
+
+def _read_subject(plan: "Plan", subject: str) -> tuple[Bunch, list[Piece]]:
+    """Load a subject. Return what the checks of quality need, and the pieces."""
+    X, y = plan.load(subject, plan.used)
+    probe = [x[plan.used[0].columns].to_numpy() for x in X]
+    measured = measure_subject(probe, y, plan.recordings.sfreq, plan.infos[subject])
+    varies = np.ptp([bound for x in X for bound in (x.min(), x.max())], axis=0) > 0
+    names = {owner.name for owner, own in zip(plan.owners(), varies, strict=True) if own}
+    measured.flat = [predictor.name for predictor in plan.used if predictor.name not in names]
+    trials = Trials(X, y, plan.labels[subject], plan.stimuli[subject], np.arange(len(y)))
+    # A trial that is bad throughout would make an empty fold.
+    trials = trials.take(np.flatnonzero([own.any() for own in trials.measured()]))
+    parts = split_conditions(plan, subject, trials)
+    if plan.within:
+        used = sum(np.count_nonzero(own) for part in parts.values() for own in part.measured())
+        measured.row["minutes_in_conditions"] = used / plan.recordings.sfreq / 60
+    n_stimuli = min(len(set(part.groups)) for part in parts.values())
+    pieces = [
+        p for c, own in parts.items() for p in _case_pieces(plan, (subject, *c), own, n_stimuli)
+    ]
+    cells = [plan.trial_cells[subject][row] for row in trials.rows]
+    X = [plan.questions.extend(x.to_numpy(), c) for x, c in zip(trials.X, cells, strict=True)]
+    tests, arguments = plan.questions.tests, (X, trials.y, trials.labels)
+    summary = _piece(
+        (subject, SUMMARY, ""), [tests.settings, arguments], summarize, tests, *arguments
+    )
+    return measured, [*pieces, summary]
+
+
+def fit_plan(
+    plan: "Plan", folder: OutputFolder, n_jobs: int | None, progress: bool
+) -> tuple[Fits, dict[str, Bunch]]:
+    """Fit all subjects. Return also what the checks of quality need of each.
+
+    The store lists each subject's pieces under a digest of its files, its predictors and the study.
+    While that holds, the recording need not be read and filtered to find them.
+    """
     store_predictors(plan, n_jobs, progress)
-    study, spec, sfreq = plan.study, plan.study.validation, plan.recordings.sfreq
+    store, study, measured = open_store(plan.folder), asdict(plan.study), {}
+    study = fingerprint(
+        [study | {"title": None}, plan.trf, plan.questions.tests.settings, plan.levels]
+    )
 
-    def slot() -> dict[str, Any]:
-        """Make a mapping that holds a subject's data only while its units are being made."""
-        return dict.fromkeys(plan.recordings.subjects)
-
-    groups = slot()
-    options: dict[str, Any] = {"cv": spec.cv, "groups": groups, "scoring": spec.scoring}
-    options |= {"n_blocks": spec.cv if plan.in_time else None, "random_state": study.random_state}
-    recorded, stimuli = slot(), {name: slot() for name in study.models}
-    if plan.backward:
-        # Each model decodes other columns, so their scores cannot be subtracted.
-        comparisons = [
-            Comparison({name: plan.estimator(name)}, recorded, stimuli[name], **options)
-            for name in study.models
-        ]
-    else:
-        models = {name: (plan.estimator(name), plan.columns(name)) for name in study.models}
-        control = None if spec.control == "none" else spec.control
-        baseline = spec.baseline if isinstance(spec.baseline, str) else None
-        options |= {"baseline": baseline, "control": control, "only_nested": True}
-        stimuli = {"": slot()}
-        comparisons = [Comparison(models, stimuli[""], recorded, **options)]
-        if isinstance(spec.baseline, dict):
-            comparisons[0].baselines = spec.baseline
+    @cache
+    def frames_digest(name: str, record: str) -> str:
+        predictor = plan.predictors[name]
+        return fingerprint([predictor.columns, predictor.frames(predictor.records[record])])
 
     def pieces_of(subject: str) -> list[Piece]:
         if subject in plan.faults:
             raise plan.faults[subject]
-        X, y = plan.load(subject, plan.used)
-        probe = [x[plan.used[0].columns].to_numpy() for x in X]
-        measured[subject] = measure_subject(probe, y, sfreq)
-        varies = pd.concat(X).pipe(lambda frames: frames.max() > frames.min())
-        measured[subject].flat = [p.name for p in plan.used if not varies[p.columns].any()]
-        # A trial that is bad throughout would make an empty fold.
-        kept = [index for index, trial in enumerate(y) if trial.notna().any(axis=None)]
-        X, y, labels = [X[i] for i in kept], [y[i] for i in kept], plan.stimuli[subject][kept]
-        # Repeats of a stimulus are held out together. Blocks of time see to that by themselves.
-        if not plan.in_time and len(set(labels)) < len(labels):
-            groups[subject] = labels
-        try:
-            recorded[subject] = y
-            for name, held in stimuli.items():
-                held[subject] = [x.iloc[:, plan.columns(name)] for x in X] if plan.backward else X
-            units = {name: unit for c in comparisons for name, unit in c.units(subject).items()}
-        finally:
-            for held in (recorded, *stimuli.values()):
-                held[subject] = None
-        pieces = [
-            make_piece((subject, SCORED, name), unit, backward=plan.backward, pool=spec.pool)
-            for name, unit in units.items()
-        ]
-        for name in plan.refits:
-            model = _kernel_estimator(plan, name, sum(map(len, y))), plan.columns(name)
-            unit = replace(units[name], model=model, control=None)
-            pieces.append(make_piece((subject, REFIT, name), unit, scored=False))
+        data, trials = plan.recordings.data, plan.recordings.trials(subject)
+        frames = [frames_digest(p.name, p.digest(p.record(t))) for p in plan.used for t in trials]
+        files = [plan.digest(file) for file in data.files[subject]]
+        inputs = {
+            "inputs": fingerprint(
+                [study, files, data.trials[subject], frames, plan.labels[subject]]
+            )
+        }
+        if known := store.load(f"{subject}-list", inputs):
+            pieces = [Piece(*piece) for piece in known["pieces"]]
+            if all(store.load(piece.name, piece.settings) for piece in pieces):
+                measured[subject] = Bunch(**known["measured"])
+                return pieces
+        measured[subject], pieces = _read_subject(plan, subject)
+        listed = {"pieces": [piece[:2] for piece in pieces], "measured": dict(measured[subject])}
+        store.save(f"{subject}-list", inputs, listed)
         return pieces
 
-    n_pieces = len(study.models) + len(plan.refits)
-    return fit_subjects(comparisons, pieces_of, n_pieces, plan.folder, n_jobs, progress)
-
-
-def _kernel_estimator(plan: "Plan", model: str, n_times: int) -> Any:
-    """Build a ridge model that shrinks every subject's kernel alike, and little.
-
-    The penalty that predicts one subject best blurs peaks that the mean of many could show, and
-    blurs them more in noisier subjects, which would pass for a difference between groups.
-    """
-    options = {k: v for k, v in plan.study.estimator.options.items() if k in ("basis", "padding")}
-    alpha = float(plan.study.kernels.alpha * n_times)
-    tmin, tmax = plan.window(model)
-    trf = RidgeTRF(tmin, tmax, plan.recordings.sfreq, alpha=alpha, **options)
-    return make_pipeline(plan.scaler(model), trf)
+    per_case = len(plan.study.models) + len(plan.refits) + bool(plan.study.decoding.attention)
+    per_case += plan.intracranial and not plan.backward
+    cells = [set(own) & set(plan.cells or [()]) for own in plan.trial_cells.values()]
+    n_pieces = sum(1 + per_case * len(own) for own in cells)
+    return fit_subjects(
+        plan.recordings.subjects, pieces_of, n_pieces, folder, n_jobs, progress
+    ), measured

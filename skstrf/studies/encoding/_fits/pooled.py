@@ -27,14 +27,17 @@ def fit_pooled(unit: Unit) -> Result:
         kernels.append(get_kernel(model))
         truth = [y[i] for i in test]
         guess = [np.asarray(p, np.float32) for p in model.predict([X[i] for i in test])]
-        if not all(np.isnan(trial).all() for trial in truth):
-            scores.append(inputs["scoring"](truth, guess))
+        is_empty = all(np.isnan(trial).all() for trial in truth)
+        scores.append(
+            np.full(truth[0].shape[1], np.nan) if is_empty else inputs["scoring"](truth, guess)
+        )
         measured += truth
         predicted += guess
     kernel = dict(kernels[0], coef_std_=None, output_names_=unit.data.y.names)
     return {
         "channels": np.array(unit.data.channels),
-        "scores": mean_of_scored(np.array(scores), axis=0)[None],
+        "scores": mean_of_scored(np.array(scores), axis=0),
+        "folds": np.array(scores),
         "pooled": {
             "pooled_r": corrcoef(measured, predicted),
             "percent_explained_l1": 100 * proportion_explained(measured, predicted, error="l1"),

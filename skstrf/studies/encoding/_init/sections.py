@@ -43,7 +43,7 @@ def signal_lines(infos: list["mne.Info"], *, is_cnd: bool, has_rate: bool = Fals
     kinds, native = Counter(infos[0].get_channel_types()), infos[0]["sfreq"]
     kind, lines = kinds.most_common(1)[0][0], []
     is_scalp = is_cnd or kind not in ("ecog", "seeg", "dbs")
-    if len(kinds) > 1 and is_scalp and not is_cnd:
+    if len(kinds) > 1 and is_scalp and not is_cnd and set(kinds) != {"mag", "grad"}:
         lines.append(data_line("channels", kind, f"the recordings have {', '.join(kinds)}"))
     rates = sorted({info["sfreq"] for info in infos})
     is_raw = native > _HIGHEST_RATE
@@ -162,7 +162,7 @@ def model_sections(
         ],
         "[statistics]": _statistics(participants),
         "[kernels]": [key_line("kernels", "channels", channels[:1], active=False)],
-        "[kernels.peaks]  # windows in seconds": [
+        f"[kernels.peaks.{toml_key(names[0])}]  # windows in seconds": [
             line(name, window, active=has_centre) for name, window in _PEAKS.items()
         ],
     }

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -9,19 +10,24 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from ...._engine import n_frames
 from ...._storage import fingerprint
-from ...._utils import progress_bar
+from ...._utils import progress_bar, with_warnings
 from ....exceptions import SkstrfWarning
-from ....stats import with_warnings
+from ..._output import OutputFolder
 from .._data import Recordings, Trial
-from .._fits import open_store
+from .._fits import MODEL_FILES, open_store
 from .._predictors import Predictor, Sources, make_predictors
 from .._study_file import Kind, PredictorKeys, Problems, Study, read_study_file, suggest
+from .design import check_channels, check_conditions, check_design, check_talkers
 from .plan import Plan
-from .settings import check_design, check_estimator, check_settings
+from .settings import check_estimator, check_settings
 
 # The most problems to list for one predictor. More are rarely of another kind.
 _MOST_LISTED = 8
+_TABLES = "scores summary tests clusters channels electrodes kernels peaks decoding quality trials"
+_OUTPUTS = [f"{name}.csv" for name in _TABLES.split()]
+_OUTPUTS += ["methods.txt", "settings.json", "figures/figure-*.svg", MODEL_FILES]
 
 
 def read_plan(path: str | os.PathLike[str], *, progress: bool = True) -> Plan:
@@ -36,6 +42,20 @@ def read_plan(path: str | os.PathLike[str], *, progress: bool = True) -> Plan:
     return plan
 
 
+def open_output(plan: Plan) -> OutputFolder:
+    """Describe the output folder: what a run may write there, and what it reads."""
+    data, spec = plan.recordings.data, plan.study.data
+    inputs = [plan.path, *(file for subject in plan.headers.index for file in data.files[subject])]
+    inputs += [plan.path.parent / name for name in (spec.trials, spec.participants) if name]
+    for predictor in plan.predictors.values():
+        values = [value for record in predictor.records.values() for value in record.values()]
+        inputs += [Path(value) for value in values if isinstance(value, os.PathLike)]
+        inputs += [plan.path.parent / predictor.spec.file] if predictor.spec.file else []
+    return OutputFolder(
+        plan.folder, study="encoding", identity=plan.path, names=_OUTPUTS, inputs=inputs
+    )
+
+
 def _read_plan(path: Path, progress: bool) -> Plan:
     study, plan = read_study_file(path, problems := Problems()), None
     data = study.data
@@ -47,14 +67,19 @@ def _read_plan(path: Path, progress: bool) -> Plan:
         problems.raise_any(path)
     assert plan is not None
     sources = Sources(plan.recordings, path.parent, open_store(plan.folder))
-    plan.predictors = make_predictors(specs, sources)
+    plan.predictors, plan.digest = make_predictors(specs, sources), sources.digest
     _read_headers(plan, sources, problems, progress)
     if len(plan.headers):
         check_design(plan, problems)
+        check_conditions(plan, problems)
+        check_channels(plan, problems)
         check_settings(plan, problems)
     if not problems:
+        check_talkers(plan, problems)
         with problems.caught("[estimator] "):
             check_estimator(plan, problems)
+        with problems.caught("output: "):
+            open_output(plan).check()
     if problems or 2 * len(plan.faults) > len(plan.recordings.subjects):
         problems += plan.list_faults()
     problems.raise_any(path)
@@ -86,6 +111,8 @@ def _needed_predictors(
     for model, names in study.models.items():
         for name in names:
             add(name, f"[models] {model}")
+    for name in study.decoding.attention:
+        add(name, "[decoding] attention")
     return needed
 
 
@@ -119,18 +146,32 @@ def _label_stimuli(heard: list[set[str]]) -> np.ndarray:
     return pd.factorize(connected_components(links, directed=False)[1][: len(heard)])[0]
 
 
+def _name_stimuli(
+    plan: Plan, heard: dict[str, list[set[str]]], durations: dict[str, list[float]]
+) -> None:
+    """Give one name to the trials, of any subjects, that are linked by what they share."""
+    trials = [(s, own or {f"{s} {n:06}"}) for s in heard for n, own in enumerate(heard[s])]
+    codes = _label_stimuli([own for _, own in trials])
+    names = pd.Series([min(own) for _, own in trials], dtype=object).groupby(codes).transform("min")
+    for (subject, _), name, seconds in zip(trials, names, chain(*durations.values()), strict=True):
+        plan.labels.setdefault(subject, []).append(name)
+        length = n_frames(seconds, 1, plan.recordings.sfreq)
+        plan.lengths[name] = max(plan.lengths.get(name, 0), length)
+
+
 def _read_headers(plan: Plan, sources: Sources, problems: Problems, progress: bool) -> None:
     rows, found = {}, {name: Problems() for name in plan.predictors}
-    predictors = list(plan.predictors.values())
+    predictors, heard, durations = list(plan.predictors.values()), {}, {}
     for subject in progress_bar(plan.recordings.subjects, desc="Headers", enabled=progress):
         try:
             trials, info = plan.recordings.trials(subject), plan.recordings.info(subject)
-            stimuli = _label_stimuli([_heard(trial, predictors, sources) for trial in trials])
+            heard[subject] = [_heard(trial, predictors, sources) for trial in trials]
         except (ValueError, OSError) as error:
             plan.faults[subject] = ValueError(str(error))
             continue
+        stimuli = _label_stimuli(heard[subject])
         plan.infos[subject], plan.stimuli[subject] = info, stimuli
-        seconds = [trial.duration for trial in trials]
+        seconds = durations[subject] = [trial.duration for trial in trials]
         rows[subject] = (
             len(trials),
             stimuli.max() + 1,
@@ -142,6 +183,7 @@ def _read_headers(plan: Plan, sources: Sources, problems: Problems, progress: bo
             for trial in trials:
                 with found[predictor.name].caught():
                     predictor.register(trial)
+    _name_stimuli(plan, heard, durations)
     columns = ["trials", "stimuli", "minutes", "longest", "channels"]
     plan.headers = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
     for name, predictor in plan.predictors.items() if rows else ():

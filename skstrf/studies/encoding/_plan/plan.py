@@ -1,6 +1,10 @@
 """A study file that has passed its checks, and what follows from it."""
 
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +14,14 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from .... import _trf
+from ...._storage import fingerprint
 from ....features import TrialScaler
-from .._data import Recordings
+from .._data import INTRACRANIAL, Recordings
 from .._predictors import Predictor, join_frames
 from .._scaling import BalancedScaler
 from .._study_file import ESTIMATORS, Study
-from .._words import counted, describe_error
+from .._words import describe_error
+from .questions import Questions
 from .summary import describe_plan
 
 if TYPE_CHECKING:
@@ -23,6 +29,9 @@ if TYPE_CHECKING:
 
 # With fewer, holding one out leaves no two stimuli between which to choose a penalty.
 _FEWEST_STIMULI = 3
+
+#: A condition: a level of each factor that varies within subjects.
+Cell = tuple[str, ...]
 
 
 @dataclass
@@ -42,6 +51,13 @@ class Plan:
         The error of each subject who cannot.
     stimuli : dict
         For each subject, a number for each trial. Trials that share any sound have the same.
+    labels, lengths : dict
+        For each subject, a name for each trial's stimulus that holds across subjects; and by that
+        name, its number of samples.
+    levels, trial_cells : dict
+        The levels of each factor that varies within subjects, and each subject's trials' levels.
+    digest : callable
+        Digests a file, once.
     notes : list of str
         What the readers warned of.
     trf : estimator or None
@@ -59,6 +75,11 @@ class Plan:
     stimuli: dict[str, np.ndarray] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     trf: BaseEstimator | None = None
+    labels: dict[str, list[str]] = field(default_factory=dict)
+    lengths: dict[str, int] = field(default_factory=dict)
+    levels: dict[str, list[str]] = field(default_factory=dict)
+    trial_cells: dict[str, list[Cell]] = field(default_factory=dict)
+    digest: Callable[[Path], str] = fingerprint
 
     @property
     def table(self) -> pd.DataFrame:
@@ -76,32 +97,117 @@ class Plan:
         return self.study.estimator.direction == "backward"
 
     @property
+    def intracranial(self) -> bool:
+        """Whether all channels are electrodes in or on the brain."""
+        return all(set(info.get_channel_types()) <= INTRACRANIAL for info in self.infos.values())
+
+    @property
     def used(self) -> list[Predictor]:
-        """The predictors that a model names."""
-        named = {name for names in self.study.models.values() for name in names}
+        """The predictors that a model or the decoding names."""
+        named = {*chain(*self.study.models.values()), *self.study.decoding.attention}
         return [predictor for name, predictor in self.predictors.items() if name in named]
 
-    @property
-    def in_time(self) -> bool:
-        """Whether blocks of time are held out, and not whole stimuli."""
-        spec = self.study.validation
-        too_few = self.headers["stimuli"].min() < _FEWEST_STIMULI
-        return spec.hold_out == "time" or (spec.hold_out == "auto" and bool(too_few))
+    def of_model(self, model: str) -> list[Predictor]:
+        """Return a model's predictors, in the order of their columns."""
+        return [predictor for predictor in self.used if predictor.name in self.study.models[model]]
+
+    def holds_out_time(self, n_stimuli: int) -> bool:
+        """Tell whether blocks of time are held out of so many stimuli, and not whole ones."""
+        hold_out = self.study.validation.hold_out
+        return hold_out == "time" or (hold_out == "auto" and n_stimuli < _FEWEST_STIMULI)
+
+    def count_stimuli(self, subject: str) -> int:
+        """Count a subject's different stimuli in the condition that has the fewest."""
+        heard = set(zip(self.trial_cells[subject], self.stimuli[subject], strict=True))
+        counts = Counter(cell for cell, _ in heard if cell in (self.cells or [()]))
+        return min(counts.values(), default=0)
+
+    def in_time(self, subject: str) -> bool:
+        """Tell whether a subject's folds are blocks of time. Nobody else has a say in that."""
+        return self.holds_out_time(self.count_stimuli(subject))
 
     @property
-    def folds(self) -> str:
-        """The number of folds, in words. With few stimuli, each is one."""
-        cv = self.study.validation.cv
-        return counted(cv if self.in_time else self.headers["stimuli"].clip(upper=cv), "fold")
+    def within(self) -> list[str]:
+        """The factors that vary within subjects."""
+        return list(self.levels)
+
+    @property
+    def cells(self) -> list[Cell]:
+        """The conditions: each combination of those factors' levels."""
+        return list(product(*self.levels.values())) if self.levels else []
+
+    @property
+    def within_effects(self) -> list[str]:
+        """Each of those factors, and their interaction."""
+        return [*self.within, *[":".join(self.within)] * (len(self.within) > 1)]
+
+    @property
+    def effects(self) -> list[str]:
+        """All that is tested on scores, kernels and peaks. A colon marks an interaction."""
+        groups = [name for name in self.design if name in self.study.statistics.groups]
+        mixed = [f"{effect}:{group}" for group in groups for effect in self.within_effects]
+        return [*self.design, *self.within_effects, *mixed]
+
+    @cached_property
+    def conditions_differ(self) -> bool:
+        """Whether any subject had other stimuli in one condition than in another."""
+        for subject, cells in self.trial_cells.items():
+            heard: dict[Cell, set[str]] = {}
+            for cell, label in zip(cells, self.labels[subject], strict=True):
+                heard.setdefault(cell, set()).add(label)
+            if len({frozenset(heard[cell]) for cell in self.cells if cell in heard}) > 1:
+                return True
+        return False
+
+    def extends(self, model: str, other: str) -> bool:
+        """Tell whether a model has all of another's predictors, and more."""
+        return set(self.study.models[model]) > set(self.study.models[other])
+
+    @property
+    def baselines(self) -> dict[str, str]:
+        """The model from which each one's gain is measured. Backward models have no gain."""
+        given, names = self.study.validation.baseline, list(self.study.models)
+        if self.backward or isinstance(given, dict):
+            return given if isinstance(given, dict) and not self.backward else {}
+        if given:
+            return {name: given for name in names if name != given}
+        return dict(zip(names[1:], names, strict=False))
+
+    @property
+    def largest(self) -> list[str]:
+        """The models that no other extends."""
+        models = self.study.models
+        return [name for name in models if not any(self.extends(other, name) for other in models)]
 
     @property
     def shown(self) -> list[str]:
-        """The models whose kernels are reported: by default those that no other extends."""
-        models = {name: set(names) for name, names in self.study.models.items()}
-        largest = [
-            name for name, own in models.items() if not any(own < m for m in models.values())
-        ]
-        return self.study.kernels.models or largest
+        """The models whose kernels are reported."""
+        return self.study.kernels.models or self.largest
+
+    @property
+    def pairs(self) -> list[tuple[str, str, str]]:
+        """Each model and two of its predictors whose kernels are compared."""
+        attention = self.study.decoding.attention
+        pairs = self.study.kernels.contrasts or [[attention[0], name] for name in attention[1:]]
+        models = self.study.models
+        return [(m, a, b) for m in self.shown for a, b in pairs if {a, b} <= set(models[m])]
+
+    @cached_property
+    def questions(self) -> Questions:
+        """The tests of predictors."""
+        return Questions(self)
+
+    def channels_of(self, predictor: str) -> list[str]:
+        """Return the channels that the file names for a predictor. A region stands for its own."""
+        given = self.study.kernels.channels or []
+        names = given.get(predictor, []) if isinstance(given, dict) else given
+        return [c for n in np.atleast_1d(names).tolist() for c in self.study.regions.get(n, [n])]
+
+    def peaks_of(self, predictor: str) -> dict[str, list[Any]]:
+        """Return a predictor's own windows, or else those for all."""
+        given = self.study.kernels.peaks or {}
+        common = {name: window for name, window in given.items() if isinstance(window, list)}
+        return own if isinstance(own := given.get(predictor), dict) else common
 
     @property
     def refits(self) -> list[str]:
@@ -119,16 +225,29 @@ class Plan:
             i for i, owner in enumerate(self.owners()) if owner.name in self.study.models[model]
         ]
 
+    def ends(self) -> list[np.ndarray]:
+        """Return ``tmin`` and ``tmax`` for each column of ``X``."""
+        specs = [(owner.spec, self.study.estimator) for owner in self.owners()]
+        return [
+            np.array(
+                [next(v for s in pair if (v := getattr(s, key)) is not None) for pair in specs],
+                float,
+            )
+            for key in ("tmin", "tmax")
+        ]
+
     def window(self, model: str) -> list[Any]:
         """Return ``tmin`` and ``tmax``: numbers, or one for each column of ``X``."""
-        ends = []
-        for key in ("tmin", "tmax"):
-            own = [getattr(owner.spec, key) for owner in self.owners()]
-            usual = getattr(self.study.estimator, key)
-            each = np.array([usual if v is None else v for v in own], float)
-            distinct = set(each[self.columns(model)].tolist())
-            ends.append(distinct.pop() if len(distinct) == 1 else each)
-        return ends
+        distinct = [(each, set(each[self.columns(model)].tolist())) for each in self.ends()]
+        return [own.pop() if len(own) == 1 else each for each, own in distinct]
+
+    def count_weights(self, model: str) -> np.ndarray:
+        """Count each subject's weights for one channel, or for one decoded column."""
+        tmin, tmax = (
+            np.rint(ends[self.columns(model)] * self.recordings.sfreq) for ends in self.ends()
+        )
+        n_lags, channels = tmax - tmin + 1, self.headers["channels"].to_numpy()
+        return n_lags[0] * channels if self.backward else np.full(len(channels), n_lags.sum())
 
     def load(
         self, subject: str, predictors: list[Predictor]
@@ -154,15 +273,31 @@ class Plan:
             return make_pipeline(self.scaler(model), own)
         spec, (tmin, tmax) = self.study.estimator, self.window(model)
         options = dict(spec.options)
-        if spec.kind in ("ridge", "banded"):
-            # Pearson r would leave the size of the kernels to chance.
-            options.setdefault("scoring", "fve")
         if self.backward:
             tmin, tmax, options["nan_policy"] = -tmax, -tmin, "omit"
         elif spec.kind in ("banded", "bayesian"):
             options["bands"] = bands
         trf = getattr(_trf, ESTIMATORS[spec.kind])(tmin, tmax, self.recordings.sfreq, **options)
         return make_pipeline(self.scaler(model), trf)
+
+    def kernel_estimator(self, model: str, n_times: int) -> Pipeline:
+        """Build a ridge model that shrinks every subject's kernel alike, and little.
+
+        The penalty that predicts one subject best blurs peaks that the mean of many could show,
+        and blurs them more in noisier subjects, which would pass for a difference between groups.
+        """
+        given = self.study.estimator.options
+        options = {name: given[name] for name in ("basis", "padding") if name in given}
+        alpha = float(self.study.kernels.alpha) * n_times
+        tmin, tmax = self.window(model)
+        trf = _trf.RidgeTRF(tmin, tmax, self.recordings.sfreq, alpha=alpha, **options)
+        return make_pipeline(self.scaler(model), trf)
+
+    def decoder(self) -> Pipeline:
+        """Build the backward model that tells the attended talker."""
+        spec, sfreq = self.study.estimator, self.recordings.sfreq
+        trf = _trf.RidgeTRFCV(-spec.tmax, -max(spec.tmin, 0), sfreq, nan_policy="omit")
+        return make_pipeline(TrialScaler(), trf)
 
     def describe(self) -> str:
         """State the data and the work ahead, so that a person can verify them."""

@@ -3,63 +3,51 @@
 import warnings
 
 import numpy as np
-import pandas as pd
 from sklearn.base import clone
 
-from ...._formats import read_table
 from ...._inputs import lag_windows
-from ...._utils import brief
+from ...._utils import brief, require_memory
 from ....exceptions import SkstrfWarning
-from ....stats import read_design
-from .._study_file import Problems, suggest
+from .._fits import file_name
+from .._study_file import Problems
 from .plan import Plan
 
-
-def check_design(plan: Plan, problems: Problems) -> None:
-    """Take groups and covariates from the participants' table, and see that they can be tested."""
-    spec, table = plan.study.statistics, plan.recordings.participants
-    design = pd.DataFrame(index=table.index)
-    effects = [(key, name) for key in ("groups", "covariates") for name in getattr(spec, key)]
-    for key, name in effects:
-        with problems.caught(f"[statistics] {key}: "):
-            if not len(table.columns):
-                raise ValueError(
-                    f"there is no table of participants in {plan.recordings.root}. Name one in "
-                    f"[data] as participants, with the columns participant_id and {name}."
-                )
-            if name not in table or name in design:
-                advice = "Give it once." if name in design else suggest(name, table.columns)
-                raise ValueError(
-                    f"the participants' table has no further column {name!r}. {advice}"
-                )
-            if key == "covariates":
-                design[name] = read_table(table[[name]], numeric=[name])[name]
-            else:
-                labels = table[name].map(
-                    lambda v: f"{v:g}" if isinstance(v, float) else str(v), "ignore"
-                )
-                design[name] = labels.astype(object)
-    complete = design.loc[plan.headers.index].dropna()
-    for name in design:
-        with problems.caught(f"[statistics] {name} cannot be tested: "):
-            if not len(complete):
-                raise ValueError("no subject has all the values. Check the table's participant_id.")
-            read_design(complete.reset_index(drop=True), name, None, len(complete), one_sided=False)
-    plan.design = design
+# In seconds. No trigger is later than this, and the check of alignment looks no further.
+_LONGEST_DELAY = 2.0
+# In bytes, of the 255 that most file systems allow.
+_LONGEST_NAME = 200
+# A fit holds about so many matrices of weights by weights.
+_N_MATRICES = 5
 
 
 def check_settings(plan: Plan, problems: Problems) -> None:
     """Check the keys whose meaning depends on the data or on each other."""
     study, spec = plan.study, plan.study.estimator
-    channels = list(dict.fromkeys(name for info in plan.infos.values() for name in info.ch_names))
-    for name in [name for name in study.kernels.channels or [] if name not in channels]:
-        problems.append(f"[kernels] channels: no subject has {name!r}. {suggest(name, channels)}")
-    few = plan.headers.index[plan.headers["stimuli"] < 2]
-    if study.validation.hold_out == "stimuli" and len(few):
+    few = [subject for subject in plan.headers.index if plan.count_stimuli(subject) < 2]
+    if study.validation.hold_out == "stimuli" and few:
+        where = " in a condition" * bool(plan.within)
         problems.append(
-            f"[validation] {brief(few, 4)} heard only one stimulus, so none can be held out. Write "
+            f"[validation] {brief(few, 4)} heard only one stimulus{where}, so none can be held "
+            "out. Write "
             'hold_out = "time".'
         )
+    for model, baseline in plan.baselines.items() if study.validation.baseline else ():
+        if {model, baseline} <= set(study.models) and plan.extends(baseline, model):
+            problems.append(
+                f"[validation] baseline: {model} is a part of {baseline}, and would gain only by "
+                "dropping useless predictors. Remove baseline: the rows of tests.csv whose measure "
+                'is "unique" test each predictor of the largest model.'
+            )
+    for subject, delay in plan.recordings.delays.items():
+        if abs(delay) > min(_LONGEST_DELAY, plan.headers["longest"].max() / 2):
+            problems.append(
+                f"[data] trigger_delay is in seconds. For {delay:g} milliseconds, write "
+                f"{delay / 1000:g}. If {subject} is really that far off, correct the onsets in a "
+                "table of trials."
+            )
+            break
+    for name in [name for name in study.models if len(file_name(name).encode()) > _LONGEST_NAME]:
+        problems.append(f"[models] {name} is too long to name a folder. Give it a short name.")
     if plan.folder.exists() and not plan.folder.is_dir():
         problems.append(f"output must be a folder, but {plan.folder} is a file.")
     if spec.tmin is None or spec.tmax is None:
@@ -74,10 +62,6 @@ def check_settings(plan: Plan, problems: Problems) -> None:
         )
     if plan.backward and (spec.balance or study.validation.pool):
         problems.append("[estimator] A backward model takes neither balance nor pool. Remove them.")
-    if study.validation.pool and study.validation.control != "none":
-        problems.append('[validation] pool has no control. Write control = "none".')
-    if plan.backward and spec.kind == "banded":
-        problems.append('[estimator] A backward model has no bands. Write kind = "ridge".')
     if plan.backward and any(
         getattr(p.spec, key) is not None for p in plan.used for key in ("tmin", "tmax")
     ):
@@ -92,19 +76,30 @@ def check_estimator(plan: Plan, problems: Problems) -> None:
     for model in plan.study.models:
         tmin, tmax = plan.window(model)
         lag_windows(tmin, tmax, sfreq, n_features=len(plan.owners()))
-        cut = plan.study.validation.cv if plan.in_time else 1
+        in_time = all(map(plan.in_time, plan.headers.index))
+        cut = plan.study.validation.cv if in_time else 1
         if (longest := plan.headers["longest"].max() / cut) <= np.max(tmax) - np.min(tmin):
             problems.append(
                 f"[estimator] The lags span {np.max(tmax) - np.min(tmin):g} s, but the longest "
-                f"{'block of time' if plan.in_time else 'trial'} lasts {longest:.3g} s. Shorten "
-                f"the window{', or lower cv in [validation]' * plan.in_time}."
+                f"{'block of time' if in_time else 'trial'} lasts {longest:.3g} s. Shorten "
+                f"the window{', or lower cv in [validation]' * in_time}."
             )
-        for name, (start, end, *_) in (plan.study.kernels.peaks or {}).items():
-            if model in plan.shown and not np.min(tmin) <= start < end <= np.max(tmax):
-                problems.append(
-                    f"[kernels] peaks: {name} must lie within the lags, {np.min(tmin):g} to "
-                    f"{np.max(tmax):g} s; got {start:g} to {end:g} s."
-                )
+        for predictor in plan.of_model(model) if model in plan.shown else ():
+            low, high = (ends[plan.owners().index(predictor)] for ends in plan.ends())
+            own = isinstance((plan.study.kernels.peaks or {}).get(predictor.name), dict)
+            low, high = (low, high) if own else (np.min(tmin), np.max(tmax))
+            for name, (start, end, *_) in plan.peaks_of(predictor.name).items():
+                if not low <= start < end <= high:
+                    problems.append(
+                        f"[kernels] peaks: {name} must lie within the lags, {low:g} to {high:g} s; "
+                        f"got {start:g} to {end:g} s."
+                    )
+        size = np.max(plan.count_weights(model))
+        if plan.study.estimator.kind in ("ridge", "banded"):
+            # With fewer samples than weights, the samples take the weights' place.
+            size = min(size, plan.headers["minutes"].max() * 60 * sfreq)
+        remedy = "Lower sfreq, shorten the lags, or use fewer columns."
+        require_memory(_N_MATRICES * 8 * size**2, what=f"The model {model}", remedy=remedy)
     if plan.study.estimator.options:
         # An estimator checks its arguments only when it is fitted.
         trf = clone(plan.estimator(model)[-1]).set_params(tmin=0, tmax=2 / sfreq, progress=False)

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from ...._utils import brief
@@ -23,7 +22,9 @@ def _data(plan: "Plan", table: pd.DataFrame) -> list[tuple[str, str]]:
     lines = [("Subjects", f"{len(headers)}, each with {listed(each)} at {rate:g} Hz")]
     for name in [name for name in ("task", "session") if name in table]:
         if levels := sorted(map(str, table[name].dropna().unique())):
-            is_pooled = table.groupby("subject")[name].nunique().max() > 1
+            is_pooled = (
+                table.groupby("subject")[name].nunique().max() > 1 and name not in plan.within
+            )
             lines.append((f"{name.title()}s", listed(levels) + ", pooled" * int(is_pooled)))
     sounds = list(table["sound"].dropna().unique())
     lines.append(("Sounds", f"{len(sounds)}: {brief(sounds, 4)}" if sounds else "none"))
@@ -36,6 +37,17 @@ def _data(plan: "Plan", table: pd.DataFrame) -> list[tuple[str, str]]:
     return lines
 
 
+def describe_folds(plan: "Plan") -> str:
+    """Say what is held out, and for whom if the subjects differ in that."""
+    cv, subjects = plan.study.validation.cv, list(plan.headers.index)
+    in_time = [subject for subject in subjects if plan.in_time(subject)]
+    blocks = f"blocks of time, in {cv} folds"
+    if not (counts := [min(cv, plan.count_stimuli(s)) for s in subjects if s not in in_time]):
+        return blocks
+    others = f"; for {listed(in_time)}, who heard few, {blocks}" if in_time else ""
+    return f"whole stimuli, in {counted(counts, 'fold')}{others}"
+
+
 def _work(plan: "Plan") -> list[tuple[str, str]]:
     study, headers, lines = plan.study, plan.headers, []
     for predictor in plan.used:
@@ -43,16 +55,15 @@ def _work(plan: "Plan") -> list[tuple[str, str]]:
         columns = counted(len(predictor.columns), "column")
         lines.append(("Predictor", f"{predictor.name}: {columns}, made {made}"))
     for name in study.models:
-        tmin, tmax = (np.rint(end * plan.recordings.sfreq) for end in plan.window(name))
-        n_lags = np.broadcast_to(tmax - tmin + 1, len(plan.owners()))[plan.columns(name)]
-        weights = n_lags[0] * headers["channels"] if plan.backward else n_lags.sum()
+        weights = plan.count_weights(name)
         output = "column" if plan.backward else "channel"
         lines.append(("Model", f"{name}: {counted(weights, 'weight')} for each {output}"))
-    held_out = "blocks of time" if plan.in_time else "whole stimuli"
-    lines.append(("Held out", f"{held_out}, in {plan.folds}"))
-    lines += [("Effects", listed(plan.design))] if len(plan.design.columns) else []
+    lines.append(("Held out", describe_folds(plan)))
+    lines += [("Conditions", f"{name}: {listed(levels)}") for name, levels in plan.levels.items()]
+    lines += [("Region", f"{name}: {brief(names)}") for name, names in study.regions.items()]
+    lines += [("Effects", listed(plan.effects))] if plan.effects else []
     kind = f"{study.estimator.direction} {study.estimator.kind} model"
-    total = counted(len(headers) * len(study.models), kind)
+    total = counted(len(headers) * len(study.models) * (len(plan.cells) or 1), kind)
     return [*lines, ("To fit", f"{total}, less any that are stored in {plan.folder}")]
 
 

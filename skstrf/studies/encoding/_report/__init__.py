@@ -1,5 +1,6 @@
-"""The methods paragraph, and the report. `page` imports Matplotlib, so it is loaded on use."""
+"""The findings, the methods, and the report. `page` imports Matplotlib, so it is loaded on use."""
 
+from .findings import state_findings
 from .methods import describe_methods
 
-__all__ = ["describe_methods"]
+__all__ = ["describe_methods", "state_findings"]

@@ -5,11 +5,11 @@ from importlib.metadata import version
 from typing import Any
 
 import pandas as pd
-from sklearn.utils import Bunch
 
 from .... import __version__
-from .._plan import Plan
+from .._plan import Plan, describe_folds
 from .._predictors import Predictor
+from .._statistics import Group
 from .._words import counted, listed
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "mne")
@@ -17,20 +17,31 @@ _ESTIMATORS = {
     "ridge": "ridge regression, with the penalty chosen by cross-validation on the training data",
     "banded": "banded ridge regression, with a penalty for each predictor chosen by "
     "cross-validation within the training data",
-    "boosting": "boosting, stopped on validation partitions of the training data",
+    "boosting": "boosting (David et al., 2007), stopped on partitions of the training data",
     "bayesian": "Bayesian regression, with a prior and noise model learned from the training data",
 }
 CORRECTIONS = {
-    "cluster": "cluster mass (clusters formed at p < 0.05)",
-    "tfce": "threshold-free cluster enhancement",
+    "cluster": "cluster mass (Maris and Oostenveld, 2007; clusters formed at p < 0.05)",
+    "tfce": "threshold-free cluster enhancement (Smith and Nichols, 2009)",
     "max": "the maximum statistic",
-    "fdr": "the false discovery rate",
+    "fdr": "the false discovery rate (Benjamini and Hochberg, 1995)",
 }
 SCORES = {"corrcoef": "Pearson r", "fve": "R²"}
 
 
 def _settings(options: dict[str, Any]) -> str:
-    return ", ".join(f"{name} = {value}" for name, value in options.items() if value is not None)
+    given = {name: value for name, value in options.items() if value is not None}
+    return "; ".join(
+        f"{name.replace('_', ' ')}: {_in_words(value)}" for name, value in given.items()
+    )
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, dict):
+        return listed(f"{_in_words(own or 'all')} for {name}" for name, own in value.items())
+    if isinstance(value, list | tuple):
+        return listed(map(_in_words, value)) if value else "none"
+    return {True: "yes", False: "no"}[value] if isinstance(value, bool) else str(value)
 
 
 def _predictor(predictor: Predictor) -> str:
@@ -82,39 +93,47 @@ def _data(plan: Plan, quality: pd.DataFrame, failed: dict[str, str]) -> list[str
     return [*sentences, "Channels and spans that were marked as bad were left out."]
 
 
-def _models(plan: Plan, group: Bunch) -> list[str]:
-    study, spec, cv = plan.study, plan.study.estimator, plan.study.validation.cv
+def _models(plan: Plan, group: Group) -> list[str]:
+    study, spec = plan.study, plan.study.estimator
     models = listed(f"{name} ({' + '.join(names)})" for name, names in study.models.items())
     what = "Forward models (temporal response functions) predicted each channel from the predictors"
     if plan.backward:
         what = "Backward models reconstructed the predictors from all channels"
     options = f" ({_settings(spec.options)})" if spec.options else ""
-    method = f"{_ESTIMATORS[spec.kind]}{options}" if plan.trf is None else repr(plan.trf)
+    method = (
+        f"{_ESTIMATORS[spec.kind]}{options}" if plan.trf is None else f"a {type(plan.trf).__name__}"
+    )
     scaled = "scaled to a total variance of 1" if spec.balance else "standardised"
-    folds = f"Whole stimuli were held out in {plan.folds}"
-    if plan.in_time:
-        folds = (
-            f"Each trial was cut into {cv} blocks of time, which were held out in {cv} folds, each "
-            "together with its repeats"
-        )
     sentences = [
         f"The stimulus was described by {listed(map(_predictor, plan.predictors.values()))}.",
         f"We fitted the model{'s' * (len(study.models) > 1)} {models}.",
         f"{what}, each {scaled} on the training data, at lags from {1000 * spec.tmin:g} "
         f"to {1000 * spec.tmax:g} ms, by {method}.",
-        f"{folds}. The score was the {SCORES[study.validation.scoring]} of held-out data and their "
+        f"We held out {describe_folds(plan)}, each together with its repeats. The score was "
+        f"the {SCORES[study.validation.scoring]} of held-out data and their "
         "prediction, averaged over folds.",
     ]
-    if controlled := [model for model in group.gains if model in group.controlled]:
-        pairs = listed(f"{model} over {group.baselines[model]}" for model in controlled)
+    if pairs := [f"{model} over {other}" for model, other in plan.baselines.items()]:
+        sentences.append(f"The gain of {listed(pairs)} was the difference of their scores.")
+    if plan.within:
+        factors = listed(f"{name} ({listed(levels)})" for name, levels in plan.levels.items())
         sentences.append(
-            f"The gain of {pairs} was measured against a conditional control, in which the added "
-            "predictors kept only the part that the smaller model's predictors explain, while the "
-            "rest was shifted in time. A model had to beat both that control and the smaller model."
+            f"Each level of {factors} was fitted by itself, on as much data as the subject's "
+            "smallest condition had."
         )
-    if plain := [model for model in group.gains if model not in group.controlled]:
-        pairs = listed(f"{model} over {group.baselines[model]}" for model in plain)
-        sentences.append(f"The gain of {pairs} was the difference of their scores.")
+    if group.layout.intracranial and not plan.backward:
+        sentences.append(
+            "A patient's score in a fold was the mean over the electrodes that responded in that "
+            "fold's training data, and the kernel the signed mean over those that responded in all."
+        )
+    for name, channels in study.regions.items():
+        sentences.append(f"The region {name} was {listed(channels)}.")
+    if names := study.decoding.attention:
+        sentences.append(
+            f"To decode attention, a backward ridge model reconstructed {names[0]} in held-out "
+            f"windows of {_in_words(study.decoding.windows)} s, which counted as right if it "
+            f"correlated more with that than with {listed(names[1:])}."
+        )
     if plan.backward:
         sentences.append("The weights were turned into forward patterns (Haufe et al., 2014).")
     elif plan.refits:
@@ -129,30 +148,47 @@ def _models(plan: Plan, group: Bunch) -> list[str]:
     return sentences
 
 
-def _tests(plan: Plan, group: Bunch) -> list[str]:
+def _tests(plan: Plan, group: Group) -> list[str]:
     spec = plan.study.statistics
-    if len(group.subjects) < 2:
-        return []
     sentences = [
-        "Scores and gains were tested against zero (one-sided), as were kernels (two-sided), by "
-        f"flipping the signs of subjects, with up to {spec.n_permutations:,} permutations."
+        "Each step up the models, and each predictor of a largest model, was tested by a sign-flip "
+        "score test (Hemerik et al., 2020) that had to pass over segments of the stimuli"
+        f"{' and over subjects' * (len(group.subjects) > 1)}, with up to {spec.n_permutations:,} "
+        "permutations."
     ]
-    if not group.layout.shared:
-        sentences[0] = sentences[0].replace(", as were kernels (two-sided),", ",")
-    if len(effects := plan.design.columns):
-        adjusted = ", each adjusted for the others," * (len(effects) > 1)
+    if len(group.subjects) > 1:
         sentences.append(
-            f"Effects of {listed(effects)}{adjusted} were tested two-sided, by permuting "
-            "residuals (Freedman and Lane, 1983)."
+            "Scores and gains were tested against zero (one-sided), as were kernels (two-sided), "
+            "by flipping the signs of subjects, and counted only if their predictors had passed."
         )
-    used = dict.fromkeys(CORRECTIONS[result.correction] for result in group.tests.maps.values())
+    if plan.effects and len(group.subjects) > 1:
+        adjusted = ", groups and covariates being adjusted for each other" * (
+            plan.design.shape[1] > 1
+        )
+        effects = listed(effect.replace(":", " by ") for effect in plan.effects)
+        sentences.append(
+            f"Effects of {effects} were tested two-sided, by permuting or flipping residuals "
+            f"(Freedman and Lane, 1983){adjusted}."
+        )
+    if plan.conditions_differ:
+        sentences.append(
+            "Since conditions had different stimuli, their effects also had to hold over stimuli: "
+            "on kernels and peaks by the score test, and on scores against their spread over folds "
+            "(Nadeau and Bengio, 2003)."
+        )
+    used = dict.fromkeys(CORRECTIONS[str(own.correction)] for own in group.tests.maps.values())
     if used:
         sentences.append(f"Tests over channels or lags were corrected by {' or '.join(used)}.")
-    return [*sentences, "No p-value was corrected for the number of tests."]
+    families = dict.fromkeys(row["family"] for row in group.tests.rows.values())
+    names = listed(f"those of {name.replace(':', ' by ')}" for name in families)
+    return [
+        *sentences,
+        f"P-values were corrected (Holm, 1979) within each family of tests: {names}.",
+    ]
 
 
 def describe_methods(
-    plan: Plan, group: Bunch, quality: pd.DataFrame, failed: dict[str, str]
+    plan: Plan, group: Group, quality: pd.DataFrame, failed: dict[str, str]
 ) -> str:
     """Write the paragraph."""
     libraries = [*_LIBRARIES]

@@ -1,25 +1,36 @@
-"""Lay out a study file's report: the data's quality first, and the methods last."""
+"""Lay out a study file's report: the findings first, and the methods last."""
 
 import re
-from typing import Any
 
 import pandas as pd
+from matplotlib.figure import Figure
 from sklearn.utils import Bunch
 
 from ...._formats import read_text
 from ..._report import Report
 from .._plan import Plan
 from .._quality import USUAL_SHIFT, VISIBLE
+from .._statistics import Group, Labels
 from .._words import counted, listed
-from . import figures
+from . import data_figures, kernel_figures, score_figures
 from .methods import SCORES
+from .references import list_references
 
 # With fewer subjects a two-sided test cannot reach p < 0.05, and with fewer in a group it is rough.
 _ENOUGH, _ENOUGH_IN_A_GROUP = 6, 4
+# A column of the participants with no more values than this is counted, and not averaged.
+_MOST_LEVELS = 4
 _HEADINGS = {
     "n_subjects": "n",
     "pvalue": "p",
     "pvalue_channels": "p over channels",
+    "pvalue_stimuli": "p over stimuli",
+    "pvalue_subjects": "p over subjects",
+    "pvalue_corrected": "corrected p",
+    "dof_numerator": "df1",
+    "dof": "df",
+    "ci_low": "95 % from",
+    "ci_high": "to",
     "statistic": "t or F",
     "nan_percent": "NaN (%)",
     "score_sem": "± s.e.",
@@ -30,7 +41,7 @@ _HEADINGS = {
 class _Page(Report):
     """A report whose figures are numbered, and whose tables are made to be read."""
 
-    def figure(self, figure: Any, title: str, caption: str) -> None:
+    def figure(self, figure: Figure | None, title: str, caption: str) -> None:
         if figure is not None:
             name = (
                 f"figure-{len(self.files) + 1:02}-{re.sub('[^a-z0-9]+', '-', title.lower())[:60]}"
@@ -38,6 +49,13 @@ class _Page(Report):
             self.add_figure(
                 figure, title, f"Figure {len(self.files) + 1}. {title}. {caption}", name
             )
+
+    def tests(self, rows: pd.DataFrame, *without: str) -> None:
+        """Add rows of ``tests.csv``, if there are any."""
+        rows = rows.drop(columns=["family", "left_out", "pvalue_subjects", *without])
+        rows["dof_numerator"] = rows["dof_numerator"].where(rows["dof_numerator"] > 1)
+        if len(rows):
+            self.table(rows)
 
     def table(self, table: pd.DataFrame, **headings: str) -> None:
         """Add a table without its empty columns, with numbers to three digits."""
@@ -52,7 +70,9 @@ class _Page(Report):
         )
 
 
-def make_report(plan: Plan, results: Bunch, group: Bunch, notes: list[str]) -> Report:
+def make_report(
+    plan: Plan, results: Bunch, group: Group, alignment: Bunch, notes: list[str]
+) -> Report:
     """Draw the figures, and put them on one page with the tables."""
     study, total = plan.study, len(plan.recordings.subjects)
     summary = (
@@ -67,20 +87,55 @@ def make_report(plan: Plan, results: Bunch, group: Bunch, notes: list[str]) -> R
         summary += f" The checks of quality raised {counted(len(results.flags), 'flag')}."
     title = study.title or f"Study of {plan.recordings.root.resolve().name}"
     page = _Page(title, summary, state="failed" if results.failed else "", formats=["svg"])
-    _add_quality(page, plan, results, group, notes)
+    page.add("h2", "Findings")
+    page.add_list(results.findings)
+    page.add(
+        "p",
+        "A finding has p ≤ 0.05 after correction within its family of tests: the predictors, or "
+        "one effect. What is not shown may still exist.",
+    )
+    _add_participants(page, plan, group)
+    _add_quality(page, plan, results, group, alignment, notes)
+    _add_predictors(page, plan, results, group)
     _add_scores(page, plan, results, group)
     _add_effects(page, plan, results, group)
     _add_kernels(page, plan, results, group)
-    _add_peaks(page, results, group)
+    _add_peaks(page, plan, results, group)
+    _add_decoding(page, plan, results, group)
     page.add("h2", "Methods")
     page.add("p", results.methods)
+    page.add("h3", "References")
+    page.add_list(list_references(results.methods))
     page.add("h2", "Study file")
     page.add("p", "The tables are CSV files beside this report, and the figures are in figures/.")
     page.add("pre", read_text(plan.path))
     return page
 
 
-def _add_quality(page: _Page, plan: Plan, results: Bunch, group: Bunch, notes: list[str]) -> None:
+def _add_participants(page: _Page, plan: Plan, group: Group) -> None:
+    table, lines = plan.recordings.participants.loc[group.subjects].dropna(axis=1, how="all"), []
+    for name, column in table.items():
+        if name in plan.study.statistics.groups or column.nunique() <= _MOST_LEVELS:
+            counts = column.value_counts(sort=False).items()
+            lines.append(f"{name}: {listed(f'{level} ({count})' for level, count in counts)}")
+        elif column.dtype.kind in "if":
+            span = f"{column.min():g} to {column.max():g}"
+            lines.append(f"{name}: mean {column.mean():.3g}, s.d. {column.std():.3g}, {span}")
+    page.add("h2", "Participants")
+    page.add_list([counted(len(table), "subject"), *lines])
+    for name in [name for name in ("task", "session") if name not in plan.within]:
+        if name in (trials := plan.table) and trials.groupby("subject")[name].nunique().max() > 1:
+            levels = listed(sorted(map(str, trials[name].dropna().unique())))
+            page.add(
+                "p",
+                f"The {name}s {levels} are pooled. To compare them, write "
+                f'within = "{name}" in [statistics].',
+            )
+
+
+def _add_quality(
+    page: _Page, plan: Plan, results: Bunch, group: Group, alignment: Bunch, notes: list[str]
+) -> None:
     page.add("h2", "Data quality")
     if results.failed:
         page.add("h3", "Left out")
@@ -98,13 +153,18 @@ def _add_quality(page: _Page, plan: Plan, results: Bunch, group: Bunch, notes: l
         notes.append(f"The study file excludes {listed(plan.recordings.excluded)}.")
     if len(group.subjects) < _ENOUGH:
         notes.append(f"With fewer than {_ENOUGH} subjects, a p-value may be unable to reach 0.05.")
+    if plan.within:
+        kept = results.quality["minutes_in_conditions"].sum() / results.quality["minutes"].sum()
+        notes += [
+            f"To give each condition equally much, their fits use {kept:.0%} of the data."
+        ] * int(kept < 0.95)
     for effect, column in design.items():
         if column.isna().any():
             absent = ", ".join(design.index[column.isna()])
             notes.append(f"No {effect} is given for {absent}, who are in no test of an effect.")
         if column.dtype == object and column.value_counts().min() < _ENOUGH_IN_A_GROUP:
             notes.append(f"A group of {effect} is so small that its p-values are rough.")
-    if group.layout.info is None and group.layout.shared:
+    if not group.layout.scalps and not group.layout.intracranial:
         notes.append("There are no scalp maps, for want of positions. For EEG, set [data] montage.")
     if notes:
         page.add("h3", "Notes")
@@ -117,124 +177,188 @@ def _add_quality(page: _Page, plan: Plan, results: Bunch, group: Bunch, notes: l
         "missing or marked as bad. Amplitude is the median channel's standard deviation, and score "
         "that of the first model.",
     )
-    lag = "shift" if group.alignment.relative else "peak"
+    lag = "shift" if alignment.relative else "peak"
     table = results.quality.drop(columns="flags").assign(**{lag: 1000 * results.quality[lag]})
-    page.table(table, amplitude=f"amplitude ({group.layout.unit})", **{lag: f"{lag} (ms)"})
-    if not group.alignment.curves:
+    page.table(table, amplitude=f"amplitude ({group.layout.unit()})", **{lag: f"{lag} (ms)"})
+    if not alignment.curves:
         page.add(
             "p", "Alignment was not checked: the trials are too short, or the predictor is flat."
         )
         return
     probe = plan.used[0].name
     caption = f"The power of each subject's response to {probe}, which should peak just after 0."
-    if group.alignment.relative:
+    if alignment.relative:
         caption = (
             f"Each subject's response to {probe} is slid along the mean of the others'. The best "
             f"match should lie within {1000 * USUAL_SHIFT:g} ms, between the dashed lines. "
             f"Its clarity is in standard deviations of the noise; below {VISIBLE:g} the response "
             "is too weak to judge."
         )
-    page.figure(
-        figures.draw_alignment(group.alignment), "Alignment of sound and recording", caption
+    page.figure(data_figures.draw_alignment(alignment), "Alignment of sound and recording", caption)
+
+
+def _add_predictors(page: _Page, plan: Plan, results: Bunch, group: Group) -> None:
+    page.add("h2", "Predictors")
+    caption = (
+        "Left: the start of a trial. Right: for each pair, the largest correlation between their "
+        "columns."
     )
+    page.figure(data_figures.draw_predictors(plan, group.subjects[0]), "The predictors", caption)
+    page.add(
+        "p",
+        "Does a predictor matter? The rows named added test each step up the models, and those "
+        "named unique each predictor beside all others. A test must pass over stimuli and over "
+        "subjects. It asks for a linear contribution at these lags, so a nonlinear function of "
+        "another predictor counts as one.",
+    )
+    page.tests(results.tests[results.tests["measure"].isin(["added", "unique"])], "estimate")
+    if len(group.electrodes):
+        rows = group.electrodes[group.electrodes["measure"] == "response"]
+        rows = rows.assign(responsive=rows["pvalue"] <= 0.05).groupby("subject", as_index=False)
+        page.add("h3", "Electrodes")
+        page.add(
+            "p",
+            "Each patient is tested alone, with a correction over electrodes. electrodes.csv has "
+            "each one's tests.",
+        )
+        page.table(rows.agg(electrodes=("channel", "size"), responsive=("responsive", "sum")))
+        for subject in group.subjects:
+            figure = data_figures.draw_electrodes(plan, group, subject)
+            caption = "Colour: the effect size of all predictors. Large dots: responsive."
+            page.figure(figure, f"Electrodes of {subject}", caption)
 
 
-def _add_scores(page: _Page, plan: Plan, results: Bunch, group: Bunch) -> None:
+def _add_scores(page: _Page, plan: Plan, results: Bunch, group: Group) -> None:
     label, tests = SCORES[plan.study.validation.scoring], results.tests
     outputs = "the decoded columns" if plan.backward else "channels"
+    if group.layout.intracranial and not plan.backward:
+        outputs = "the electrodes that respond in the training data"
     page.add("h2", "Scores and gains" if group.gains else "Scores")
     text = f"A score is the {label} of held-out data and their prediction, averaged over {outputs}."
     if group.gains:
         text += (
-            " A gain is what a model adds to its baseline. A controlled gain counts only what the "
-            "added predictors know beyond the baseline's, less a margin for chance, so it is "
-            "usually smaller than the difference of the two scores."
+            " A gain is a model's score less its baseline's. It pays for the added weights, so a "
+            "predictor that matters can still have none."
         )
     page.add("p", text)
     page.table(results.summary)
     caption = "Grey: each subject. Red: the mean and its 95 % interval."
-    page.figure(figures.draw_scores(group, tests, label), "Held-out scores", caption)
+    page.figure(score_figures.draw_scores(plan, group, label), "Held-out scores", caption)
     page.add(
         "p",
-        f"One-sided tests against zero. p is for the mean over {outputs}. p over channels is the "
-        "smallest after correcting for their number, and can find an effect that only some have.",
+        "One-sided tests against zero, which count only if the predictors have passed. The "
+        "effect size is Cohen's d.",
     )
-    rows = tests[tests["measure"].isin(["score", "gain"]) & (tests["effect"] == "")]
-    page.table(rows.drop(columns="contrast"))
-    caption = "Means over subjects. White dots: channels with a corrected p ≤ 0.05."
-    page.figure(figures.draw_maps(group), "Scalp maps", caption)
+    page.tests(
+        tests[tests["measure"].isin(["score", "gain"]) & (tests["effect"] == "")], "contrast"
+    )
+    caption = "Means over subjects. Dots: channels with a corrected p ≤ 0.05."
+    page.figure(score_figures.draw_maps(plan, group), "Scalp maps", caption)
 
 
-def _add_effects(page: _Page, plan: Plan, results: Bunch, group: Bunch) -> None:
+def _add_effects(page: _Page, plan: Plan, results: Bunch, group: Group) -> None:
     tests = results.tests
-    for effect, column in plan.design.items():
+    for effect in plan.effects:
         page.add("h2", f"Effect of {effect}")
-        others = [name for name in plan.design if name != effect]
-        adjusted = f", adjusted for {', '.join(others)}" if others else ""
-        page.add("p", f"Two-sided tests{adjusted}. Those of kernels and peaks follow below.")
-        rows = tests[tests["measure"].isin(["score", "gain"]) & (tests["effect"] == effect)]
-        page.table(rows.drop(columns="effect"))
-        caption = "A dot for each subject, not adjusted."
-        page.figure(figures.draw_effect(group, column, tests), f"Scores by {effect}", caption)
-        caption = "White dots: channels with a corrected p ≤ 0.05."
-        page.figure(figures.draw_maps(group, effect), f"Effect of {effect} on the scalp", caption)
+        others = [name for name in plan.design if name != effect] * (effect in plan.design)
+        adjusted = f", adjusted for {listed(others)}" if others else ""
+        page.add(
+            "p",
+            f"Two-sided tests{adjusted}. Latencies are in seconds. The effect size is Cohen's d, "
+            "or partial η² for F. A peak's mean amplitude is that of its window, which noise does "
+            "not inflate. tests.csv names who is not in each test.",
+        )
+        page.tests(tests[tests["effect"] == effect], "effect")
+        caption = "A dot for each subject, not adjusted. The p-values are corrected."
+        page.figure(score_figures.draw_effect(plan, group, effect), f"Scores by {effect}", caption)
+        figure, caption = (
+            score_figures.draw_maps(plan, group, effect),
+            "Dots: channels with a corrected p ≤ 0.05.",
+        )
+        page.figure(figure, f"Effect of {effect} on the scalp", caption)
 
 
-def _add_kernels(page: _Page, plan: Plan, results: Bunch, group: Bunch) -> None:
+def _add_kernels(page: _Page, plan: Plan, results: Bunch, group: Group) -> None:
     page.add("h2", "Patterns" if plan.backward else "Kernels")
     text = "A kernel is the response to one unit of a predictor, at each lag after it."
     if plan.backward:
         text = "A decoder's weights are no response, so these are the patterns that they imply."
     page.add(
         "p",
-        f"{text} It is drawn for {listed(group.channels)}: {group.channels_why}. Correlated "
-        "predictors share their weights, so a kernel does not show that a predictor is needed. "
-        "Only a gain does. Nor does a significant cluster show where an effect starts or ends.",
+        f"{text} Subjects who heard one story share what fits it by chance, so a kernel is drawn "
+        "as significant only if its predictor has passed the test over stimuli. A cluster shows "
+        "that there is an effect, and not where it starts or ends.",
     )
-    rows = results.tests[results.tests["measure"] == "kernel"].drop(columns="measure")
-    if len(rows):
-        page.table(rows, pvalue_channels="p over channels and lags")
-    for response in group.responses:
-        within = f" in the model {response.model}" * (len(plan.study.models) > 1)
-        for name in response.curves:
-            summed = " Bands are summed." * (len(response.curves) < len(response.predictor.columns))
-            caption = (
-                "Lines are means over subjects, and bands one standard error each way. Shaded lags "
-                f"and white dots have a corrected p ≤ 0.05.{summed}"
+    tests, clusters = results.tests, results.clusters
+    page.tests(
+        tests[(tests["measure"] == "kernel") & (tests["effect"] == "")],
+        "measure",
+        "contrast",
+        "pvalue_channels",
+    )
+    found = tests.loc[
+        (tests["pvalue_corrected"] <= 0.05) & (tests["measure"] == "kernel"), list(Labels._fields)
+    ]
+    if len(clusters := clusters[clusters["pvalue"] <= 0.05].merge(found)):
+        clusters = clusters.assign(tmin=1000 * clusters["tmin"], tmax=1000 * clusters["tmax"])
+        page.table(
+            clusters.drop(columns=["measure", "channels"]),
+            tmin="from (ms)",
+            tmax="to (ms)",
+            n_channels="channels",
+        )
+    for model in plan.shown:
+        within = f" in the model {model}" * (len(plan.study.models) > 1)
+        for curve in (curve for curve in group.curves if curve.model == model):
+            predictor = plan.predictors.get(curve.predictor)
+            summed = " Bands are summed." * bool(
+                predictor and predictor.n_curves < len(predictor.columns)
             )
-            figure = figures.draw_kernel(group, response, name, plan.design)
-            page.figure(figure, f"Response to {name}{within}", caption)
-        if len(response.predictor.columns) > len(response.curves):
-            title = f"Response to each column of {response.predictor.name}{within}"
-            page.figure(figures.draw_columns(group, response), title, "Means over subjects.")
+            caption = (
+                f"Top left: {curve.why}. Lines are means over subjects, and bands one standard "
+                f"error each way. Shaded lags and dots have a corrected p ≤ 0.05.{summed}"
+            )
+            page.figure(
+                kernel_figures.draw_kernel(plan, group, curve),
+                f"Response to {curve.name}{within}",
+                caption,
+            )
+        for response in (response for response in group.responses if response.model == model):
+            if len(response.predictor.columns) > response.predictor.n_curves:
+                figure, channels = kernel_figures.draw_columns(plan, group, response)
+                title = f"Response to each column of {response.predictor.name}{within}"
+                page.figure(figure, title, f"Means over subjects, at {listed(channels)}.")
 
 
-def _add_peaks(page: _Page, results: Bunch, group: Bunch) -> None:
+def _add_peaks(page: _Page, plan: Plan, results: Bunch, group: Group) -> None:
     if not len(group.peaks):
         return
     page.add("h2", "Peaks")
     page.add(
         "p",
         "Means and standard deviations over the subjects who have such a peak in its window. A "
-        f"signed peak is that of {listed(group.channels)}; gfp is the global field power, the "
-        "standard deviation over all channels. Noise has peaks too, so read only those of a "
-        "kernel that shows a response. peaks.csv has each subject's values.",
+        "signed peak is that of a region, or of the channels in its figure; gfp is the global "
+        "field power, the standard deviation over all channels. Noise has peaks too, so read only "
+        "those of a kernel that shows a response. peaks.csv has each subject's values.",
     )
     peaks = group.peaks.assign(latency=1000 * group.peaks["latency"])
-    table = peaks.groupby(["model", "predictor", "peak", "mode"], sort=False, observed=True).agg(
+    keys = ["model", "predictor", "region", "peak", "mode", "unit", *plan.within]
+    table = peaks.groupby(keys, sort=False, observed=True).agg(
         n_subjects=("latency", "count"),
         latency=("latency", "mean"),
         latency_sd=("latency", "std"),
         amplitude=("amplitude", "mean"),
         amplitude_sd=("amplitude", "std"),
     )
-    headings = {"latency": "latency (ms)", "amplitude": f"amplitude ({group.layout.unit})"}
-    page.table(table.reset_index(), latency_sd="± s.d.", amplitude_sd="± s.d.", **headings)
-    rows = results.tests[~results.tests["measure"].isin(["score", "gain", "kernel"])]
-    if len(rows):
-        page.add(
-            "p",
-            "Two-sided tests of the effects on each peak's latency in seconds, and on its window's "
-            "mean amplitude, which noise does not inflate. tests.csv names who is not in each.",
-        )
-        page.table(rows.drop(columns=["effect", "left_out"]))
+    page.table(
+        table.reset_index(), latency="latency (ms)", latency_sd="± s.d.", amplitude_sd="± s.d."
+    )
+
+
+def _add_decoding(page: _Page, plan: Plan, results: Bunch, group: Group) -> None:
+    if not len(group.decoding):
+        return
+    page.add("h2", "Decoding attention")
+    caption = "Thin lines: each subject. decoding.csv has each one's accuracy and test."
+    page.figure(score_figures.draw_decoding(plan, group), "Accuracy by window", caption)
+    page.tests(results.tests[results.tests["family"] == "decoding"])

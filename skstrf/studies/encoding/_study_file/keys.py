@@ -117,7 +117,6 @@ class ValidationKeys:
     scoring: Literal["corrcoef", "fve"] = key("Pearson r, or R²", "corrcoef")
     pool: v.Flag = key("also score the joined folds, and average their kernels", False)
     baseline: v.Text | v.Baselines | None = key("one model from which to measure every gain")
-    control: Literal["conditional", "none"] = key("what a gain must beat", "conditional")
 
 
 @dataclass
@@ -126,6 +125,7 @@ class StatisticsKeys:
 
     groups: v.Names = key("columns of the participants' table that hold labels", [])
     covariates: v.Names = key("columns that hold quantities", [])
+    within: v.Names | v.Levels = key("columns of the table of trials that hold conditions", [])
     correction: Literal["cluster", "tfce", "max", "fdr"] = key("over channels and lags", "cluster")
     n_permutations: Annotated[int, v.whole(20)] = key("for each test", 5000)
 
@@ -135,10 +135,19 @@ class KernelKeys:
     """``[kernels]``."""
 
     models: v.Names | None = key("whose kernels to show and test")
-    channels: v.Names | None = key("to draw and to measure peaks at")
+    channels: v.Names | v.NamesByPredictor | None = key("to draw and to measure peaks at")
     # On real speech EEG, the N1 of the group's kernel fades above 0.1, and ripples grow below 0.01.
     alpha: v.Positive | Literal["own"] = key("the kernels' penalty, per sample", 0.03)
     peaks: v.Windows | None = key("windows in seconds")
+    contrasts: v.Pairs = key("pairs of predictors whose kernels are compared", [])
+
+
+@dataclass
+class DecodingKeys:
+    """``[decoding]``."""
+
+    attention: v.Names = key("the attended predictor, and then the ignored ones", [])
+    windows: v.Durations = key("the lengths of the decision windows, in seconds", [1, 2, 5, 10])
 
 
 @dataclass
@@ -153,6 +162,8 @@ class Study:
     validation: ValidationKeys = field(default_factory=ValidationKeys)
     statistics: StatisticsKeys = field(default_factory=StatisticsKeys)
     kernels: KernelKeys = field(default_factory=KernelKeys)
+    decoding: DecodingKeys = field(default_factory=DecodingKeys)
+    regions: dict[str, list[str]] = field(default_factory=dict)
     predictors: dict[str, PredictorKeys] = field(default_factory=dict)
     models: dict[str, list[str]] = field(default_factory=dict)
 

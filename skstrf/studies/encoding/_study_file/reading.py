@@ -20,6 +20,8 @@ Keys = TypeVar("Keys")
 # Arguments that the study sets itself.
 _OURS = {"sfreq", "sfreq_out", "n_jobs", "progress", "bands", "sensors", "nan_policy", "outputs"}
 _OURS |= {"tmin", "tmax", "predictors", "cache_dir"}
+# The tables whose keys the user names.
+_OPEN_TABLES = ("predictors", "models", "regions")
 
 
 def _declared(table: type) -> dict[str, Field[Any]]:
@@ -74,7 +76,9 @@ def _read_table(
             if not rule.fits(value):
                 problems.append(f"{where} {name} must be {rule.words}; got {value!r}.")
             else:
-                values[name] = [value] if rule.listed and not isinstance(value, list) else value
+                values[name] = (
+                    [value] if rule.listed and not isinstance(value, list | dict) else value
+                )
         elif name in arguments:
             values.setdefault("options", {})[name] = _with_none(value)
         else:
@@ -159,11 +163,14 @@ def _read_models(given: dict[str, Any], study: Study, problems: Problems) -> Non
 def read_study_file(path: Path, problems: Problems) -> Study:
     """Return the file's tables with their defaults, and add what is wrong to ``problems``."""
     given = _parse(path)
-    tables = {name: given.pop(name, {}) for name in (*TABLES, "predictors", "models")}
+    tables = {name: given.pop(name, {}) for name in (*TABLES, *_OPEN_TABLES)}
     study = _read_table(
         Study, given, "The top of the file", problems, arguments=dict.fromkeys(tables, False)
     )
     study.data = _read_data(tables["data"], problems)
+    if isinstance(tables["validation"], dict):
+        # Version 1 of the file may choose a control for gains, which the tests no longer rest on.
+        tables["validation"].pop("control", None)
     kind = tables["estimator"].get("kind") if isinstance(tables["estimator"], dict) else None
     estimator = getattr(_trf, ESTIMATORS.get(str(kind), ESTIMATORS["ridge"]))
     for name in [name for name in TABLES if name != "data"]:
@@ -172,11 +179,16 @@ def read_study_file(path: Path, problems: Problems) -> Study:
             TABLES[name], tables[name], f"[{name}]", problems, arguments=arguments
         )
         setattr(study, name, keys)
-    for name in ("predictors", "models"):
+    for name in _OPEN_TABLES:
         if not isinstance(tables[name], dict):
             problems.append(f"{name} must be a table. Start it with the line [{name}].")
             tables[name] = {}
     for name, value in tables["predictors"].items():
         study.predictors[name] = _read_predictor(value, f"[predictors] {name}", problems)
     _read_models(tables["models"], study, problems)
+    for name, value in tables["regions"].items():
+        if name and value and rule_of(Names).fits(value):
+            study.regions[name] = [value] if isinstance(value, str) else value
+        else:
+            problems.append(f'[regions] {name} must list channels, as in ["Pz"]; got {value!r}.')
     return study

@@ -88,8 +88,21 @@ Positive = Annotated[float, Rule("a number above 0", lambda v: _number(v) and v 
 Numbers = Annotated[list[float], Rule("a list of numbers", _list(_number))]
 Flag = Annotated[bool, Rule("true or false", lambda v: isinstance(v, bool))]
 Band = Annotated[list[float], Rule("[low, high] in Hz", _list(_number, 2))]
-Windows = Annotated[
-    dict[str, list[Any]], Rule(f"a table of windows, each {_WINDOW}", _table(_window))
+_WINDOWS = Rule(
+    f"a table of windows, each {_WINDOW}; or such a table for each predictor",
+    _table(lambda v: _window(v) or _table(_window)(v)),
+)
+Windows = Annotated[dict[str, Any], _WINDOWS]
+Durations = Annotated[
+    list[float],
+    Rule(
+        "a list of seconds", lambda v: v and _some(lambda s: _number(s) and s > 0)(v), listed=True
+    ),
+]
+Pairs = Annotated[list[list[str]], Rule('pairs such as [["a", "b"]]', _list(_list(_text, 2)))]
+Levels = Annotated[dict[str, list[Label]], _such_as('{ session = ["01", "02"] }', _list(_label))]
+NamesByPredictor = Annotated[
+    dict[str, str | list[str]], _such_as('{ words = ["Pz"] }', _some(_text))
 ]
 NamesBySubject = Annotated[dict[str, str | list[str]], _such_as('{ S01 = ["T8"] }', _some(_text))]
 SecondsBySubject = Annotated[dict[str, float], _such_as("{ S01 = 0.2 }", _number)]

@@ -1,0 +1,61 @@
+"""The pieces beside a subject's models: sums for the tests of predictors, electrodes, decoding."""
+
+import warnings
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from .... import stats
+from ....exceptions import InferenceWarning
+from ..._work import Result
+from .cases import Trials
+
+if TYPE_CHECKING:
+    from ....stats import PredictorTests, Unit
+
+
+def summarize(
+    tests: "PredictorTests", X: list[np.ndarray], y: list[pd.DataFrame], labels: list[str]
+) -> Result:
+    """Reduce a subject to what the tests of predictors need."""
+    return {"summary": tests.summarize(X, y, labels)}
+
+
+def choose_electrodes(unit: "Unit", columns: list[int], options: dict[str, object]) -> Result:
+    """Find, for each fold, the electrodes that respond in its training data."""
+    chosen = np.ones((len(unit.splits.pairs), len(unit.data.channels)), bool)
+    for row, (train, _) in zip(chosen, unit.splits.pairs, strict=True):
+        X, y = unit.data.take(train)
+        try:
+            result = stats.predictor_test(
+                [np.asarray(x)[:, columns] for x in X], y, added=slice(None), **options
+            )
+        except ValueError as error:
+            message = f"Responsive electrodes cannot be chosen, so all count in the score: {error}"
+            warnings.warn(message, InferenceWarning, stacklevel=1)
+        else:
+            row[:] = result.channels["pvalue"] <= 0.05
+    return {"chosen": chosen}
+
+
+def decode(
+    decoder: Pipeline,
+    trials: Trials,
+    streams: list[list[str]],
+    n_blocks: int,
+    options: dict[str, object],
+) -> Result:
+    """Decide in held-out windows which of the ``streams`` is attended. The first one is."""
+    parts = [
+        (trial, rows, group * n_blocks + block)
+        for trial, group in enumerate(trials.groups)
+        for block, rows in enumerate(np.array_split(np.arange(len(trials.y[trial])), n_blocks))
+    ]
+    eeg = [trials.y[trial].to_numpy()[rows] for trial, rows, _ in parts]
+    sounds = [
+        [trials.X[trial][own].to_numpy()[rows] for trial, rows, _ in parts] for own in streams
+    ]
+    groups = np.array([group for *_, group in parts])
+    return {"table": stats.decode_attention(decoder, eeg, *sounds, groups=groups, **options)}
