@@ -107,10 +107,11 @@ def bootstrap(subjects, models, n_draws, n_timed):
 
 def crossnobis(n_stimuli, n_voxels, rng, n_runs=4):
     labels, runs = np.tile(np.arange(n_stimuli), n_runs), np.repeat(np.arange(n_runs), n_stimuli)
-    noise = rng.standard_normal((len(labels), n_voxels))
-    noise += 0.3 * rng.standard_normal((len(labels), 10)) @ rng.standard_normal((10, n_voxels))
+    sources = rng.standard_normal((2, len(labels), 10)) @ rng.standard_normal((10, n_voxels))
+    noise, residuals = rng.standard_normal(sources.shape) + 0.3 * sources
     patterns = noise + 0.3 * rng.standard_normal((n_stimuli, n_voxels))[labels]
     dataset = rsatoolbox.data.Dataset(patterns, obs_descriptors={"item": labels, "run": runs})
+    other = rsatoolbox.data.Dataset(residuals, obs_descriptors={"item": labels})
 
     def ours(precision=None):
         options = {"labels": labels, "folds": runs, "precision": precision}
@@ -123,13 +124,13 @@ def crossnobis(n_stimuli, n_voxels, rng, n_runs=4):
     job = f"Crossnobis, {n_voxels} voxels, {n_runs} runs"
     race(f"{job}, no noise estimate", ours, theirs, repeats=3, floor=5)
 
-    seconds, rdm = timed(lambda: ours(rsa.noise_precision(patterns, labels=labels)), 3)
-    estimating, dense = timed(lambda: prec_from_unbalanced(dataset, "item"))
+    seconds, rdm = timed(lambda: ours(rsa.noise_precision(residuals, labels=labels)), 3)
+    estimating, dense = timed(lambda: prec_from_unbalanced(other, "item"))
     applying, peer_rdm = timed(lambda: theirs(dense))
     report(f"{job}, with its shrinkage estimate", seconds, PEER, estimating + applying, floor=5)
     agreement(rdm, peer_rdm)
 
-    precision = rsa.noise_precision(patterns, labels=labels)
+    precision = rsa.noise_precision(residuals, labels=labels)
     seconds, _ = timed(lambda: ours(precision), 3)
     report(f"{job}, each library's estimate at hand", seconds, PEER, applying, floor=5)
     seconds, rdm = timed(lambda: ours(dense), 3)

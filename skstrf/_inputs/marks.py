@@ -56,16 +56,18 @@ def is_never_trial(description: str) -> bool:
 
 
 def warn_of_words(descriptions: Collection[str], where: str) -> None:
-    """Warn if words of a transcript, such as "badly" and "edge", pass for marks."""
+    """Raise if words of a transcript, such as "badly" and "edge", would pass for marks."""
     words = {description for description in descriptions if description.isalpha()}
     if len(words) > _MOST_CONDITIONS and (marks := sorted(filter(is_mark, words))):
-        warnings.warn(
+        message = (
             f"{where}: {brief(marks)} count as marks of bad or broken signal, as in MNE, and not "
             "as events. If they are words, keep the words in a table, in a column of their own; "
-            "if not, lengthen the marks, as in 'BAD_signal' or 'EDGE boundary'.",
-            DataWarning,
-            stacklevel=2,
+            "if not, lengthen the marks, as in 'BAD_signal' or 'EDGE boundary'."
         )
+        # EEGLAB writes its own "boundary" into nearly every file.
+        if marks != ["boundary"]:
+            raise ValueError(message)
+        warnings.warn(message, DataWarning, stacklevel=2)
 
 
 def sample_after(position: float) -> int:

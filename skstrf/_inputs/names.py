@@ -1,28 +1,24 @@
 """Find features and channels by name or index.
 
-A feature is named by its name or the start of it. The two readings differ where one name starts
-another, as "band1" starts "band10": a selection then takes that column alone, and a key of a
-mapping, which must cover every feature, takes them all. Both say so.
+A key that is a feature's whole name means that feature alone. Any other key means the features
+whose names it starts, though never in the middle of a number: "band1" does not start "band10".
 """
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._utils import brief
-from ..exceptions import DataWarning
 from .aliases import FeatureBands, Names
 
 
-def match_prefixes(
-    keys: Sequence[str], names: Names | None, what: str, *, whole_names: bool = False
-) -> list[str | None]:
-    """Find, for each feature name, the longest of ``keys`` that it starts with.
+def _starts(key: str, name: str) -> bool:
+    return name.startswith(key) and not (key[-1:].isdigit() and name[len(key) :][:1].isdigit())
 
-    With ``whole_names``, a key that is a feature's name matches no other feature.
-    """
+
+def match_prefixes(keys: Sequence[str], names: Names | None, what: str) -> list[str | None]:
+    """Find, for each feature name, the longest of ``keys`` that means it."""
     if names is None:
         raise ValueError(
             f"{what} refers to features by name, but X has no column names. Pass DataFrames; in "
@@ -30,31 +26,17 @@ def match_prefixes(
         )
     names = list(names)
     for key in keys:
-        if not isinstance(key, str) or not any(name.startswith(key) for name in names):
+        if not isinstance(key, str) or not any(_starts(key, name) for name in names):
             raise ValueError(
                 f"{what} names no feature {key!r}: it starts none of the names {brief(names)}."
             )
-
-    def longest(name: str, skipped: Any = ()) -> str | None:
-        fitting = (k for k in keys if k == name or (name.startswith(k) and k not in skipped))
-        return max(fitting, key=len, default=None)
-
-    whole = set(keys) & set(names)
-    wide, narrow = ([longest(name, skipped) for name in names] for skipped in ((), whole))
-    differing = [n for n, a, b in zip(names, wide, narrow, strict=True) if a != b and not b]
-    if doubtful := differing if whole_names else [n for n in names if longest(n) in whole - {n}]:
-        reading, remedy = (
-            ("that feature alone", "To be plain, list the others too, or select by index.")
-            if whole_names
-            else ("them all", "To be plain, give the others a key of their own.")
-        )
-        warnings.warn(
-            f"{what} has {longest(doubtful[0])!r}, which is one feature's name and also starts "
-            f"{brief(doubtful)}. It is taken to mean {reading}. {remedy}",
-            DataWarning,
-            stacklevel=2,
-        )
-    return narrow if whole_names else wide
+    starts = [key for key in keys if key not in names]
+    return [
+        name
+        if name in keys
+        else max((k for k in starts if _starts(k, name)), key=len, default=None)
+        for name in names
+    ]
 
 
 def _is_index(item: Any, count: int) -> bool:
@@ -76,7 +58,7 @@ def find_features(wanted: Any, names: Names | None, count: int) -> list[int]:
     keys, indices = _split(wanted, count)
     if not keys:
         return find(indices, None, count, "feature")
-    matched = match_prefixes(keys, names, "The selection", whole_names=True)
+    matched = match_prefixes(keys, names, "The selection")
     columns: list[int] = []
     for item in [wanted] if isinstance(wanted, str) else wanted:
         if isinstance(item, str):

@@ -1,6 +1,5 @@
 """Match channels to sensor positions, and find their neighbours."""
 
-import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +8,6 @@ import pandas as pd
 from scipy import sparse
 
 from .._utils import brief, check_positive
-from ..exceptions import DataWarning
 from .aliases import Names, Sensors
 
 if TYPE_CHECKING:
@@ -19,6 +17,8 @@ if TYPE_CHECKING:
 # In spacings. This joins the diagonals of a square grid (1.41), but not every second contact.
 _REACH = 1.5
 _AXES = ["x", "y", "z"]
+_HEAD_SIZE = 0.5  # metres; no two sensors on a head are further apart
+_FEW_CHANNELS = 16  # no more than these may all be meant as each other's neighbours
 
 
 def is_info(value: Any) -> bool:
@@ -44,7 +44,7 @@ def _standard_info(names: list[str]) -> "Info":
 
 
 def check_rate(info: Any, times: np.ndarray | None) -> None:
-    """Warn if ``info`` has a sampling rate from which the lags are unlikely to have come.
+    """Raise if ``info`` has a sampling rate from which the lags are unlikely to have come.
 
     A recording at twice their rate or more is taken to have been downsampled, and a rate of 1 Hz
     to be a placeholder.
@@ -54,12 +54,10 @@ def check_rate(info: Any, times: np.ndarray | None) -> None:
         return
     recorded, fitted = info["sfreq"], (len(times) - 1) / np.ptp(times)
     if recorded != 1 and recorded < 1.999 * fitted and not np.isclose(recorded, fitted, rtol=1e-3):
-        warnings.warn(
+        raise ValueError(
             f"The lags are sampled at {fitted:.6g} Hz, but the Info says {recorded:.6g} Hz. If "
             f"the data were not resampled, every latency is wrong: fit with sfreq={recorded:.6g}. "
-            "If they were, pass the Info of the resampled data.",
-            DataWarning,
-            stacklevel=3,
+            "If they were, pass the Info of the resampled data."
         )
 
 
@@ -119,12 +117,33 @@ def check_positions(info: "Info") -> str:
     return kinds[0]
 
 
-def _neighbours_by_distance(places: np.ndarray, max_distance: float | None) -> "sparray":
+def _check_unit(places: np.ndarray, max_distance: float, in_metres: bool) -> None:
+    """Raise if ``max_distance`` is out of all proportion to the positions."""
+    from scipy.spatial import KDTree
+
+    if len(places := np.unique(places, axis=0)) < 2:
+        return
+    extent = np.linalg.norm(np.ptp(places, axis=0))
+    spacing = KDTree(places).query(places, k=2)[0][:, 1].min()
+    most = extent if len(places) > _FEW_CHANNELS else _HEAD_SIZE if in_metres else 5 * extent
+    if not spacing / 10 < max_distance <= max(most, extent):
+        which = "all" if max_distance > extent else "no"
+        raise ValueError(
+            f"A distance of {max_distance:g} makes neighbours of {which} channels, which lie "
+            f"{spacing:.2g} to about {extent:.2g} apart. Give it in the unit of their positions, "
+            "which is metres in MNE: 4 cm is 0.04."
+        )
+
+
+def _neighbours_by_distance(
+    places: np.ndarray, max_distance: float | None, *, in_metres: bool = True
+) -> "sparray":
     """Join points within ``max_distance``, or else within reach of their own spacing."""
     from scipy.spatial import KDTree
 
     tree = KDTree(places)
     if max_distance is not None:
+        _check_unit(places, max_distance, in_metres)
         reach = np.full(len(places), max_distance)
     elif len(distinct := np.unique(places, axis=0)) > 1:
         # Grids are coarser than depth electrodes, and one patient may have both.
@@ -211,7 +230,7 @@ def read_adjacency(
         rows, names = _named_rows(table, n_channels, names)
         places = table.iloc[rows].apply(pd.to_numeric, errors="coerce").to_numpy(float)
         _check_placed(places, table.index[rows], "Give their coordinates, or leave them out.")
-        adjacency = _neighbours_by_distance(places, max_distance)
+        adjacency = _neighbours_by_distance(places, max_distance, in_metres=False)
     elif is_info(adjacency):
         info = read_info(adjacency, n_channels, names)
         adjacency, names = _neighbours_from_info(info, max_distance), list(info.ch_names)

@@ -1,29 +1,25 @@
 """Read a Series that has a value for each column, by its labels."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._utils import brief
-from ..exceptions import DataWarning
 
 
 def is_keyed(value: object, what: str, names: np.ndarray | None, data: str) -> bool:
     """Tell whether ``value`` is a Series whose labels are to be matched with ``names``.
 
-    Only text can label a column. If ``data`` has no names, this warns that the order decides.
+    Only text can label a column. If ``data`` has no names, labels are an error.
     """
     if not isinstance(value, pd.Series) or not all(isinstance(key, str) for key in value.index):
         return False
     if names is None and len(value) > 1 and value.index.is_unique:
-        warnings.warn(
+        raise ValueError(
             f"{what} is labelled {brief(list(value.index))}, but {data} has no column names, so "
-            f"its values are taken in their order. Pass {data} as DataFrames (in a Pipeline, call "
-            f'.set_output(transform="pandas")), or pass {what}.to_numpy() if the order is right.',
-            DataWarning,
-            stacklevel=2,
+            f"the labels cannot be matched. Pass {data} as DataFrames (in a Pipeline, call "
+            f'.set_output(transform="pandas")), or pass {what}.to_numpy() if the order is right.'
         )
     if names is None or list(value.index) == list(names):
         return False

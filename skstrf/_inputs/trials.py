@@ -1,6 +1,5 @@
 """Turn user input into trials, and results back into the user's layout."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -9,7 +8,6 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils import check_array
 
-from ..exceptions import LeakageWarning
 from .aliases import TrialsLike, TrialsOut
 
 Layout = Literal["single", "list", "stacked"]
@@ -290,22 +288,24 @@ def read_features(
     return trials
 
 
-def warn_if_shuffled(X: Any) -> None:
-    """Warn if a DataFrame's integer index shows that its rows were shuffled or drawn at random."""
-    if not (hasattr(X, "columns") and hasattr(X, "iloc") and X.index.dtype.kind in "iu"):
-        return
-    steps = np.diff(X.index.to_numpy(np.int64))
-    # An index of rounded milliseconds has steps of two sizes, so small changes are no jumps.
-    usual = np.median(steps) if len(steps) else 0
-    jumps = np.count_nonzero((steps < 0) | (steps >= 2 * max(usual, 1)))
-    if jumps > max(10, len(steps) / 20):
-        warnings.warn(
-            f"The index of X jumps at {jumps} of its {len(X)} rows, as after shuffling, but lags "
-            "need consecutive time points. Split with ContiguousBlockSplit, or shuffle whole "
-            "trials from skstrf.as_trials. If the rows are in order, drop the index.",
-            LeakageWarning,
-            stacklevel=5,
-        )
+def check_consecutive(X: Any) -> None:
+    """Raise if a DataFrame's index shows that its rows were shuffled or drawn at random."""
+    is_list = isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.dtype == object)
+    for trial in X if is_list else [X]:
+        if not (hasattr(trial, "columns") and hasattr(trial, "iloc")):
+            continue
+        if (kind := trial.index.dtype.kind) not in "iufmM" or len(trial) < 2:
+            continue
+        steps = np.diff(trial.index.to_numpy(float) if kind in "iuf" else trial.index.asi8)
+        # An index of rounded milliseconds has steps of two sizes, so small changes are no jumps.
+        usual = max(np.quantile(np.abs(steps), 0.5), kind != "f")
+        jumps = np.count_nonzero((steps < 0) | (steps > 1.99 * usual)) if usual else 0
+        if jumps > max(10, len(steps) / 20):
+            raise ValueError(
+                f"The index of X jumps at {jumps} of its {len(trial)} rows, as after shuffling, "
+                "but lags need consecutive time points. Split with ContiguousBlockSplit, or "
+                "shuffle whole trials from skstrf.as_trials. If they are in order, drop the index."
+            )
 
 
 def mean_over_repeats(array: np.ndarray) -> np.ndarray:

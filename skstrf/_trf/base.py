@@ -13,6 +13,7 @@ from .._inputs import (
     FILL_OR_OMIT,
     Trials,
     TrialsLike,
+    check_consecutive,
     check_features,
     forget_fit,
     match_lengths,
@@ -21,7 +22,6 @@ from .._inputs import (
     read_features,
     read_responses,
     remember_features,
-    warn_if_shuffled,
 )
 from .._utils import check_choice, mean_of_scored
 from ..exceptions import DataWarning
@@ -77,7 +77,7 @@ class TrialRegressor(RegressorMixin, BaseEstimator):
     """
 
     nan_policy: str
-    scoring: str
+    scoring: str | None
 
     # With metadata routing on, Pipeline.score offers sample_weight=None, and fails if no step
     # knows that name.
@@ -87,16 +87,22 @@ class TrialRegressor(RegressorMixin, BaseEstimator):
         """Map trials of shape (n_times, n_features) to (n_times, n_outputs)."""
         raise NotImplementedError
 
+    def _read_scoring(self) -> str:
+        """Return what :meth:`score` reports."""
+        check_choice(self.scoring, "scoring", SCORINGS)
+        return str(self.scoring)
+
     def _read_features(self, X: TrialsLike) -> Trials:
         check_choice(self.nan_policy, "nan_policy", ("raise", "omit"))
-        warn_if_shuffled(X)
+        if not all(np.array_equal(getattr(self, end, None), 0) for end in ("tmin", "tmax")):
+            check_consecutive(X)
         return read_features(X, nan_remedy=None if self.nan_policy == "omit" else FILL_OR_OMIT)
 
     def _read_training(
         self, features: Trials, y: TrialsLike, *, n_lags: int = 1
     ) -> tuple[Trials, Trials]:
         """Pair ``features`` with ``y``, and remember the names and shapes of both."""
-        check_choice(self.scoring, "scoring", SCORINGS)
+        self._read_scoring()
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
@@ -168,7 +174,7 @@ class TrialRegressor(RegressorMixin, BaseEstimator):
             Mean Pearson r, or mean R² with ``scoring="fve"``. Flat and unmeasured channels are
             left out. :mod:`skstrf.metrics` gives one score per channel.
         """
-        check_choice(self.scoring, "scoring", SCORINGS)
+        scoring = self._read_scoring()
         features = self._read_new(X)
         responses = read_responses(y, in_trials=features.layout != "single")
         features, responses = match_lengths(features, responses)
@@ -184,7 +190,7 @@ class TrialRegressor(RegressorMixin, BaseEstimator):
                 f"{list(fitted)}. Pass the same columns in the same order."
             )
         sums = agreement(responses.arrays, self._predict_trials(features.arrays))
-        return float(mean_of_scored(sums.score(self.scoring)))
+        return float(mean_of_scored(sums.score(scoring)))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")

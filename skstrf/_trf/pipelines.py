@@ -23,7 +23,8 @@ def _unwrap(
     y_steps: list[Any] = []
     while True:
         if hasattr(estimator, "steps"):
-            *before, estimator = (step for _, step in estimator.steps)
+            steps = [step for _, step in estimator.steps if step not in (None, "passthrough")]
+            *before, estimator = steps or [None]
             x_steps += before
         elif hasattr(estimator, "best_estimator_"):
             estimator = estimator.best_estimator_
@@ -169,14 +170,56 @@ def _trace(steps: list[BaseEstimator], n_columns: int, names: Any = None) -> _Un
     return replace(units, scaled=_scales(steps))
 
 
+def _no_kernel(source: BaseEstimator, model: BaseEstimator) -> ValueError:
+    """Say why the ``model`` that ``source`` ends in has no kernel."""
+
+    def is_fitted(step: object) -> bool:
+        return any(key.endswith("_") and key[0] != "_" for key in getattr(step, "__dict__", ()))
+
+    while hasattr(source, "steps"):
+        source = source.steps[-1][1]
+    name = type(model).__name__
+    if is_fitted(model):
+        return ValueError(
+            f"This {name} is fitted, but has no kernel over lags (coef_ and times_). End in a TRF, "
+            "such as RidgeTRF, or pass kernels as an array with times=."
+        )
+    if is_fitted(source):
+        return ValueError(f"The search kept no fitted {name}. Run it with refit=True.")
+    return NotFittedError(
+        f"This {name} has no coef_ and times_. Fit it first, or pass kernels as an array with "
+        "times=."
+    )
+
+
+def _as_trf(steps: list[BaseEstimator], model: BaseEstimator) -> tuple[list[BaseEstimator], Any]:
+    """Turn a TimeLagger and a linear model into a TRF. Returns it, and the steps before it."""
+    from sklearn.decomposition import PCA
+
+    from ..features import TimeLagger
+
+    flat = _flatten(steps)
+    for place in reversed(range(len(flat))):
+        lagger, gain = flat[place], _gain(flat[place])
+        if isinstance(lagger, TimeLagger):
+            weights = np.atleast_2d(model.coef_)
+            weights = weights @ _trace(flat[place + 1 :], weights.shape[1]).matrix
+            coef = np.zeros((len(weights), *lagger.support_.shape))
+            coef[:, lagger.support_] = weights
+            names = getattr(lagger, "feature_names_in_", None)
+            return flat[:place], Bunch(coef_=coef, times_=lagger.times_, feature_names_in_=names)
+        if not (isinstance(lagger, PCA) or (gain is not None and np.isfinite(gain).all())):
+            break
+    return steps, model
+
+
 def kernel_of(source: BaseEstimator | Bunch) -> tuple[Bunch, bool]:
     """Return what :func:`get_kernel` does, and whether a scaler's units remain in it."""
     x_steps, model, y_steps = _unwrap(source)
+    if hasattr(model, "coef_") and not hasattr(model, "times_"):
+        x_steps, model = _as_trf(x_steps, model)
     if not (hasattr(model, "coef_") and hasattr(model, "times_")):
-        raise NotFittedError(
-            f"This {type(model).__name__} has no coef_ and times_. Fit it first, or pass kernels "
-            "as an array with times=."
-        )
+        raise _no_kernel(source, model)
     if hasattr(model, "responses_"):
         # The filters of a CCA are no response, and its X is the recording.
         responses = Bunch(
@@ -228,7 +271,8 @@ def get_kernel(model: BaseEstimator) -> Bunch:
     Parameters
     ----------
     model : fitted TRF, or a Pipeline or search that ends in one
-        The model, which is not changed. A :class:`~skstrf.LaggedCCA` gives its components'
+        The model, which is not changed. A :class:`~skstrf.features.TimeLagger` and a linear model
+        count as a TRF. A :class:`~skstrf.LaggedCCA` gives its components'
         temporal responses.
 
     Returns

@@ -15,6 +15,7 @@ from .._inputs import (
     Trials,
     TrialsLike,
     TrialsOut,
+    check_consecutive,
     check_features,
     pack,
     read_features,
@@ -63,6 +64,7 @@ class TrialTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
         return names_in
 
     def _read(self, X: TrialsLike) -> Trials:
+        check_consecutive(X)
         if self._allow_nan:
             return read_features(X, nan_remedy=None, keep_integers=self._keep_integers)
         return read_features(X, keep_integers=self._keep_integers)

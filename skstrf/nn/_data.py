@@ -91,10 +91,8 @@ def split_samples(
         return usable, None
     untrained = measured.any(axis=0) & ~measured[np.concatenate(training)].any(axis=0)
     if untrained.any():
-        warnings.warn(
+        raise ValueError(
             f"The output(s) {np.flatnonzero(untrained).tolist()} were measured only in the "
-            "samples held out for early stopping, and take no part in training. Change validation.",
-            FitWarning,
-            stacklevel=3,
+            "samples held out for early stopping, so they cannot be trained. Change validation."
         )
     return training, held_out

@@ -18,7 +18,7 @@ from .._utils import (
 )
 from . import _similarity
 from ._ceiling import ceiling_by_subject
-from ._permutation import read_blocks
+from ._permutation import check_covariates, read_blocks
 from ._rdm_labels import rdm_names, read_rdms
 from ._rdms import RDMs, as_floats, count_items, drop_single
 
@@ -126,6 +126,7 @@ def bootstrap_test(
     n_resamples: int = 1000,
     blocks: ArrayLike | None = None,
     covariates: ArrayLike | None = None,
+    assume_linear: bool = False,
     confidence_level: float = 0.95,
     nan_policy: str = "raise",
     random_state: RandomState = None,
@@ -158,6 +159,9 @@ def bootstrap_test(
         RDMs to partial out in each draw, for ``"spearman"`` or ``"corr"``.
     confidence_level : float, default=0.95
         The level of the confidence interval.
+    assume_linear : bool, default=False
+        States that a model which resembles a covariate shares nothing with it but a linear part
+        of that RDM. Without this such a model is refused: use :func:`conditional_test`.
     nan_policy : {"raise", "omit"}, default="raise"
         If RDMs lack different cells, ``"omit"`` uses the cells that all of them have.
     random_state : int, Generator or RandomState, default=None
@@ -192,6 +196,7 @@ def bootstrap_test(
     valid = _similarity.check_comparison(
         method, nan_policy, rdms=data, models=predicted, covariates=nuisance
     )
+    check_covariates(predicted, nuisance, assume_linear)
     present = squareform(valid).any(axis=0)
     codes = read_blocks(given.per_item(blocks, "blocks"), len(present))
     sizes = {"subjects": len(data), "stimuli": int(present.sum())}

@@ -14,9 +14,9 @@ from scipy.linalg.blas import dtrmm
 from scipy.spatial.distance import pdist
 
 from .._inputs import encode_labels
-from .._utils import brief, check_choice
+from .._utils import brief, check_choice, check_flag
 from ..exceptions import DataWarning
-from ._noise import NoisePrecision, whitened_parts
+from ._noise import NoisePrecision, check_independent, whitened_parts
 from ._rdm_labels import as_labelled_frame
 from ._rdms import as_floats, as_patterns
 from ._similarity import centre, row_norms
@@ -42,6 +42,7 @@ def compute_rdm(
     labels: ArrayLike | None = None,
     folds: ArrayLike | None = None,
     precision: ArrayLike | NoisePrecision | None = None,
+    allow_bias: bool = False,
     remove_mean: bool = False,
     as_frame: bool = False,
 ) -> np.ndarray | pd.DataFrame:
@@ -69,7 +70,11 @@ def compute_rdm(
         folds that hold both of its items, and is NaN, with a warning, if there are fewer than two.
     precision : NoisePrecision, or array-like of shape (n_channels,) or (n_channels, n_channels)
         For Mahalanobis and crossnobis: the *inverse* noise covariance, or its diagonal. See
-        :func:`noise_precision`. The default is the identity.
+        :func:`noise_precision`. The default is the identity. Crossnobis refuses one that was
+        estimated from these same patterns.
+    allow_bias : bool, default=False
+        Take that precision all the same, as rsatoolbox does. Pure noise then has distances above
+        zero, so compare them with a permutation null and never with 0.
     remove_mean : bool, default=False
         Subtract each pattern's mean over channels first.
     as_frame : bool, default=False
@@ -89,11 +94,14 @@ def compute_rdm(
     array([ 2., 16., 10.])
     """
     check_metric(metric)
+    check_flag(allow_bias, "allow_bias")
     data = as_patterns(patterns)
     if precision is not None and metric not in WEIGHTED:
         raise ValueError(f"metric={metric!r} uses no precision. Use 'mahalanobis' or 'crossnobis'.")
     design = ConditionDesign.from_labels(len(data), metric, labels, folds)
     weights = check_precision(precision, data.shape[1])
+    if metric == "crossnobis" and weights is not None and not allow_bias:
+        check_independent(weights, data, design.items, "To accept the bias, pass allow_bias=True.")
     means = design.average(centre(data) if remove_mean else data)
     rdm = design.distances(means, weights)
     if metric in ANGLES and np.isnan(rdm).any():
@@ -167,6 +175,11 @@ class ConditionDesign:
                 stacklevel=3,
             )
         return design
+
+    @property
+    def items(self) -> np.ndarray:
+        """Each row's item."""
+        return self.cells % self.counts.shape[1]
 
     @cached_property
     def measured(self) -> np.ndarray:

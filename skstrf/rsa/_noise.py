@@ -62,6 +62,50 @@ def whitened_parts(rows: np.ndarray, precision: NoisePrecision) -> list[tuple[in
     return [(1, scaled), (-1, projected)] if precision._low_rank else [(1, projected)]
 
 
+def _times(rows: np.ndarray, precision: "NoisePrecision | np.ndarray") -> np.ndarray:
+    """Multiply rows by a precision in any of its forms."""
+    if not isinstance(precision, NoisePrecision):
+        return rows * precision if precision.ndim == 1 else rows @ precision
+    scaled = rows * precision._scale
+    product = scaled @ precision._factor.T @ precision._factor
+    return (scaled - product if precision._low_rank else product) * precision._scale
+
+
+def check_independent(
+    precision: "NoisePrecision | np.ndarray", patterns: np.ndarray, items: np.ndarray, remedy: str
+) -> None:
+    """Raise if ``precision`` was estimated from the patterns, less their items' or common mean.
+
+    Every method, here or elsewhere, inverts a mix of the sample covariance, its diagonal and the
+    identity. So the precision came from these patterns if some such mix undoes it on two probes.
+    """
+    members = np.eye(items.max() + 1)[items]
+    means = members.T @ patterns / members.sum(axis=0)[:, None]
+    noise = means[items]
+    for centre in (noise, patterns.mean(axis=0)):
+        np.subtract(patterns, centre, out=noise)
+        variance = np.einsum("ij,ij->j", noise, noise)
+        live = variance > 1e-24 * np.einsum("ij,ij->j", patterns, patterns)
+        if live.sum() < 3:  # any precision of so few channels is such a mix
+            continue
+        size = np.sqrt(np.where(live, variance, np.inf))
+        probes = np.random.default_rng(0).standard_normal((2, len(size))) / size
+        mixed = np.vstack([probes, probes * variance, probes @ noise.T @ noise])
+        parts = (_times(mixed, precision)[:, live] * size[live]).reshape(3, -1).T
+        parts /= np.maximum(np.linalg.norm(parts, axis=0), np.finfo(float).tiny)
+        wanted = (probes[:, live] * size[live]).ravel()
+        alone, together = (
+            np.linalg.norm(own @ np.linalg.lstsq(own, wanted)[0] - wanted) / np.linalg.norm(wanted)
+            for own in (parts[:, :1], parts)
+        )
+        if together < 1e-5 < 1e-2 * alone:
+            raise ValueError(
+                "The noise was estimated from these same patterns, so crossnobis would give pure "
+                "noise a distance. Estimate it from independent data, such as GLM residuals, a "
+                f"baseline or another session. {remedy}"
+            )
+
+
 def noise_precision(
     residuals: ArrayLike,
     *,
@@ -71,10 +115,9 @@ def noise_precision(
 ) -> NoisePrecision:
     """Estimate the inverse covariance of the noise across channels.
 
-    Crossnobis is unbiased only if the precision is independent of the patterns, as it is when
-    it comes from GLM residuals or a baseline. Estimating it from the same patterns, through
-    ``labels``, is common but biases the distances upwards: compare them with a permutation
-    null then, not with zero.
+    Crossnobis needs a precision that is independent of the patterns, as it is when it comes
+    from GLM residuals, a baseline or another session. It refuses one from the same patterns,
+    which would give pure noise a distance. Mahalanobis takes either.
 
     Parameters
     ----------

@@ -15,6 +15,7 @@ from .._utils import (
     as_generator,
     check_choice,
     check_count,
+    check_flag,
     permutation_pvalue,
     progress_bar,
 )
@@ -58,6 +59,7 @@ def permutation_test(
     blocks: ArrayLike | None = None,
     alternative: str = "greater",
     covariates: ArrayLike | None = None,
+    assume_linear: bool = False,
     nan_policy: str = "raise",
     random_state: RandomState = None,
     progress: bool = True,
@@ -88,9 +90,11 @@ def permutation_test(
         centred on zero, so distances from its mean are compared instead.
     covariates : array-like of shape (n_pairs,) or (n_covariates, n_pairs), default=None
         RDMs to partial out, for ``"spearman"`` or ``"corr"``. Each model's residual is permuted
-        and the partial correlation is computed anew (double semi-partialling). **This is too
-        liberal for a model whose features contain those behind a covariate**: use
-        :func:`conditional_test` then.
+        and the partial correlation is computed anew (double semi-partialling). Items are exchanged
+        only within the categories of a covariate from :func:`categorical_rdm`.
+    assume_linear : bool, default=False
+        States that a model which resembles a covariate shares nothing with it but a linear part
+        of that RDM. Without this such a model is refused: use :func:`conditional_test`.
     nan_policy : {"raise", "omit"}, default="raise"
         If RDMs lack different cells, ``"omit"`` uses the cells that all of them have. Items
         with no measured cell are dropped. If permuting moves the remaining gaps, the models
@@ -133,6 +137,9 @@ def permutation_test(
             "groups of exchangeable items, such as runs."
         )
 
+    codes, others = _within_categories(codes, nuisance)
+    check_covariates(predicted, others, assume_linear)
+
     linear = method not in KENDALL and _gaps_stay_in_place(valid, codes)
     score = (_dot_scorer if linear else _plain_scorer)(data, predicted, nuisance, method, valid)
     statistic = score(np.arange(len(codes))[None])[0]
@@ -143,6 +150,51 @@ def permutation_test(
     return RDMPermutationResult(
         *(drop_single(values, single) for values in (statistic, pvalue, null))
     )
+
+
+def _categories(rdm: np.ndarray) -> np.ndarray | None:
+    """Return each item's category, if the RDM says no more than whether two items share one."""
+    if len(np.unique(rdm)) > 2 or np.isnan(rdm).any():
+        return None
+    apart = squareform(rdm > rdm.min())
+    codes = apart.argmin(axis=1)
+    return codes if np.array_equal(apart, codes[:, None] != codes) else None
+
+
+def _within_categories(codes: np.ndarray, covariates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Split the blocks by categorical covariates, which is exact, and return the others."""
+    absorbed = np.zeros(len(covariates), bool)
+    for index, rdm in enumerate(covariates):
+        if (categories := _categories(rdm)) is not None:
+            split = np.unique(codes * len(codes) + categories, return_inverse=True)[1]
+            # Blocks of fewer than two items on average leave too little to permute.
+            absorbed[index] = 2 * (split.max() + 1) <= len(split)
+            codes = split if absorbed[index] else codes
+    return codes, covariates[~absorbed]
+
+
+def check_covariates(models: np.ndarray, covariates: np.ndarray, assume_linear: bool) -> None:
+    """Raise if a model resembles a covariate, so that a test of its partial score is too liberal.
+
+    What model and brain share through the covariate's features is not linear in its RDM, and
+    need not be in it at all. Categories are the exception: their RDM has only two values.
+    """
+    check_flag(assume_linear, "assume_linear")
+    for covariate in () if assume_linear else covariates:
+        if _categories(covariate) is not None:
+            continue
+        stack = np.vstack([covariate, models])
+        stack = np.where(np.isnan(stack), np.nanmedian(stack, axis=1, keepdims=True), stack)
+        test = permutation_test(
+            stack[0], list(stack[1:]), n_permutations=199, random_state=0, progress=False
+        )
+        if np.min(test.pvalue) < 0.01:
+            raise ValueError(
+                f"Model {np.argmin(test.pvalue)} resembles a covariate. Partialling out that RDM "
+                "leaves some of what they share, so a model that adds nothing would often be "
+                "significant. Pass their features to conditional_test. If they share only a linear "
+                "part of the RDM, state that with assume_linear=True."
+            )
 
 
 def read_blocks(blocks: ArrayLike | None, n_items: int) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Turn user input into stacks of RDMs, patterns and label codes."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -10,7 +9,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._utils import check_choice
-from ..exceptions import DataWarning
 
 #: One RDM, a stack of them, or a dictionary of them by name.
 RDMs: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
@@ -133,10 +131,9 @@ def _unsquare(array: np.ndarray, name: str, any_axes: bool) -> np.ndarray:
     if suspect and _is_pair_count(size):
         symmetric = is_symmetric(array)[0]
         fault = "is symmetric, but its diagonal is not zero" if symmetric else "is not symmetric"
-        warnings.warn(
-            f"{name} {fault}, so it is read as a stack of {size} RDMs. {_SQUARE_HINT}",
-            DataWarning,
-            stacklevel=6,
+        raise ValueError(
+            f"{name} looks like one square RDM, but {fault}. {_SQUARE_HINT} If it is a stack of "
+            f"{size} RDMs, pass each of them square."
         )
     return array
 

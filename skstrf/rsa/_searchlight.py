@@ -1,7 +1,6 @@
 """RSA in a sphere around each voxel of a volume."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._utils import check_flag, import_optional
-from ..exceptions import DataWarning
 from ._distances import ConditionDesign, check_metric
+from ._noise import check_independent
 from ._patches import Noise, PatchAnalysis, prepare_scores
 from ._rdm_labels import read_rdms
 from ._rdms import RDMs, as_floats, as_patterns, drop_single
@@ -18,8 +17,8 @@ from ._rdms import RDMs, as_floats, as_patterns, drop_single
 if TYPE_CHECKING:
     from nibabel.spatialimages import SpatialImage
 
-# Whole spheres always miss a mask's rim: a fifth of the MNI brain in 3 mm voxels at radius 2.
-_ORDINARY_RIM = 0.25
+# A larger sphere holds over 500 voxels, so its radius may well have been meant in millimetres.
+_MOST_VOXELS = 5
 
 
 def searchlight(
@@ -28,8 +27,8 @@ def searchlight(
     models: RDMs,
     *,
     radius: float = 2,
-    voxel_size: ArrayLike = 1,
-    threshold: float = 1.0,
+    voxel_size: ArrayLike | None = None,
+    threshold: float = 0.0,
     metric: str = "correlation",
     labels: ArrayLike | None = None,
     folds: ArrayLike | None = None,
@@ -59,13 +58,12 @@ def searchlight(
         matched to ``labels``.
     radius : float, default=2
         A sphere holds the voxels strictly closer than this: 27 for 2, and 93 for 3.
-    voxel_size : float or array-like of shape (3,), default=1
-        A voxel's edges in the unit of ``radius``. By default ``radius`` counts voxels, even
-        for an image; pass the edges in mm for a radius in mm.
-    threshold : float, default=1.0
-        The share of a sphere, cut at the array's edge, that must be in the mask. The default
-        leaves the mask's rim without a value, and warns if that is over a quarter of it, as in a
-        grey-matter mask. 0 gives every voxel a value.
+    voxel_size : float or array-like of shape (3,), default=None
+        A voxel's edges in the unit of ``radius``: in mm for a radius in mm, or 1 to count voxels.
+        By default ``radius`` counts voxels, and may be 5 at most for an image.
+    threshold : float, default=0.0
+        The share of a sphere, cut at the array's edge, that must be in the mask. By default every
+        voxel gets a value. 1 keeps whole spheres only, as rsatoolbox does.
     metric, labels, folds
         As in :func:`compute_rdm`.
     residuals : array-like or image, default=None
@@ -106,7 +104,7 @@ def searchlight(
     template = mask if hasattr(mask, "affine") else patterns
     if as_image and not hasattr(template, "affine"):
         raise ValueError("as_image=True needs an affine, so mask or patterns must be an image.")
-    spheres = _Spheres(mask, radius, voxel_size, threshold)
+    spheres = _Spheres(mask, patterns, radius, voxel_size, threshold)
     design, means, noise = _prepare(
         spheres, patterns, metric, labels, folds, residuals, noise_method, dof
     )
@@ -134,8 +132,8 @@ def searchlight_rdms(
     mask: "ArrayLike | SpatialImage",
     *,
     radius: float = 2,
-    voxel_size: ArrayLike = 1,
-    threshold: float = 1.0,
+    voxel_size: ArrayLike | None = None,
+    threshold: float = 0.0,
     metric: str = "correlation",
     labels: ArrayLike | None = None,
     folds: ArrayLike | None = None,
@@ -177,7 +175,7 @@ def searchlight_rdms(
     >>> centers.shape, rdms.shape
     ((24, 3), (24, 10))
     """
-    spheres = _Spheres(mask, radius, voxel_size, threshold)
+    spheres = _Spheres(mask, patterns, radius, voxel_size, threshold)
     design, means, noise = _prepare(
         spheres, patterns, metric, labels, folds, residuals, noise_method, dof
     )
@@ -190,10 +188,25 @@ def searchlight_rdms(
 class _Spheres:
     """The centres in a mask, and the masked voxels around each."""
 
-    def __init__(self, mask: Any, radius: float, voxel_size: ArrayLike, threshold: float) -> None:
+    def __init__(
+        self,
+        mask: Any,
+        patterns: Any,
+        radius: float,
+        voxel_size: ArrayLike | None,
+        threshold: float,
+    ) -> None:
         self.affine = getattr(mask, "affine", None)
         self.mask = np.nan_to_num(as_floats(getattr(mask, "dataobj", mask), "mask")) != 0
-        edges = as_floats(voxel_size, "voxel_size")
+        affine = getattr(patterns, "affine", self.affine)
+        if voxel_size is None and affine is not None and radius > _MOST_VOXELS:
+            sizes = np.linalg.norm(np.asarray(affine)[:3, :3], axis=0).round(3).tolist()
+            if sizes != [1, 1, 1]:
+                raise ValueError(
+                    f"Is radius={radius:g} in millimetres or in voxels? Pass voxel_size={sizes} "
+                    "for millimetres, or voxel_size=1 for voxels."
+                )
+        edges = as_floats(1 if voxel_size is None else voxel_size, "voxel_size")
         if self.mask.ndim != 3 or not self.mask.any():
             raise ValueError(f"mask must be 3-D and not empty; got shape {self.mask.shape}.")
         if edges.shape not in [(), (3,)] or not (edges > 0).all():
@@ -225,14 +238,6 @@ class _Spheres:
             raise ValueError(
                 f"No sphere has {threshold:.0%} of its voxels in the mask; the most is "
                 f"{(inside / total).max():.0%}. Lower threshold or radius."
-            )
-        if threshold == 1 and (lost := 1 - len(self.centers) / len(candidates)) > _ORDINARY_RIM:
-            warnings.warn(
-                f"{lost:.0%} of the mask's {len(candidates):,} voxels get no value, because their "
-                "spheres reach outside it. threshold=0.5 would leave out "
-                f"{np.mean(inside / total < 0.5):.0%}, and threshold=0 none.",
-                DataWarning,
-                stacklevel=3,
             )
 
     def __len__(self) -> int:
@@ -281,4 +286,8 @@ def _prepare(
     design = ConditionDesign.from_labels(len(table), metric, labels, folds)
     samples = None if residuals is None else spheres.table(residuals, "residuals")
     noise = Noise.from_residuals(samples, metric, noise_method, dof)
+    if noise.residuals is not None and metric == "crossnobis":
+        variances = np.mean(noise.residuals**2, axis=0)
+        precision = 1 / np.where(variances > 0, variances, np.inf)
+        check_independent(precision, table, design.items, "Or omit residuals.")
     return design, design.average(table)[None], noise

@@ -1,7 +1,6 @@
 """RSA at each time of an epoch, over all channels or within neighbourhoods."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from .._inputs import Adjacency, Selection, encode_labels
 from .._utils import check_flag, check_positive, require_memory
-from ..exceptions import DataWarning
 from ._distances import WEIGHTED, ConditionDesign, check_metric, check_precision
 from ._item_epochs import ItemEpochs, read_item_epochs, read_neighbourhoods
 from ._noise import NoisePrecision
@@ -55,7 +53,8 @@ def time_resolved(
     ----------
     epochs : mne.Epochs, array of shape (n_epochs, n_channels, n_times), or list
         A list or generator holds an array, ``mne.Evoked`` or source estimate for each epoch. Of
-        MNE's objects the data channels are used, without those marked as bad.
+        MNE's objects the data channels are used, without those marked as bad. Several types of
+        channel are each scaled to a variance of 1 over the items, so that all count.
     models : array-like of shape (n_pairs,) or (n_models, n_pairs), dict, or None
         The model RDMs, with **items in the sorted order of the labels**. Labelled RDMs are matched
         to the labels, or to the names in ``epochs.event_id``. None returns the RDMs of the data.
@@ -149,14 +148,18 @@ def time_resolved(
     columns = np.cumsum(data.good) - 1
     members = [columns[channels[data.good[channels]]] for channels in members]
     used = [index for index, channels in enumerate(members) if len(channels)]
-    noise = _noise(data, local, metric, precision, residuals, noise_method, dof)
     require_memory(
         8 * data.n_times * (design.counts.size * data.good.sum() + len(members) * analysis.width),
         what="The mean epochs and the result",
         remedy="Crop or decimate the epochs, use fewer folds, or pass models instead of None.",
     )
+    samples, means = _noise_samples(residuals, data), _cell_means(data, design)
+    if precision is None and (gains := _type_gains(data, means, design, samples)) is not None:
+        means *= gains
+        samples = None if samples is None else samples * gains
+    noise = _noise(data, local, metric, precision, samples, noise_method, dof)
     output = analysis.run(
-        _cell_means(data, design),
+        means,
         [members[index] for index in used],
         len(used),
         noise,
@@ -217,30 +220,36 @@ def _cell_means(data: ItemEpochs, design: ConditionDesign) -> np.ndarray:
     return np.moveaxis(means.reshape(*design.counts.shape, -1, data.n_times), -1, 0)
 
 
+def _type_gains(
+    data: ItemEpochs, means: np.ndarray, design: ConditionDesign, samples: np.ndarray | None
+) -> np.ndarray | None:
+    """Return the factors that give each type of channel one size, or None for a single type."""
+    kinds = np.array([] if data.info is None else data.info.get_channel_types())
+    if not len(kinds) or len(set(kinds := kinds[data.good])) < 2:
+        return None
+    if samples is None:
+        variances = np.mean([one[design.counts > 0].var(axis=0) for one in means], axis=0)
+    else:
+        variances = samples.var(axis=0)
+    pooled = pd.Series(variances).groupby(kinds).transform("mean").to_numpy()
+    return np.where(pooled > 0, pooled, 1) ** -0.5
+
+
 def _noise(
     data: ItemEpochs,
     local: bool,
     metric: str,
     precision: Any,
-    residuals: "BaseEpochs | np.ndarray | Sequence[np.ndarray] | None",
+    residuals: np.ndarray | None,
     method: str,
     dof: float | None,
 ) -> Noise:
     if precision is not None and residuals is not None:
         raise ValueError("Pass precision or residuals, not both.")
-    noise = Noise.from_residuals(_noise_samples(residuals, data), metric, method, dof)
+    noise = Noise.from_residuals(residuals, metric, method, dof)
     if residuals is not None:
         return noise if local else Noise(known=noise.precision())
     if precision is None:
-        kinds = [] if data.info is None else np.array(data.info.get_channel_types())[data.good]
-        if {"mag", "grad"} & set(kinds) and len(set(kinds)) > 1:
-            warnings.warn(
-                f"The epochs mix the channel types {sorted(map(str, set(kinds)))}, whose units "
-                "differ, so the largest numbers rule the distances. Pick one type, or pass "
-                "residuals with metric='mahalanobis' or 'crossnobis'.",
-                DataWarning,
-                stacklevel=3,
-            )
         return noise
     if metric not in WEIGHTED:
         raise ValueError(f"metric={metric!r} uses no precision. Use 'mahalanobis' or 'crossnobis'.")

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from .._utils import FloatOrArray
+from ._permutation import check_covariates
 from ._rdm_labels import read_rdms
 from ._rdms import RDMs, drop_single
 from ._similarity import check_comparison, similarity
@@ -44,6 +45,7 @@ def subject_ttest(
     *,
     method: str = "spearman",
     covariates: ArrayLike | None = None,
+    assume_linear: bool = False,
     nan_policy: str = "raise",
 ) -> TTestResult:
     """Test model scores with t tests over subjects, for these stimuli only.
@@ -63,6 +65,9 @@ def subject_ttest(
         A method of :func:`compare_rdms`. Scores are not Fisher-transformed.
     covariates : array-like of shape (n_pairs,) or (n_covariates, n_pairs), default=None
         RDMs to partial out, for ``"spearman"`` or ``"corr"``.
+    assume_linear : bool, default=False
+        States that a model which resembles a covariate shares nothing with it but a linear part
+        of that RDM. Without this such a model is refused: use :func:`conditional_test`.
     nan_policy : {"raise", "omit"}, default="raise"
         If RDMs lack different cells, ``"omit"`` uses the cells that all of them have.
 
@@ -83,6 +88,7 @@ def subject_ttest(
     if len(data) < 2:
         raise ValueError("A t test needs at least 2 subjects. For one, use permutation_test.")
     valid = check_comparison(method, nan_policy, rdms=data, models=predicted, covariates=nuisance)
+    check_covariates(predicted, nuisance, assume_linear)
     scores = similarity(data, predicted, nuisance, method, valid)
     differences = scores[:, :, None] - scores[:, None, :]
     mean, error, dof = scores.mean(axis=0), stats.sem(scores), len(data) - 1

@@ -25,8 +25,9 @@ def get_axes(ax: "Axes | None", **options: Any) -> "Axes":
 
 
 def plain(text: object) -> str:
-    """Keep a user's label from being read as a formula."""
-    return str(text).replace("$", r"\$")
+    """Keep a user's label from being read as a formula, or from being hidden by a first "_"."""
+    label = str(text).replace("$", r"\$")
+    return "\N{ZERO WIDTH SPACE}" * label.startswith("_") + label
 
 
 def colour_limits(

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from skstrf import RidgeTRF
-from skstrf.exceptions import DataWarning
 from skstrf.features import BandEnvelope
 
 NOISE = np.random.default_rng(0).standard_normal((6000, 2))
@@ -75,7 +74,7 @@ def test_what_is_too_short_or_flat_is_not_measured():
     assert found.dtype == np.float32
     assert np.flatnonzero(np.isnan(found[:, 0])).tolist() == list(range(1000, 1051))
     assert np.isnan(found[:, 1:]).all()
-    with pytest.warns(DataWarning, match="shorter than the filter"):
+    with pytest.raises(ValueError, match="shorter than the filter"):
         BandEnvelope(1000, band=(4, 8)).fit_transform(NOISE[:1000])
 
 

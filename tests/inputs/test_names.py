@@ -6,7 +6,7 @@ import pytest
 
 from skstrf import RidgeTRF
 from skstrf._inputs import encode_labels, find_features, read_bands
-from skstrf.exceptions import DataWarning
+from skstrf.features import TrialScaler
 from skstrf.stats import peak_latency
 
 NAMES = np.array(["band1", "band10", "word_onset"], dtype=object)
@@ -29,13 +29,23 @@ def test_plain_selections_give_no_warning(wanted, columns):
         assert find_features(wanted, NAMES, 3) == columns
 
 
-def test_a_name_that_starts_others_selects_as_released_and_warns():
-    with pytest.warns(DataWarning, match=r"'band1'.*\['band10'\].*alone"):
-        assert find_features("band1", NAMES, 3) == [0]
-    with pytest.warns(DataWarning, match=r"'band1'.*\['band10'\].*them all"):
-        assert read_bands({"a": "band1", "b": "word"}, 3, NAMES)["a"].tolist() == [0, 1]
-    with warnings.catch_warnings(action="error"):
-        assert read_bands({"a": "band1", "b": ["band10", 2]}, 3, NAMES)["a"].tolist() == [0]
+def test_a_whole_name_means_one_feature_and_no_key_splits_a_number():
+    assert find_features("band1", NAMES, 3) == [0]
+    assert read_bands({"a": "band1", "b": ""}, 3, NAMES)["a"].tolist() == [0]
+    with pytest.raises(ValueError, match="'band10' is in 0 bands"):
+        read_bands({"a": "band1", "b": "word"}, 3, NAMES)
+    assert find_features("band1", ["band1_x", "band10_x", "band1_y"], 3) == [0, 2]
+
+
+@pytest.mark.parametrize("index", [np.arange(200) / 100, pd.to_timedelta(range(200), unit="ms")])
+def test_shuffled_rows_are_refused_whatever_their_index_and_step(index):
+    X = pd.DataFrame({"a": np.random.default_rng(0).normal(size=200)}, index)
+    shuffled, y = X.sample(frac=1, random_state=0), X.to_numpy()
+    for model in (RidgeTRF(0, 0.1, 100), TrialScaler()):
+        model.fit(X, y)
+        with pytest.raises(ValueError, match="index of X jumps"):
+            model.fit([X, shuffled], [y, y])
+    assert RidgeTRF(0, 0, 100).fit(shuffled, shuffled).score(X, y) == pytest.approx(1)
 
 
 def test_kernel_statistics_take_the_start_of_a_name():

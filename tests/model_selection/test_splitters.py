@@ -85,7 +85,7 @@ def test_shuffled_time_points_warn_where_they_can_be_seen():
     with pytest.warns(UserWarning, match="scattered time points"):
         RidgeTRFCV(0, 3, 1, cv=shuffled).fit(x, y)
     for rows in [*next(shuffled.split(x)), np.random.default_rng(0).permutation(600)]:
-        with pytest.warns(UserWarning, match="index of X jumps"):
+        with pytest.raises(ValueError, match="index of X jumps"):
             model.fit(x.iloc[rows], y[rows])
     with warnings.catch_warnings(action="error"):
         cross_val_score(model, x, y, cv=ContiguousBlockSplit(5, gap=10))

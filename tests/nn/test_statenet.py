@@ -204,7 +204,7 @@ def test_doubtful_training_is_reported():
     with pytest.warns(ConvergenceWarning, match="Raise max_epochs"):
         statenet().fit(X, y)
     y[0][:, 1] = y[1][:, 1] = np.nan
-    with pytest.warns(UserWarning, match=r"output\(s\) \[1\] were measured only"):
+    with pytest.raises(ValueError, match=r"output\(s\) \[1\] were measured only"):
         statenet(validation=1).fit(X, y)
     y[2][:] = np.nan
     with pytest.warns(UserWarning, match="without early stopping"):

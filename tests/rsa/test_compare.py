@@ -67,7 +67,7 @@ def test_square_rdms_and_stacks():
     for square in [rounded, squareform(rdm) + np.diag([np.nan] * 6)]:
         assert_allclose(rsa.compare_rdms(square, [squareform(s) for s in stack]), wanted)
     assert rsa.compare_rdms(rng.random((6, 6)), rng.random(6)).shape == (6,)
-    with pytest.warns(UserWarning, match="diagonal is not zero"):
+    with pytest.raises(ValueError, match="diagonal is not zero"):
         rsa.compare_rdms(np.corrcoef(patterns), np.corrcoef(patterns))
 
 

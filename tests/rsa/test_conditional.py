@@ -56,3 +56,27 @@ def test_bad_input():
         rsa.conditional_test(rdm, features, features)
     with pytest.raises(ValueError, match="one row per item"):
         rsa.conditional_test(rdm, features, np.arange(11))
+
+
+@pytest.mark.parametrize("test", [rsa.permutation_test, rsa.subject_ttest, rsa.bootstrap_test])
+def test_partial_tests_refuse_a_model_that_resembles_a_covariate(test):
+    known, other, *brains = np.random.default_rng(0).normal(size=(5, 16, 6))
+    rdms, covariate = [rsa.compute_rdm(x) for x in brains], rsa.compute_rdm(known)
+    nested = rsa.compute_rdm(known + 0.5 * other)
+    with pytest.raises(ValueError, match="conditional_test"):
+        test(rdms, nested, covariates=covariate)
+    for model, options in [(nested, {"assume_linear": True}), (rsa.compute_rdm(other), {})]:
+        expected = rsa.compare_rdms(rdms, model, covariates=covariate).mean()
+        assert test(rdms, model, covariates=covariate, **options).statistic == pytest.approx(
+            expected
+        )
+
+
+def test_a_categorical_covariate_keeps_items_in_their_categories():
+    rng, kinds = np.random.default_rng(0), np.arange(20) % 4
+    shared = 2 * rng.normal(size=(4, 8))[kinds]
+    brain, model = (rsa.compute_rdm(shared + rng.normal(size=(20, 8))) for _ in range(2))
+    options = {"covariates": rsa.categorical_rdm(kinds), "n_permutations": 99, "random_state": 0}
+    free, blocked = (rsa.permutation_test(brain, model, blocks=b, **options) for b in (None, kinds))
+    assert free.null_distribution == pytest.approx(blocked.null_distribution)
+    assert free.statistic > 0.3 and free.pvalue > 0.05

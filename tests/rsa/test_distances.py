@@ -82,7 +82,7 @@ def test_crossnobis_of_noise_is_zero_only_with_an_independent_precision():
     means = []
     for patterns, baseline in rng.normal(size=(40, 2, 80, 30)) @ mixing:
         estimates = rsa.noise_precision(baseline), rsa.noise_precision(patterns, labels=labels)
-        options = {"metric": "crossnobis", "labels": labels, "folds": folds}
+        options = {"metric": "crossnobis", "labels": labels, "folds": folds, "allow_bias": True}
         means.append([rsa.compute_rdm(patterns, precision=w, **options).mean() for w in estimates])
     independent, same = np.mean(means, axis=0) / np.std(means, axis=0) * np.sqrt(len(means))
     assert abs(independent) < 3
@@ -127,8 +127,9 @@ def test_a_flat_pattern_is_named():
 @pytest.mark.parametrize(("method", "multiple"), [("diag", 4), ("shrinkage_diag", 6)])
 def test_noise_of_7000_channels_needs_a_small_multiple_of_the_input(method, multiple):
     patterns, labels = np.random.default_rng(0).normal(size=(48, 7000)), np.arange(48) % 12
+    residuals = np.random.default_rng(1).normal(size=patterns.shape)
     tracemalloc.start()
-    precision = rsa.noise_precision(patterns, labels=labels, method=method)
+    precision = rsa.noise_precision(residuals, labels=labels, method=method)
     rsa.compute_rdm(patterns, metric="crossnobis", labels=labels, precision=precision)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -259,3 +260,22 @@ def test_an_item_in_one_fold_has_no_crossnobis_distances():
         scores = rsa.time_resolved(patterns[..., None], range(6), nan_policy="omit", **options)
     assert np.isnan(rdm).tolist() == [False, False, True, False, True, True]
     assert scores == pytest.approx(rsa.compare_rdms(rdm, range(6), nan_policy="omit"))
+
+
+@pytest.mark.parametrize("method", ["shrinkage_diag", "diag", "shrinkage_eye"])
+@pytest.mark.parametrize("n_channels", [5, 60])
+@pytest.mark.parametrize("dense", [False, True])
+def test_crossnobis_refuses_a_precision_from_its_own_patterns(method, n_channels, dense):
+    rng, labels = np.random.default_rng(0), np.arange(40) % 10
+    own, other = 1e-6 * rng.normal(size=(2, 40, n_channels)) @ rng.normal(size=(n_channels,) * 2)
+
+    def distances(noise, metric="crossnobis", **options):
+        precision = rsa.noise_precision(noise, method=method, **options)
+        precision = precision.toarray() if dense else precision
+        return rsa.compute_rdm(own, metric=metric, labels=labels, precision=precision)
+
+    for options in [{}, {"labels": labels[::-1]}]:
+        with pytest.raises(ValueError, match="same patterns"):
+            distances(own[::-1], **options)
+    assert np.isfinite(distances(other, labels=labels)).all()
+    assert (distances(own, "mahalanobis", labels=labels) > 0).all()

@@ -35,7 +35,9 @@ def distances(patterns, labels, folds):
     for method in ["diag", "shrinkage_eye", "shrinkage_diag"]:
         precision = rsa.noise_precision(patterns, labels=labels, method=method)
         found[f"mahalanobis_{method}"] = rdm("mahalanobis", precision=precision)
-        found[f"crossnobis_{method}"] = rdm("crossnobis", folds=folds, precision=precision)
+        found[f"crossnobis_{method}"] = rdm(
+            "crossnobis", folds=folds, precision=precision, allow_bias=True
+        )
     return found
 
 

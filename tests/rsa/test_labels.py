@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import squareform
 
 from skstrf import rsa, viz
-from skstrf.exceptions import DataWarning
 
 NAMES = ["ant", "boat", "drum", "kite", "lamp", "owl", "pear", "sock"]
 RNG = np.random.default_rng(0)
@@ -144,7 +143,7 @@ def test_an_asymmetric_matrix_is_named_as_such():
         with pytest.raises(ValueError, match="must be symmetric"):
             call()
     for suspect in [np.triu(matrix, 1), squareform(model) + matrix]:
-        with pytest.warns(DataWarning, match="not symmetric, so it is read as a stack of 10"):
+        with pytest.raises(ValueError, match=r"not symmetric.*If it is a stack of 10"):
             rsa.compare_rdms(suspect, matrix)
     assert rsa.compare_rdms(matrix, matrix).shape == (10, 10)  # ten subjects, five items
 

@@ -56,7 +56,7 @@ def test_equals_rsatoolbox(brain):
     labels = np.arange(12) % 6
     flat, neighbours = peer.get_volume_searchlight(mask, radius=2, threshold=1.0)
     wanted = peer.get_searchlight_RDMs(volumes.reshape(-1, 12).T, flat, neighbours, labels)
-    centers, rdms = rsa.searchlight_rdms(volumes, mask, labels=labels)
+    centers, rdms = rsa.searchlight_rdms(volumes, mask, labels=labels, threshold=1)
     assert_array_equal(np.ravel_multi_index(centers.T, mask.shape), flat)
     assert_allclose(rdms, wanted.dissimilarities, atol=1e-12)
 
@@ -117,13 +117,23 @@ def test_the_result_as_an_image(brain, tmp_path):
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_thin_mask_that_is_left_without_values_is_pointed_out():
+def test_a_thin_mask_is_covered():
     volumes = np.random.default_rng(0).normal(size=(7, 3, 3, 4))
     slab = np.zeros((7, 3, 3), bool)
     slab[1:5] = True
-    with pytest.warns(UserWarning, match="50% of the mask's 36 voxels get no value"):
-        scores = rsa.searchlight(volumes, slab, np.arange(6))
-    assert np.isnan(scores[slab]).mean() == 0.5
-    assert np.isfinite(rsa.searchlight(volumes, slab, np.arange(6), threshold=0)[slab]).all()
-    slab[:5] = True  # a rim of a fifth is ordinary
-    rsa.searchlight_rdms(volumes, slab)
+    assert np.isfinite(rsa.searchlight(volumes, slab, np.arange(6))[slab]).all()
+    assert np.isnan(rsa.searchlight(volumes, slab, np.arange(6), threshold=1)[slab]).mean() == 0.5
+
+
+def test_a_radius_that_may_be_in_millimetres_needs_the_voxel_size(brain):
+    mask = pytest.importorskip("nibabel").Nifti1Image(np.ones((6, 5, 4)), np.diag([3, 3, 3, 1]))
+    with pytest.raises(ValueError, match=r"voxel_size=\[3.0, 3.0, 3.0\]"):
+        rsa.searchlight_rdms(brain[0], mask, radius=6)
+    found = rsa.searchlight_rdms(brain[0], mask, radius=6, voxel_size=3)[1]
+    assert_allclose(found, rsa.searchlight_rdms(brain[0], mask)[1])
+
+
+def test_crossnobis_refuses_the_patterns_as_their_own_residuals(brain):
+    options = {"metric": "crossnobis", "labels": np.arange(12) % 4, "residuals": brain[0]}
+    with pytest.raises(ValueError, match="same patterns"):
+        rsa.searchlight_rdms(brain[0], np.ones((6, 5, 4)), **options)

@@ -191,9 +191,26 @@ def test_doubtful_data_are_pointed_out(epochs, models):
     data[..., 3] = 0
     with pytest.warns(DataWarning, match="1 of 9 patches are NaN"):
         assert np.flatnonzero(np.isnan(rsa.time_resolved(data, models[0]))).tolist() == [3]
-    mixed = mne.EpochsArray(data[:, :4, :3], mne.create_info(4, 100, ["mag", "grad"] * 2))
-    with pytest.warns(DataWarning, match="mix the channel types"):
-        rsa.time_resolved(mixed, models, labels=range(6))
+
+
+@pytest.mark.parametrize("kinds", [("mag", "grad"), ("eeg", "seeg")])
+@pytest.mark.parametrize("metric", ["correlation", "sqeuclidean", "crossnobis"])
+def test_each_type_of_channel_counts_whatever_its_unit(kinds, metric):
+    data, labels = np.random.default_rng(0).normal(size=(12, 8, 3)), np.arange(12) % 6
+    info = mne.create_info(8, 100, list(kinds) * 4)
+    first, second = (
+        rsa.time_resolved(mne.EpochsArray(data * gains, info), None, metric=metric, labels=labels)
+        for gains in (1, np.array([[1e-13], [1e-11]] * 4))
+    )
+    assert_allclose(first, second, atol=1e-10)
+
+
+@pytest.mark.parametrize("radius", [4.5, 0.9, 45, 0.00004])
+def test_a_distance_in_another_unit_is_refused(radius):
+    info = mne.create_info(["Fz", "Cz", "Pz", "C3"], 100, "eeg").set_montage("biosemi64")
+    data = np.random.default_rng(0).normal(size=(4, 4, 2))
+    with pytest.raises(ValueError, match="metres"):
+        rsa.time_resolved(data, None, neighbours=info, max_distance=radius)
 
 
 def test_memory_does_not_grow_with_channels_times_and_pairs():

@@ -265,6 +265,56 @@ def _design(sizes, spreads, **options):
     return partial(design_study, sizes=sizes, spreads=spreads, **options), 200
 
 
+def within_study(rng, *, effect, sizes=(12,), spreads=(1,), skewed=False):
+    """Kernels of 3 channels by 10 lags in 3 by 2 cells, far from spherical. One cell is lost.
+
+    The levels of a have spreads of 0.3, 1 and 4, and the last two correlate by 0.8. Whatever is not
+    tested has a strong effect. For power, the tested effect is planted in a quarter of the points.
+    """
+    warnings.simplefilter("ignore", InferenceWarning)  # the noisiest cells count as outliers
+    group = np.repeat(range(len(sizes)), sizes)
+    values = eeg_noise(rng, len(group), 3, 2, 10, 3).swapaxes(-1, -2)
+    values[:, 2] = 0.8 * values[:, 1] + 0.6 * values[:, 2]
+    if skewed:
+        values = np.exp(0.7 * values)
+    else:
+        values *= np.array([0.3, 1, 4])[:, None, None, None]
+    values = values.reshape(-1, 3, 10)
+    subject, a, b = np.indices((len(group), 3, 2)).reshape(3, -1)
+    values *= np.array(spreads)[group[subject], None, None]
+    codes = {"a": a - 1, "b": 2 * b - 1, "group": (group[subject] == 0) - 1 / len(sizes)}
+    terms = {
+        name: np.prod([codes[part] for part in name.split(":")], axis=0)[:, None, None]
+        for name in ("a", "b", "group", "a:b", "a:group", "b:group", "a:b:group")
+    }
+    values += 3 * sum(term for name, term in terms.items() if name != effect)
+    planted = values.copy()
+    planted[:, :2, 3:7] += 2 * max(spreads) * terms[effect]
+    cells = pd.DataFrame({"subject": subject, "a": a, "b": b})[:-1]
+    design = pd.DataFrame({"subject": range(len(group)), "group": np.array(list("cpq"))[group]})
+
+    def test(data, correction):
+        return group_test(
+            data[:-1],
+            within=cells,
+            design=design if len(sizes) > 1 else None,
+            effect=effect,
+            alternative="two-sided",
+            correction=correction,
+            adjacency=chain(3),
+            n_permutations=DRAWS[correction],
+            random_state=rng,
+        ).significant
+
+    found = {kind: test(values, kind).any() for kind in ("max", "cluster")}
+    power = test(planted, "cluster")[:2, 3:7].any()
+    return {"one point": test(values, None)[0, 0], **found, "power, cluster": power}
+
+
+def _within(effect, **options):
+    return partial(within_study, effect=effect, **options), 400
+
+
 # Name: (experiment, repetitions in the benchmark).
 EXPERIMENTS = {
     "group scores": (group_scores, 200),
@@ -292,6 +342,14 @@ EXPERIMENTS = {
     "two groups, confounded": _design((8, 24), (3, 1), confounded=True),
     "three groups, confounded": _design((7, 12, 18), (3, 2, 1), confounded=True),
     "covariate, confounded": _design((8, 24), (3, 1), effect="age", confounded=True),
+    "within, two levels": _within("b"),
+    "within, three levels": _within("a"),
+    "within, three levels, skewed": _within("a", skewed=True),
+    "within, two factors": _within("a:b"),
+    "within, unequal groups": _within("a", sizes=(8, 24), spreads=(3, 1)),
+    "within by group, small noisy": _within("a:group", sizes=(8, 24), spreads=(3, 1)),
+    "within by group, large noisy": _within("a:group", sizes=(8, 24), spreads=(1, 3)),
+    "two factors by three groups": _within("a:b:group", sizes=(7, 12, 18), spreads=(3, 2, 1)),
 }
 
 

@@ -19,6 +19,8 @@ from .simulations import coloured, most_allowed, run_once, tally
         ("attention, overlap", 8),
         ("latency interval", 60),
         ("two groups, small one noisy", 10),
+        ("within, three levels", 10),
+        ("within by group, small noisy", 10),
     ],
 )
 def test_no_effect_is_rarely_significant(name, n_runs):

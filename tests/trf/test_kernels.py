@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.decomposition import PCA
+from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.preprocessing import (
@@ -20,7 +21,7 @@ from sklearn.preprocessing import (
 from skstrf import PopulationTRF, RidgeTRF, get_kernel, viz
 from skstrf._trf import find_outliers, read_kernels
 from skstrf.exceptions import DataWarning, InferenceWarning
-from skstrf.features import TrialAdapter, TrialScaler, TrialUnion
+from skstrf.features import TimeLagger, TrialAdapter, TrialScaler, TrialUnion
 from skstrf.stats import group_test, measure_peaks, peak_latency
 
 pytestmark = pytest.mark.filterwarnings("error::skstrf.exceptions.SkstrfWarning")
@@ -130,3 +131,19 @@ def test_a_subject_who_dwarfs_the_others_is_flagged():
     # Boosting leaves many kernels empty, which does not make the others outliers.
     stack[:5] = 0
     group_test(stack, alternative="two-sided", correction="max")
+
+
+def test_a_lagger_and_a_linear_model_have_the_kernel_of_a_trf():
+    x, target = np.random.default_rng(0).normal(size=(2, 300, 2)) * [1, 5]
+    window = (0, [0.02, 0.04], 100)
+    model = make_pipeline(TrialScaler(), TimeLagger(*window), TrialScaler(), LinearRegression())
+    expected = RidgeTRF(*window, alpha=1e-9).fit(x, target).coef_
+    assert_allclose(get_kernel(model.fit(x, target)).coef_, expected, atol=1e-8)
+
+
+def test_a_fitted_model_without_a_kernel_is_not_told_to_be_fitted():
+    x = np.random.default_rng(0).normal(size=(300, 2))
+    search = GridSearchCV(RidgeTRF(0, 0.02, 100), {"alpha": [1]}, cv=2, refit=False)
+    for model, advice in [(LinearRegression(), "is fitted, but"), (search, "refit=True")]:
+        with pytest.raises(ValueError, match=advice):
+            get_kernel(make_pipeline(TrialScaler(), model).fit(x, x))

@@ -60,7 +60,7 @@ def test_windows_with_other_labels_are_refused(labels, message):
 
 
 def test_labels_that_cannot_be_matched_for_want_of_names_are_reported():
-    with pytest.warns(DataWarning, match="tmax is labelled .* X has no column names"):
+    with pytest.raises(ValueError, match=r"tmax is labelled .* X has no column names"):
         make("RidgeTRF", pd.Series({"word": 0.08, "envelope": 0.02})).fit(X.to_numpy(), y)
 
 
@@ -89,7 +89,7 @@ def test_a_series_with_a_value_per_channel_is_read_by_label(kind, name, values, 
         assert_allclose(clone(skstrf.load_trf(tmp_path / "model")).fit(X, y).coef_, model.coef_)
     with pytest.raises(ValueError, match=rf"{name} has no entry for the columns .*b2"):
         make(kind, **{name: values.rename({"b2": "c2"})}).fit(X, y)
-    with pytest.warns(DataWarning, match="y has no column names"):
+    with pytest.raises(ValueError, match="y has no column names"):
         make(kind, **{name: values}).fit(X, y.to_numpy())
 
 

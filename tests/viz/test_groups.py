@@ -12,7 +12,6 @@ from sklearn.utils import Bunch
 
 from skstrf import BayesianTRF, LaggedCCA, viz
 from skstrf.datasets import make_trf
-from skstrf.exceptions import DataWarning
 from skstrf.features import TrialScaler
 from skstrf.stats import group_test, peak_latency
 
@@ -211,12 +210,12 @@ def test_gradiometer_kernels_are_drawn_as_their_magnitude(gradiometers):
         ),
     ],
 )
-def test_a_rate_that_differs_from_the_infos_warns(use):
+def test_a_rate_that_differs_from_the_infos_is_refused(use):
     def info(sfreq):
         return mne.create_info(["Fz", "C3", "C4"], sfreq, "eeg").set_montage("biosemi64")
 
     for wrong in (64, 128):
-        with pytest.warns(DataWarning, match=f"100 Hz, but the Info says {wrong} Hz"):
+        with pytest.raises(ValueError, match=f"100 Hz, but the Info says {wrong} Hz"):
             use(info(wrong))
     use(info(100))
     use(info(500))
@@ -237,3 +236,10 @@ def test_bad_input_is_named_before_anything_is_drawn(options, message):
     with pytest.raises(ValueError, match=message):
         viz.plot_group_kernel(KERNELS, **({"channels": 0} | AXES | options))
     assert not plt.get_fignums()
+
+
+def test_a_label_that_starts_with_an_underscore_is_in_the_legend():
+    kernels, groups = np.random.default_rng(0).normal(size=(4, 1, 5)), ["_a", "b"] * 2
+    lines = viz.plot_group_kernel(kernels, times=np.arange(5) / 50, groups=groups)
+    first, second = (text.get_text() for text in lines[0].axes.get_legend().get_texts())
+    assert "_a" in first and "b" in second

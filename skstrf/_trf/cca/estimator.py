@@ -1,6 +1,5 @@
 """The estimator for canonical correlation between a recording and a stimulus."""
 
-import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -20,7 +19,6 @@ from ..._inputs import (
     split_trials,
 )
 from ..._utils import brief, check_count, mean_of_scored, require_memory
-from ...exceptions import DataWarning
 from ..linear import LinearTRF
 from .solver import canonical_pairs, forward_models, reduce_channels
 
@@ -119,12 +117,10 @@ class LaggedCCA(LinearTRF):
                 "difference between the two windows matters, so move both alike."
             )
         if tmin + tmax > first + last and tmax > 2 * max(-tmin, 0):
-            warnings.warn(
+            raise ValueError(
                 f"The lags {tmin:g} to {tmax:g} s read the recording before the stimulus, where "
                 "there is no response to it. X is the recording, and its lags are negative: pass "
-                f"tmin={-tmax:g}, tmax={0 - tmin:g}.",
-                DataWarning,
-                stacklevel=3,
+                f"tmin={-tmax:g}, tmax={0 - tmin:g}."
             )
         return lag_windows(first, last, self.sfreq, n_features=1).lags
 

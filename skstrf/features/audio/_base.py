@@ -12,6 +12,9 @@ from .._base import TrialTransformer
 from .._records import list_sounds
 from ._sounds import Sound, resample
 
+# In Hz. A rate below half the telephone's is that of a recording of the brain, not of a sound.
+_LOWEST_RATE = 4000
+
 #: Full scale in steps of 16-bit audio, the unit for which ln(1 + amplitude) was published.
 INT16_SCALE = 32768.0
 
@@ -110,6 +113,12 @@ class AudioTransformer(TrialTransformer):
             raise ValueError(
                 f"{sound.where} is an array, which does not say its rate. Give sfreq, or pass "
                 "paths or pairs (waveform, sfreq)."
+            )
+        if self.sfreq is not None and check_positive(self.sfreq, "sfreq") < _LOWEST_RATE <= rate:
+            raise ValueError(
+                f"{sound.where} has {rate:g} Hz, and resampling it to sfreq={self.sfreq:g} would "
+                "remove most of the sound. sfreq is the rate of the audio: omit it. For frames at "
+                f"that rate, pass sfreq_out={self.sfreq:g}."
             )
         return rate
 

@@ -1,12 +1,10 @@
 """Acoustic onsets of a spectrogram or an envelope."""
 
-import warnings
-
 import numpy as np
+from sklearn.utils import Tags
 
 from ..._engine import n_frames
 from ..._utils import check_flag, check_positive
-from ...exceptions import DataWarning
 from .._base import TrialTransformer
 from ._band_sums import assign_bands
 from ._edges import edges_per_frame
@@ -68,6 +66,11 @@ class OnsetDetector(TrialTransformer):
         self.offsets = offsets
         self.n_bands = n_bands
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        return tags
+
     def _fit(self, trials: list[np.ndarray]) -> None:
         check_positive(self.sfreq, "sfreq")
         for name in ("sfreq_out", "saturation"):
@@ -76,11 +79,10 @@ class OnsetDetector(TrialTransformer):
         check_flag(self.offsets, "offsets")
         assign_bands(trials[0].shape[1], self.n_bands)
         if (below := np.mean([(trial < 0).mean() for trial in trials])) > 0.25:
-            warnings.warn(
-                f"{below:.0%} of X is negative, which OnsetDetector reads as silence. It needs "
-                "levels from 0 up, such as GammatoneSpectrogram gives: scale features after it.",
-                DataWarning,
-                stacklevel=3,
+            raise ValueError(
+                f"Negative values in data: {below:.0%} of X, which OnsetDetector would read as "
+                "silence. It needs levels from 0 up, such as GammatoneSpectrogram gives: scale "
+                "features after it."
             )
 
     def _transform_trial(self, trial: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Bring any sound to one channel, one scale and one rate."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
@@ -12,7 +11,6 @@ from scipy.signal import resample_poly
 from ..._formats import read_audio
 from ..._inputs import Trials, read_features
 from ..._utils import check_positive
-from ...exceptions import DataWarning
 from .._records import has_rate, is_path, naming_trial, read_excerpt, split_pair
 
 # Mixing and resampling push floating-point audio a little past 1, but not this far.
@@ -121,11 +119,9 @@ class Sound:
         mono -= _midpoint(audio.dtype) * n_channels
         # The variance of a sum of unrelated channels is the sum of their variances.
         if n_channels > 1 and mono.var() < _CANCELLED * sum(c.var(dtype=float) for c in audio.T):
-            warnings.warn(
+            raise ValueError(
                 f"The channels of {self.where} have opposite polarity, and cancel in their mean. "
-                "Take one of them with channel=0.",
-                DataWarning,
-                stacklevel=2,
+                "Take one of them with channel=0."
             )
         mono /= scale * n_channels
         return mono

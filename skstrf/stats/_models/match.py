@@ -10,14 +10,14 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.base import BaseEstimator
 
-from ..._inputs import CV, Groups, Stimuli, TrialsLike
+from ..._inputs import CV, Groups, Stimuli, TrialsLike, as_signal
 from ..._utils import RandomState, as_generator, check_count, mean_of_scored, run_tasks
 from ...exceptions import AlphaEdgeWarning
 from .blocks import split_data
 from .decisions import accuracy_table, column_weights, from_x, from_y, read_windows
 from .held_out import Splits, SubjectData, fit_on
 from .permutation import features_of, shift_margin, shift_pairings, warn_if_few
-from .windows import read_sfreq, read_stimulus_side
+from .windows import check_leads, read_sfreq, read_stimulus_side
 
 # Windows compared with all of their impostors at once, which bounds the memory.
 _WINDOWS_AT_ONCE = 512
@@ -176,6 +176,8 @@ def match_mismatch(
     count = check_count(n_permutations, "n_permutations", minimum=0)
     sfreq, side = read_sfreq(model, sfreq), read_stimulus_side(model, stimulus_in)
     data = SubjectData.read(X, y)
+    if stimulus_in is None and side == "X" and data.at_rate_of_y(data.x):
+        check_leads(model, [as_signal(trial) for trial in data.x], data.y.arrays, sfreq)
     steps = read_windows(windows, overlap, sfreq)
     if data.layout == "single" and n_blocks is None:
         if not isinstance(cv, Integral) or groups is not None:

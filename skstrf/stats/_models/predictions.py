@@ -1,25 +1,24 @@
 """Test each channel's prediction of a separate test set, without fitting again."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import fft, sparse
 from scipy.stats import false_discovery_control
 
 from ..._engine import agreement, column_means
-from ..._inputs import TrialsLike
+from ..._inputs import TrialsLike, same_stimulus
 from ..._utils import (
     RandomState,
     as_generator,
     check_choice,
     check_count,
     check_positive,
+    mean_of_scored,
     permutation_pvalue,
     progress_bar,
 )
-from ...exceptions import InferenceWarning
 from ...metrics import read_pair
 
 # Values in the largest array of a batch of channels: 32 MB.
@@ -28,6 +27,8 @@ _BATCH_VALUES = 2**22
 _MIN_BLOCKS = 5
 # Beyond this, the products of all pairs of blocks of one channel no longer fit a batch.
 _MAX_BLOCKS = 2000
+# If the true variance of r is this many times the null's, 9 % of channels pass for 5 %.
+_MOST_INFLATION = 1.5
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,34 @@ def _blocks(trials: list[np.ndarray], columns: slice, size: int) -> np.ndarray:
     return (joined / np.where(norms > 0, norms, 1)).T.reshape(joined.shape[1], -1, size)
 
 
-def _fingerprint(trial: np.ndarray) -> bytes:
-    """Tell predictions apart by every channel, since any few of them may be flat or NaN."""
-    return np.fmax.reduce(trial).tobytes() + np.fmin.reduce(trial, axis=1).tobytes()
+def _merge_repeats(trials: list[np.ndarray], stimuli: np.ndarray) -> list[np.ndarray]:
+    """Average the trials of each stimulus, whose blocks are not independent."""
+    merged = []
+    for stimulus in range(stimuli.max() + 1):
+        own = [trials[index] for index in np.flatnonzero(stimuli == stimulus)]
+        if len(own) > 1:
+            padded = np.full((len(own), max(map(len, own)), own[0].shape[1]), np.nan)
+            for row, trial in zip(padded, own, strict=True):
+                row[: len(trial)] = trial
+            own = [mean_of_scored(padded, axis=0)]
+        merged += own
+    return merged
+
+
+def _inflation(sides: list[list[np.ndarray]], size: int) -> float:
+    """Return the typical channel's variance of r by chance, over that among permuted blocks."""
+    columns = slice(None, None, sides[0][0].shape[1] // 64 + 1)
+    products = 1.0
+    for trials in sides:
+        joined = _blocks(trials, columns, size)
+        joined = joined.reshape(len(joined), -1)
+        power = np.abs(fft.rfft(joined, 2 * joined.shape[1])) ** 2
+        products = products * fft.irfft(power)[:, 1 : joined.shape[1] // 4]
+    # Bartlett's sum, up to where it first stops growing. Blocks keep only a share of each lag.
+    terms = products * np.logical_and.accumulate(products > 0, axis=1)
+    kept = np.maximum(1 - np.arange(1, terms.shape[1] + 1) / size, 0)
+    ratios = ((1 + 2 * terms.sum(axis=1)) / (1 + 2 * terms @ kept))[terms.any(axis=1)]
+    return float(np.median(ratios)) if len(ratios) else 1.0
 
 
 def _draw_pairings(n_blocks: int, n_permutations: int, rng: np.random.Generator) -> Any:
@@ -99,15 +125,15 @@ def prediction_test(
     ----------
     y_true : array of shape (n_times, n_channels), or trials of that shape
         The test set's response, with slow drifts removed. NaN marks samples that were not
-        measured. Give the repeats of a stimulus as one trial (n_repeats, n_times, n_channels).
+        measured. Trials with the same prediction are repeats, and are tested as their mean.
     y_pred : array or trials
         Its prediction.
     sfreq : float
         The sampling rate in Hz.
     block : float
         The length of the blocks in seconds. It must be several times as long as the response
-        stays correlated with itself, such as 40 s for fMRI, or there are too many false
-        positives. The end of a trial that does not fill a block is not tested.
+        stays correlated with itself, such as 40 s for fMRI; one that is clearly too short
+        is an error. The end of a trial that does not fill a block is not tested.
     n_permutations : int, default=9999
         The number of random orders of the blocks, which are the same for all channels.
     correction : {"fdr", "max", None}, default="fdr"
@@ -139,18 +165,18 @@ def prediction_test(
     if check_positive(alpha, "alpha") >= 1:
         raise ValueError(f"alpha is a probability, such as 0.05; got {alpha!r}.")
     true, pred = read_pair(y_true, y_pred)
-    n_blocks = int(np.sum(true.lengths // size))
+    stimuli = same_stimulus(pred.arrays)
+    tested = [_merge_repeats(side.arrays, stimuli) for side in (true, pred)]
+    n_blocks = sum(len(trial) // size for trial in tested[0])
     if not _MIN_BLOCKS <= n_blocks <= _MAX_BLOCKS:
         raise ValueError(
             f"Blocks of {block:g} s at {sfreq:g} Hz cut the test set into {n_blocks}, but the test "
             f"takes {_MIN_BLOCKS} to {_MAX_BLOCKS:,}. Change block, which is in seconds."
         )
-    if len({_fingerprint(trial) for trial in pred.arrays}) < len(pred.arrays):
-        warnings.warn(
-            "Some trials have the same prediction, so their blocks are not independent and the "
-            "p-values are too small. Stack the repeats of each stimulus into one trial.",
-            InferenceWarning,
-            stacklevel=2,
+    if _inflation(tested, size) > _MOST_INFLATION:
+        raise ValueError(
+            "The response and its prediction stay correlated with themselves for longer than "
+            f"block={block:g} s, so p-values would be too small. Lengthen block, or remove drifts."
         )
     pairings = _draw_pairings(n_blocks, n_permutations, as_generator(random_state))
     statistic, pvalue, standard = np.full((3, true.n_columns), np.nan)
@@ -162,7 +188,7 @@ def prediction_test(
         if all(np.isnan(a + b).all() for a, b in zip(*sides, strict=True)):
             continue
         statistic[own] = agreement(*sides).score("corrcoef")
-        a, b = (_blocks(side.arrays, own, size) for side in (true, pred))
+        a, b = (_blocks(side, own, size) for side in tested)
         null = pairings @ (a @ b.transpose(0, 2, 1)).reshape(len(a), -1).T
         pvalue[own] = permutation_pvalue(null)
         if correction == "max":

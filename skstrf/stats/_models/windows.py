@@ -1,15 +1,17 @@
 """Read the lag window and the sampling rate of any estimator or pipeline."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy import fft
 from sklearn.base import BaseEstimator
 
 from ..._trf import LaggedCCA, final_step
 from ..._utils import check_choice, check_positive
-from ...exceptions import DataWarning
+
+# The columns and samples that suffice to see which signal leads.
+_COLUMNS, _SAMPLES = 8, 2**16
 
 
 def _steps(estimator: BaseEstimator) -> list[BaseEstimator]:
@@ -54,11 +56,42 @@ def read_stimulus_side(estimator: BaseEstimator, stimulus_in: str | None) -> str
         return stimulus_in or "y"
     lags = lag_range(estimator)
     if stimulus_in == "y" and lags is not None and lags[1] > 2 * max(-lags[0], 0):
-        warnings.warn(
+        raise ValueError(
             f"The decoder's lags, {lags[0]:g} to {lags[1]:g} s, read the recording before the "
             "stimulus, where there is no response to it. A decoder's lags are negative: for the "
-            f"{lags[1]:g} s that follow, pass tmin={-lags[1]:g}, tmax={0 - lags[0]:g}.",
-            DataWarning,
-            stacklevel=3,
+            f"{lags[1]:g} s that follow, pass tmin={-lags[1]:g}, tmax={0 - lags[0]:g}."
         )
     return stimulus_in or ("y" if lags is not None and sum(lags) < 0 else "X")
+
+
+def check_leads(
+    estimator: BaseEstimator, x: list[np.ndarray], y: list[np.ndarray], sfreq: float
+) -> None:
+    """Raise if ``x`` plainly follows ``y`` though the lags have it lead, as a stimulus does."""
+    if (lags := lag_range(estimator)) is None or lags[1] <= 2 * max(-lags[0], 0):
+        return
+    spectra = []
+    for trials in (x, y):
+        step = -(-trials[0].shape[1] // _COLUMNS)
+        pairs = zip(trials, map(min, map(len, x), map(len, y)), strict=True)
+        changes = np.nan_to_num(
+            np.vstack([np.diff(t[:n, ::step].astype(float), axis=0) for t, n in pairs])
+        )
+        changes = changes[:_SAMPLES]
+        spectra.append(
+            fft.rfft(changes / np.maximum(np.linalg.norm(changes, axis=0), 1e-300), axis=0)
+        )
+    n = len(changes)
+    energy = sum(
+        np.sum(fft.irfft(a[:, None].conj() * spectra[1], n, axis=0) ** 2, axis=1)
+        for a in spectra[0].T
+    )
+    excess, delay = energy - np.median(energy), fft.fftfreq(n, sfreq / n)
+    mirrored = (delay >= -lags[1]) & (delay < min(lags[0], 0))
+    others = (delay >= lags[0]) | (delay < -2 * lags[1])
+    if n > 10 * lags[1] * sfreq and excess[mirrored].max(initial=0) > 3 * excess[others].max():
+        raise ValueError(
+            f"X follows y, as a recording does, but the lags {lags[0]:g} to {lags[1]:g} s read X "
+            f"before y. A decoder's lags are negative: pass tmin={-lags[1]:g}, "
+            f"tmax={0 - lags[0]:g}. If X is the stimulus, state that with stimulus_in='X'."
+        )

@@ -34,11 +34,11 @@ class PeakResult:
     amplitude : float
         The grand average, or its global field power, at the sample of the peak.
     confidence_interval : tuple of float
-        The interval of ``latency``; NaN for a single subject.
+        The interval of ``latency``; NaN for too few subjects.
     bootstrap_distribution : ndarray of shape (n_resamples,)
         The latency in each resample; empty for a single subject.
     amplitude_interval : tuple of float
-        The interval of the true amplitude; NaN for a single subject. Noise enlarges a peak, that
+        The interval of the true amplitude; NaN for too few subjects. Noise enlarges a peak, that
         of the global field power most of all, so the interval is centred below ``amplitude``.
     """
 
@@ -69,24 +69,21 @@ class _Condition:
         return np.array([latency, curves[np.arange(len(top)), top]])
 
     def observed(self) -> np.ndarray:
-        """Return the same for the grand average, and warn if that is no peak."""
+        """Return the same for the grand average, and raise if that is no peak."""
         latency, amplitude = found = self.peaks(np.ones((1, len(self.values))))[:, 0]
         if np.isnan(latency):
             raise ValueError("The average kernel is flat or NaN in the window, so it has no peak.")
-        doubts = []
         if amplitude * (-1 if self.mode == "negative" else 1) <= 0:
-            doubts.append(
+            raise ValueError(
                 f"The average kernel is nowhere {self.mode} in the window, so it has no such peak: "
                 f"its amplitude is {amplitude:.3g}. Check the window, the channels and their "
                 "reference. A strong penalty can also merge a peak with its neighbours."
             )
         if latency in self.times[[0, -1]]:
-            doubts.append(
-                "The largest value is on the edge of the window, so it may be a slope and not a "
-                "peak. Widen tmin and tmax."
+            raise ValueError(
+                "The largest value is on the edge of the window, so the peak may lie "
+                "beyond it. Move tmin or tmax. measure_peaks finds local peaks."
             )
-        for doubt in doubts:
-            warnings.warn(doubt, InferenceWarning, stacklevel=3)
         return found
 
     def resampled(self, counts: np.ndarray) -> np.ndarray:
@@ -103,11 +100,12 @@ def _intervals(
     # 2 of 2**n studies.
     if n_subjects < (needed := int(np.ceil(1 - np.log2(1 - level)))):
         warnings.warn(
-            f"Resampling {n_subjects} subjects gives too narrow an interval: {level:.0%} needs "
-            f"{needed} or more. Report each subject's peak, from measure_peaks.",
+            f"Resampling {n_subjects} subjects would give too narrow an interval, so it is NaN: "
+            f"{level:.0%} needs {needed} or more. Report each subject's peak, from measure_peaks.",
             InferenceWarning,
             stacklevel=3,
         )
+        return (np.nan, np.nan), (np.nan, np.nan)
     # The bootstrap's spread is too small by sqrt((n - 1) / n), and is itself uncertain.
     reach = stats.t.isf((1 - level) / 2, n_subjects - 1) * np.sqrt(n_subjects / (n_subjects - 1))
     low, high = np.nanquantile(draws[0], stats.norm.cdf([-reach, reach]))
@@ -135,8 +133,8 @@ def peak_latency(
 
     A parabola through the largest sample and its neighbours places the peak between samples.
     The interval is a percentile interval, widened as a t interval is for small groups. It
-    assumes that there is a peak: test that with :func:`group_test`. A peak of the wrong sign gives
-    a warning, as does a group too small for the interval (under 6 subjects at 95 %).
+    assumes that there is a peak: test that with :func:`group_test`. A peak of the wrong sign is
+    an error. A group too small for the interval (under 6 subjects at 95 %) gets NaN for it.
 
     Parameters
     ----------
@@ -147,7 +145,7 @@ def peak_latency(
     baseline : like ``kernels``, optional
         The same subjects in another condition. Its latency is subtracted in each resample.
     tmin, tmax : float, optional
-        Where to look, in seconds, both ends included. A peak on either end gives a warning.
+        Where to look, in seconds, both ends included. A peak on either end is an error.
     mode : {"gfp", "positive", "negative"}, default="gfp"
         The peak of the global field power, or of the mean over ``channels``.
     channels : int, str or list of them, optional
@@ -189,7 +187,7 @@ def peak_latency(
     for source in [kernels] if baseline is None else [kernels, baseline]:
         read = read_kernels(source, times, subjects_first=True, ch_names=ch_names)
         window = find_window(read.times, tmin, tmax)
-        values = select_channels(read, feature, channels, mode)
+        values = select_channels(read, feature, channels, mode, ch_names)
         sample = Sample(values, read.subjects)
         if samples and paired is not False:
             sample = order_like(samples[0][0], sample)

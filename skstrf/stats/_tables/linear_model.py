@@ -95,15 +95,20 @@ class _Model:
             inverse = np.argsort(restrict_orders(draws[:, 0], self.present))
             signs = np.take_along_axis(draws[:, 1, self.present], inverse, axis=1)
             members, weights = self.members[:, inverse], by_group[..., inverse] * signs
+        # With b the fit, a group's squared error is its sum of squares less b @ (2 own - gram b).
+        whole = weights.sum(axis=0)
+        gains = 2 * weights - np.tensordot(by_group @ self.basis, whole, 1)
+        estimator = np.tensordot(self.estimator @ self.basis, whole, 1)
         squares = members.reshape(-1, n) @ np.einsum("ncp,ncp->np", self.residuals, self.residuals)
-        squares, coef = squares.reshape(len(members), -1), []
-        for contrast in range(n_contrasts):
-            parts = weights.reshape(-1, n) @ self.residuals[:, contrast]
-            parts = parts.reshape(len(members), rank, -1)
-            fitted = parts.sum(axis=0)
-            squares -= np.einsum("gkp,kp->gp", 2 * parts - by_group @ self.basis @ fitted, fitted)
-            coef.append(self.estimator @ self.basis @ fitted)
-        return np.stack(coef, axis=1), np.maximum(squares, _ROUNDING)
+        squares = squares.reshape(len(members), -1)
+        coef = np.empty((len(estimator), n_contrasts, squares.shape[1]))
+        for contrast, values in enumerate(self.residuals.swapaxes(0, 1)):
+            coef[:, contrast] = (estimator.reshape(-1, n) @ values).reshape(len(coef), -1)
+            for column in range(rank):
+                parts = (gains[:, column].reshape(-1, n) @ values).reshape(squares.shape)
+                parts *= (whole[column] @ values).ravel()
+                squares -= parts
+        return coef, np.maximum(squares, _ROUNDING, out=squares)
 
     def statistic(self, draws: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Return t or F for each draw and point, and the degrees of freedom of its denominator.

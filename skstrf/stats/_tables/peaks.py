@@ -16,10 +16,19 @@ MODES = ("gfp", "positive", "negative")
 
 
 def select_channels(
-    kernels: Kernels, feature: Selection | None, channels: Selection | None, mode: str
+    kernels: Kernels, feature: Selection | None, channels: Selection | None, mode: str, info: Any
 ) -> np.ndarray:
     """Return (n_subjects, n_channels, n_lags), with one channel unless ``mode`` is GFP."""
-    values = kernels.of_feature(feature)[:, kernels.find_channels(channels)]
+    picks = kernels.find_channels(channels)
+    values = kernels.of_feature(feature)[:, picks]
+    if hasattr(info, "get_channel_types") and kernels.ch_names:
+        types = dict(zip(info.ch_names, info.get_channel_types(), strict=True))
+        kinds = {types[kernels.ch_names[pick]] for pick in picks}
+        if len(kinds) > 1 and kinds & {"mag", "grad"}:
+            raise ValueError(
+                f"The channels mix the types {sorted(kinds)}, whose units differ, so the largest "
+                "numbers would make the peak. Pass those of one type as channels=."
+            )
     if channels is None and mode != "gfp" and values.shape[1] > 1:
         raise ValueError(
             f"A {mode} peak needs channels=, the ones to average: over the whole scalp, opposite "
@@ -110,8 +119,9 @@ def measure_peaks(
     -------
     DataFrame
         A row for each ``subject`` and ``peak``, with its ``mode``. ``latency`` is in seconds,
-        interpolated up to half a sample from the peak's, and ``amplitude`` is the value at that
-        sample; both are NaN if there is no such peak. ``mean_amplitude`` is the window's mean.
+        interpolated up to half a sample from the peak's but never past the window, and
+        ``amplitude`` is the value at that sample; both are NaN if there is no such peak.
+        ``mean_amplitude`` is the window's mean.
 
     Examples
     --------
@@ -131,7 +141,7 @@ def measure_peaks(
     for name, given in windows.items():
         tmin, tmax, kind = _read_window(name, given, mode)
         window = find_window(read.times, tmin, tmax)
-        curves = as_curves(select_channels(read, feature, channels, kind), kind)
+        curves = as_curves(select_channels(read, feature, channels, kind, ch_names), kind)
         heights = -curves if kind == "negative" else curves
         padded = np.pad(heights, ((0, 0), (1, 1)), constant_values=np.nan)
         is_peak = (heights > padded[:, :-2]) & (heights >= padded[:, 2:]) & (heights > 0)
@@ -141,7 +151,9 @@ def measure_peaks(
             "subject": read.subjects or rows,
             "peak": [name] * len(rows),
             "mode": kind,
-            "latency": np.where(found, interpolate(heights, top, read.times), np.nan),
+            "latency": np.where(
+                found, np.clip(interpolate(heights, top, read.times), tmin, tmax), np.nan
+            ),
             "amplitude": np.where(found, curves[rows, top], np.nan),
             "mean_amplitude": mean_of_scored(curves[:, window], axis=1),
         }

@@ -27,7 +27,7 @@ class GroupResult:
         were measured.
     clusters : DataFrame
         One row for each cluster, the largest mass first: ``mass`` (the sum of t, or with a design
-        or F of the equivalent z), ``pvalue``, ``n_channels``, ``channels``, and for kernels ``tmin``
+        or F of z), ``pvalue``, ``n_channels``, ``channels``, and for kernels ``tmin``
         and ``tmax`` (in samples along the lag axis if ``times`` is unknown). Empty for the other
         corrections.
     labels : ndarray of int

@@ -44,7 +44,7 @@ def read_cells(values: Any, within: pd.DataFrame | str | Sequence[str]) -> tuple
     if isinstance(within, pd.DataFrame):
         if "subject" not in within or within.shape[1] < 2:
             raise ValueError(
-                f"within needs a column 'subject' and one for each factor; got {brief(within.columns)}."
+                f"within needs a column 'subject' and one for each factor: {brief(within.columns)}."
             )
         if isinstance(values, pd.DataFrame | pd.Series):
             moved = set(values.index) == set(within.index) and not values.index.equals(within.index)
@@ -145,8 +145,8 @@ def make_contrasts(
     subjects = [subject for subject in everyone if min(rows[subject]) >= 0]
     if len(subjects) < 2:
         raise ValueError(
-            f"{len(subjects)} of {len(everyone)} subjects have every combination of {brief(factors)}, "
-            "and a test needs two. A factor that varies between subjects belongs in design."
+            f"{len(subjects)} of {len(everyone)} subjects have every combination of "
+            f"{brief(factors)}, and a test needs two. A factor between subjects belongs in design."
         )
     values = data[np.array([rows[subject] for subject in subjects])]
     contrasts = reduce(np.kron, weights) @ values

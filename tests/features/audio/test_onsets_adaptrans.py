@@ -43,8 +43,8 @@ def test_slow_frames_are_held_at_the_rate_of_the_model():
     assert_allclose(OnsetDetector(100).fit_transform(x), expected, atol=1e-13)
 
 
-def test_onsets_of_standardised_input_draw_a_warning():
-    with pytest.warns(UserWarning, match="scale features after it"):
+def test_onsets_of_standardised_input_are_refused():
+    with pytest.raises(ValueError, match="scale features after it"):
         OnsetDetector(100).fit(levels(100) - 5)
 
 

@@ -11,7 +11,6 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from skstrf import RidgeTRF
-from skstrf.exceptions import DataWarning
 from skstrf.features import Envelope, ERBSpectrogram, EventImpulses, TrialUnion
 
 from .test_waveforms import each_transformer
@@ -35,7 +34,7 @@ def test_mono_and_stereo_share_a_list(model):
 def test_channels_that_cancel_are_reported_and_can_be_chosen(model):
     left = sound(8000)
     X = [left, np.column_stack([left, 0.2 - 0.8 * left])]
-    with pytest.warns(DataWarning, match="Trial 1 of X have opposite polarity.*channel=0"):
+    with pytest.raises(ValueError, match=r"Trial 1 of X have opposite polarity.*channel=0"):
         clone(model).fit_transform(X)
     assert_allclose(*clone(model).set_params(channel=0).fit_transform(X), atol=1e-12)
     with pytest.raises(ValueError, match="has channels 0 to 1"):
@@ -140,3 +139,9 @@ def test_a_union_takes_every_form_of_sound(tmp_path):
     for sounds in ([path, str(path)], [(mono, 8000)], [mono, stereo], [mono, path]):
         for result in clone(union).fit(sounds).transform(sounds):
             assert_allclose(result, expected)
+
+
+@pytest.mark.parametrize("sfreq", [100, 2048])
+def test_a_sound_is_not_resampled_to_the_rate_of_a_recording(sfreq):
+    with pytest.raises(ValueError, match=f"sfreq_out={sfreq}"):
+        Envelope(sfreq).fit_transform([(sound(8000), 8000)])

@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
-from skstrf.exceptions import DataWarning
 from skstrf.features import TrialScaler
 from skstrf.stats import decode_attention
 from skstrf.stats._models.attention import window_correlations
@@ -107,5 +106,5 @@ def test_bad_input_is_named(listener):
 @pytest.mark.parametrize("tmin", [0, -0.04])
 def test_a_decoder_that_looks_back_is_told_so(listener, tmin):
     decoder = make_pipeline(TrialScaler(), clone(DECODER).set_params(tmin=tmin, tmax=0.25))
-    with pytest.warns(DataWarning, match=rf"tmin=-0\.25, tmax={abs(tmin)}\."):
+    with pytest.raises(ValueError, match=rf"tmin=-0\.25, tmax={abs(tmin)}\."):
         decode_attention(decoder, *listener[:3], cv=2, n_permutations=0)

@@ -11,7 +11,7 @@ from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 
 from skstrf import LaggedCCA, RidgeTRF, as_trials
-from skstrf.exceptions import DataWarning, LeakageWarning
+from skstrf.exceptions import LeakageWarning
 from skstrf.features import TrialScaler
 from skstrf.stats import decode_attention, match_mismatch
 from skstrf.stats._models import match as _match
@@ -144,5 +144,7 @@ def test_bad_input_is_named(listener):
         match_mismatch(DECODER, eeg, speech, windows=[6, 500], **QUICK)
     with pytest.raises(ValueError, match="one recording"):
         match_mismatch(DECODER, eeg[0], speech[0], cv=KFold(2))
-    with pytest.warns(DataWarning, match="lags are negative"):
+    with pytest.raises(ValueError, match="lags are negative"):
         match_mismatch(ENCODER, eeg, speech, stimulus_in="y", **QUICK)
+    with pytest.raises(ValueError, match="X follows y"):
+        match_mismatch(ENCODER, eeg, speech, **QUICK)

@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 from scipy.stats import false_discovery_control
 
-from skstrf.exceptions import InferenceWarning
 from skstrf.metrics import corrcoef
 from skstrf.stats import prediction_test
 from skstrf.stats._models import predictions as _predictions
@@ -61,5 +60,13 @@ def test_what_would_spoil_the_test_is_named():
     pred, *true = np.random.default_rng(3).normal(size=(3, 90, 2))
     with pytest.raises(ValueError, match="cut the test set into 4"):
         prediction_test(true[0], pred, **OPTIONS)
-    with pytest.warns(InferenceWarning, match="Stack the repeats"):
-        prediction_test(true, [pred, pred], n_permutations=9, **OPTIONS)
+    slow = drifting(np.random.default_rng(0), (600, 40), 0.9)
+    with pytest.raises(ValueError, match="Lengthen block"):
+        prediction_test(slow[:, :20], slow[:, 20:], sfreq=1, block=3)
+
+
+def test_repeats_are_tested_as_their_mean():
+    pred, *true = np.random.default_rng(3).normal(size=(4, 200, 5))
+    options = {"n_permutations": 99, **OPTIONS}
+    found = prediction_test(true, [pred, pred, 2 * pred], **options)
+    assert_allclose(found.pvalue, prediction_test(np.mean(true, axis=0), pred, **options).pvalue)

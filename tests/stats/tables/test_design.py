@@ -1,5 +1,6 @@
 """Groups, covariates and nuisance columns in group_test."""
 
+import re
 import tracemalloc
 from itertools import permutations
 
@@ -228,6 +229,15 @@ def test_kernels_in_tables_of_two_orders_are_refused():
         run([kernel, kernel[::-1]] * 4)
 
 
+@pytest.mark.parametrize("odd", ["89+", "n/a", "unknown", "70,5", "70"])
+@pytest.mark.parametrize("effect", ["age", "group"])
+def test_text_makes_no_labels_of_numbers(odd, effect):
+    design = pd.DataFrame({"age": ["66", "74", "80", odd] * 4, "group": ["a"] * 8 + ["b"] * 8})
+    with pytest.raises(ValueError, match=re.escape(odd)):
+        run(noise(16), design=design, effect=effect)
+    assert np.isfinite(run(noise(16), design=design.astype("category"), effect=effect).pvalue)
+
+
 def test_tiny_groups_warn():
     with pytest.warns(InferenceWarning, match="A group of 3"):
         run(noise(17), design=["a"] * 14 + ["b"] * 3)
@@ -236,10 +246,13 @@ def test_tiny_groups_warn():
 @pytest.mark.parametrize("shape", [(12,), (12, 5), (12, 2, 9)])
 def test_two_groups_of_one_size_are_not_paired_in_silence(shape):
     patients, controls = noise(2, *shape)
-    with pytest.warns(InferenceWarning, match="paired=False"):
-        doubted = run(patients, controls)
-    assert_allclose(doubted.statistic, stats.ttest_rel(patients, controls).statistic)
-    assert_array_equal(run(patients, controls, paired=True).pvalue, doubted.pvalue)
+    with pytest.raises(ValueError, match="paired=True"):
+        run(patients, controls)
+    for doubtful in [(patients[:4], controls[:4]), np.sort([patients, controls], axis=1)]:
+        with pytest.raises(ValueError, match="paired=True"):
+            run(*doubtful)
+    paired = run(patients, controls, paired=True)
+    assert_allclose(paired.statistic, stats.ttest_rel(patients, controls).statistic)
     run(patients, patients + 0.3 * controls)
     run(patients, np.full(shape, 0.5))
     run(*(dict(zip(NAMES, each, strict=False)) for each in (patients, controls)))

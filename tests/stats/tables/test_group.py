@@ -69,6 +69,14 @@ def test_exact_test_equals_mne(correction, shape):
     assert_allclose(ours.pvalue, expected.T.reshape(shape[1:]))
 
 
+@pytest.mark.parametrize("correction", ["cluster", "tfce", "max"])
+@pytest.mark.parametrize("sign, alternative", [(1, "greater"), (-1, "less")])
+def test_an_exact_one_sided_test_counts_the_data_once(correction, sign, alternative):
+    values = sign * np.random.default_rng(0).normal(5, 0.1, (6, 1, 6))
+    result = group_test(values, alternative=alternative, correction=correction)
+    assert result.pvalue.min() == 1 / 64
+
+
 @given(st.integers(0, 10**6), st.sampled_from(["greater", "less", "two-sided"]))
 def test_pointwise_test_equals_scipy_in_any_unit(seed, alternative):
     a, b = np.random.default_rng(seed).standard_normal((2, 7, 3))
@@ -187,7 +195,7 @@ def test_paired_latency_difference_removes_what_subjects_share():
 
 
 def test_latency_refuses_what_has_no_peak(models):
-    with pytest.warns(UserWarning, match="edge of the window"):
+    with pytest.raises(ValueError, match="edge of the window"):
         peak_latency(models, tmax=0.08, n_resamples=10, random_state=0)
     with pytest.raises(ValueError, match="holds 0 lag"):
         peak_latency(models, tmin=0.8, tmax=1.2)

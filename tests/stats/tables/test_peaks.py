@@ -1,7 +1,6 @@
 """Peaks of each subject and of the group, on simulated kernels and on real listeners."""
 
-import warnings
-
+import mne
 import numpy as np
 import pandas as pd
 import pytest
@@ -62,10 +61,10 @@ def test_a_bad_window_is_named(windows, message):
 
 
 @pytest.mark.parametrize("mode, sign", [("positive", 1), ("negative", -1)])
-def test_a_peak_of_the_wrong_sign_warns_in_either_condition(mode, sign):
+def test_a_peak_of_the_wrong_sign_is_refused_in_either_condition(mode, sign):
     right, wrong = sign * bump(0.2), sign * (bump(0.2) - 2)
     for conditions in [(wrong,), (right, wrong), (wrong, right)]:
-        with pytest.warns(InferenceWarning, match=f"nowhere {mode}"):
+        with pytest.raises(ValueError, match=f"nowhere {mode}"):
             peak_latency(*conditions, times=TIMES, mode=mode)
 
 
@@ -76,7 +75,7 @@ def test_too_few_subjects_for_an_interval_warn(level, needed):
     peak_latency(kernels, random_state=0, **options)
     kernels[0] = np.nan
     with pytest.warns(InferenceWarning, match=f"Resampling {needed - 1} subjects"):
-        peak_latency(kernels, random_state=0, **options)
+        assert np.isnan(peak_latency(kernels, random_state=0, **options).confidence_interval).all()
 
 
 def test_the_amplitude_of_a_fixed_peak_has_the_t_interval():
@@ -91,7 +90,7 @@ def test_two_groups_are_resampled_apart():
     latencies = rng.normal(0.22, 0.01, 14), rng.normal(0.2, 0.01, 14)
     late, early = (bump(each, 0.08) for each in latencies)
     options = {"times": TIMES, "mode": "positive", "random_state": 0}
-    with pytest.warns(InferenceWarning, match="paired=False"):
+    with pytest.raises(ValueError, match="paired=False"):
         peak_latency(late, early, **options)
     result = peak_latency(late, early[:12], paired=False, **options)
     welch = stats.ttest_ind(latencies[0], latencies[1][:12], equal_var=False)
@@ -132,6 +131,20 @@ def test_the_manuals_recipe_shows_the_n1_of_real_listeners(test_data):
     at = names.index("FCz"), np.abs(result.times - 0.11).argmin()
     assert result.mean[at] < 0 and result.significant[at]
     # The median of the listeners' own alphas is a hundred times larger.
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with pytest.raises(ValueError, match="nowhere negative"):
         peak_latency([fit(subject, 1e4) for subject in models], **options)
-    assert any("nowhere negative" in str(warning.message) for warning in caught)
+
+
+def test_a_peak_is_never_reported_outside_its_window():
+    times = np.arange(30) / 100
+    kernels = np.exp(-(((times - np.array([[0.097], [0.153]])) / 0.03) ** 2))
+    table = measure_peaks(kernels, {"P": (0.1, 0.15, "positive")}, times=times)
+    assert table.latency.tolist() == [0.1, 0.15]
+
+
+def test_a_peak_is_not_taken_over_sensors_of_different_units():
+    info = mne.create_info(4, 100, ["mag", "mag", "grad", "grad"])
+    kernels, options = np.ones((2, 4, 30)), {"times": np.arange(30) / 100, "ch_names": info}
+    with pytest.raises(ValueError, match="mix the types"):
+        measure_peaks(kernels, {"M100": (0.05, 0.15)}, **options)
+    assert len(measure_peaks(kernels, {"M100": (0.05, 0.15)}, channels=[0, 1], **options)) == 2

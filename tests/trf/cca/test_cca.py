@@ -10,7 +10,6 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from skstrf import LaggedCCA, RidgeTRF, load_trf, save_trf, viz
-from skstrf.exceptions import DataWarning
 from skstrf.features import TrialScaler
 
 SFREQ = 100
@@ -192,7 +191,8 @@ def test_bad_input_is_named():
             LaggedCCA(-0.05, 0, SFREQ, **options).fit(X, y)
     with pytest.raises(ValueError, match="nothing to correlate"):
         LaggedCCA(-0.05, 0, SFREQ).fit([0 * x for x in X], y)
-    with pytest.warns(DataWarning, match="tmin=-0.05, tmax=0"):
-        model = LaggedCCA(0, 0.05, SFREQ).fit(X[0], pd.DataFrame(y[0], columns=["a", "b"]))
+    with pytest.raises(ValueError, match=r"tmin=-0.05, tmax=0"):
+        LaggedCCA(0, 0.05, SFREQ).fit(X, y)
+    model = LaggedCCA(-0.05, 0, SFREQ).fit(X[0], pd.DataFrame(y[0], columns=["a", "b"]))
     with pytest.raises(ValueError, match=r"same order; it has \['b', 'a'\]"):
         model.score(X[0], pd.DataFrame(y[0], columns=["b", "a"]))
