@@ -21,11 +21,11 @@ MODEL, N_VOXELS = "distilbert/distilgpt2", 300
 SIGNAL = 0.3  # the responses' SD, as a fraction of the BOLD noise's SD
 RECIPES = pd.DataFrame(
     {
-        "family": ["original", "start token", "standardised", "both"],
+        "family": ["original", "start token", "standardised", "both", "default"],
         "model": MODEL,
         "layer": "all",
-        "start_token": [False, True, False, True],
-        "standardize": [False, False, True, True],
+        "start_token": [False, True, False, True, None],
+        "standardize": [False, False, True, True, None],
     }
 )
 

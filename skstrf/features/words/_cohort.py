@@ -181,7 +181,7 @@ class Cohort(PhonemeTransformer):
         rows = [row for row in order if not is_no_phoneme(labels[row])]
         table, labels = table.iloc[rows], [labels[row] for row in rows]
         heights, unknown = np.zeros((len(table), len(_MEASURES))), []
-        starts = np.flatnonzero(self._word_starts(record, table, labels)[1:]) + 1 if rows else []
+        starts = np.flatnonzero(self._word_starts(record, table, labels)[1:]) + 1
         words = list(pairwise([0, *starts, len(labels)])) if rows else []
         for start, stop in words:
             values, size = self._measure(labels[start:stop])

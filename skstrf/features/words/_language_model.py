@@ -12,10 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._inputs import Names
 from ..._utils import brief, check_choice, check_count, check_flag
-from .._scaler import TrialScaler
 from ._hugging_face import find_sources, read_layers
 from ._model_cache import ModelCache
 from ._text_encoder import Encoder
+from ._unit_scaling import UnitScaling
 
 _RECIPES = ("corrected", "original")
 
@@ -40,9 +40,9 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         ``k`` is block ``k``'s output. Negative values count from the end. Several layers are
         joined side by side.
     recipe : {"corrected", "original"}, default="corrected"
-        The defaults of ``start_token``, ``standardize`` and ``final_norm``. "corrected" turns
-        them on. "original" turns them off, which is the BrainAlign study's plain mean of a
-        text's states; in a causal model, that mostly measures how many tokens a text has.
+        The defaults of ``final_norm``, ``start_token``, ``standardize`` and ``damp_token_count``.
+        "corrected" turns them on. "original" turns them off, which is the BrainAlign study's
+        plain mean of a text's states; in a causal model, that mostly counts a text's tokens.
     pooling : {"mean", "last", "first"}, default="mean"
         Average over a text's tokens, special ones included, or take its last or first token.
     final_norm : bool, optional
@@ -58,6 +58,10 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         Give each unit mean 0 and standard deviation 1 over the texts passed to ``fit``, so that
         a few large units do not rule the distances between texts. Unless asked for, it is off
         if ``fit`` has fewer than two different texts.
+    damp_token_count : bool, optional
+        Shrink the states' linear trend with the number of tokens, over the texts of ``fit``,
+        until it explains no more variance than a random property of the texts would. Unless
+        asked for, it is off if ``standardize`` is given.
     max_length : int, default=None
         Cut texts to this many tokens: their last ones with ``pooling="last"``, and otherwise
         their first. It is an error if that leaves two texts the same, and by default if a text
@@ -112,6 +116,7 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         add_special_tokens: bool = True,
         start_token: bool | None = None,
         standardize: bool | None = None,
+        damp_token_count: bool | None = None,
         max_length: int | None = None,
         tokenizer: str | os.PathLike[str] | None = None,
         trust_remote_code: bool = False,
@@ -131,6 +136,7 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         self.add_special_tokens = add_special_tokens
         self.start_token = start_token
         self.standardize = standardize
+        self.damp_token_count = damp_token_count
         self.max_length = max_length
         self.tokenizer = tokenizer
         self.trust_remote_code = trust_remote_code
@@ -142,12 +148,12 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         self.progress = progress
 
     def fit(self, X: Any = None, y: object = None) -> Self:
-        """Find the model and check the settings. Only ``standardize`` learns from the texts.
+        """Find the model and check the settings. Learn each unit's scale and trend from the texts.
 
         Parameters
         ----------
         X : sequence of str, default=None
-            The texts, which ``standardize`` needs.
+            The texts, which ``standardize`` and ``damp_token_count`` need.
         y : None
             Ignored.
 
@@ -159,8 +165,10 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         has_texts = X is not None and len(set(_as_texts(X))) > 1
         check_count(self.batch_size, "batch_size")
         standardize, final_norm = self._is_on("standardize", has_texts), self._is_on("final_norm")
-        if standardize and not has_texts:
-            raise ValueError("standardize=True needs at least two different texts in fit(X).")
+        damp = self._is_on("damp_token_count", has_texts and self.standardize is None)
+        if (standardize or damp) and not has_texts:
+            option = "standardize" if standardize else "damp_token_count"
+            raise ValueError(f"{option}=True needs at least two different texts in fit(X).")
         encoder = self._resolve()
         facts = encoder.describe(str(self.device), ModelCache(encoder.settings, self.cache_dir))
         n_layers = len(facts["widths"]) - facts["has_last_block"]
@@ -174,9 +182,13 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         self._encoder, self._size = encoder, int(edges[-1])
         self.n_parameters_, self.n_layers_ = facts["n_parameters"], n_layers
         self.layers_, self.revision_ = layers, encoder.model.version
-        self._statistics: list[tuple[np.ndarray, np.ndarray]] = []
-        if standardize:
-            self._statistics = [_mean_and_scale(states) for states in self.hidden_states(X)]
+        self._scaling: list[UnitScaling] = []
+        if standardize or damp:
+            counts = self.count_tokens(X) if damp else None
+            self._scaling = [
+                UnitScaling(states, counts, standardize=standardize)
+                for states in self.hidden_states(X)
+            ]
         return self
 
     def transform(self, X: Names) -> np.ndarray:
@@ -267,9 +279,9 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         ):
             for output, span in zip(outputs, spans, strict=True):
                 output[rows[text]] = states[span]
-        for layer, output in zip(layers, outputs, strict=True) if self._statistics else ():
-            output -= self._statistics[layer][0]
-            output /= self._statistics[layer][1]
+        counts = self.count_tokens(texts) if any(s.is_damping for s in self._scaling) else None
+        for layer, output in zip(layers, outputs, strict=True) if self._scaling else ():
+            self._scaling[layer].apply(output, counts)
         return outputs
 
     def _refuse_cut_alike(self, texts: list[str]) -> None:
@@ -305,11 +317,6 @@ class LanguageModelEmbedder(TransformerMixin, BaseEstimator):
         tags.input_tags.two_d_array = False
         tags.transformer_tags.preserves_dtype = []
         return tags
-
-
-def _mean_and_scale(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    scaler = TrialScaler().fit(states)
-    return scaler.mean_, scaler.scale_
 
 
 def _as_texts(X: Names) -> list[str]:

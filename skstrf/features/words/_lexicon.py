@@ -13,7 +13,6 @@ import pandas as pd
 from ..._formats import read_table
 from ..._utils import brief
 from ._phoneme_chart import WORD_POSITION, arpabet_to_ipa
-from ._tables import find_column
 
 _PRONUNCIATIONS = ("pronunciation", "phonemes", "phones")
 _FREQUENCIES = ("frequency", "count", "freq")
@@ -37,10 +36,7 @@ class Lexicon:
             text=["word", *_PRONUNCIATIONS],
             complete=[*_PRONUNCIATIONS, *_FREQUENCIES],
         )
-        sounds, counts = (
-            table[find_column(table, names, self.name, "that name in its header")]
-            for names in (_PRONUNCIATIONS, _FREQUENCIES)
-        )
+        sounds, counts = (self._column(table, names) for names in (_PRONUNCIATIONS, _FREQUENCIES))
         if (counts < 0).any() or not counts.any():
             raise ValueError(
                 f"{self.name} has the frequency {counts.min():g} for "
@@ -74,6 +70,14 @@ class Lexicon:
         self._words, self._counts = entries["word"].to_numpy(), entries["count"].to_numpy()
         self._cohorts: dict[str, tuple[float, float]] = {}
         self.n_words = int(entries["word"].nunique())
+
+    def _column(self, table: pd.DataFrame, names: Sequence[str]) -> pd.Series:
+        if len(found := [name for name in names if name in table]) != 1:
+            raise ValueError(
+                f"{self.name} needs exactly one column named {' or '.join(map(repr, names))}. Its "
+                f"columns are {brief(list(table))}."
+            )
+        return table[found[0]]
 
     def example(self) -> str:
         """Show how the lexicon spells its most frequent word."""

@@ -36,7 +36,7 @@ _MODEL_TEXT = (
     "recipe",
 )
 _MODEL_NUMBERS = ("step", "tokens", "params")
-_MODEL_FLAGS = ("start_token", "standardize", "trust_remote_code")
+_MODEL_FLAGS = ("start_token", "standardize", "damp_token_count", "trust_remote_code")
 _RECIPES = ("corrected", "original")
 _POOLINGS = ("mean", "last", "first")
 _ANSWERS = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
@@ -171,11 +171,12 @@ def read_models(source: Table) -> pd.DataFrame:
     table["recipe"] = table["recipe"].fillna("corrected").map(_word)
     refuse(~table["recipe"].isin(_RECIPES), f"must have a 'recipe' among {_RECIPES}.")
     is_corrected = table["model"].notna() & table["recipe"].eq("corrected")
+    defaults = dict.fromkeys(["start_token", "standardize"], is_corrected)
+    defaults["damp_token_count"] = is_corrected & table["standardize"].isna()
     for name in _MODEL_FLAGS:
         answers = table[name].map(lambda value: _ANSWERS.get(_word(value)), "ignore")
         refuse(answers.isna() & table[name].notna(), f"must have yes or no for {name!r}.")
-        is_on_by_default = is_corrected & (name != "trust_remote_code")
-        table[name] = answers.eq(True) | (answers.isna() & is_on_by_default)
+        table[name] = answers.eq(True) | (answers.isna() & defaults.get(name, False))
     table["pooling"] = table["pooling"].fillna("mean").map(_word)
     refuse(~table["pooling"].isin(_POOLINGS), f"must have a 'pooling' among {_POOLINGS}.")
     layers = [_layer_list(value) for value in table["layer"]]
@@ -205,7 +206,7 @@ def read_models(source: Table) -> pd.DataFrame:
         weights["step"].transform("nunique", dropna=False) > 1,
         "names the same weights for two steps. Give each step its 'revision', such as step1000.",
     )
-    for name in ("params", "ladder", "seed_group", "pooling", "start_token", "standardize"):
+    for name in ("params", "ladder", "seed_group", "pooling", *defaults):
         differs = table.groupby("family")[name].transform("nunique", dropna=False) > 1
         refuse(differs, f"has different values of {name!r} in its rows.")
     refuse(

@@ -124,7 +124,7 @@ def model_warnings(checkpoints: pd.DataFrame) -> list[str]:
         if rows["token_count_rho"].abs().max() > HIGH_TOKEN_COUNT_RHO:
             worst = rows.loc[rows["token_count_rho"].abs().idxmax()]
             rho = worst["token_count_rho"]
-            corrected = worst["recipe"].startswith("start token, standardised")
+            corrected = worst["recipe"].startswith("start token, standardised, damped")
             advice = (
                 "Use texts with equally many tokens, or another pooling."
                 if corrected
@@ -170,7 +170,7 @@ def _recipe(row: Any) -> str:
     steps = ["standardised"] * row.standardize
     if pd.isna(row.model):
         return ", ".join(["given features", *steps])
-    steps = ["start token"] * row.start_token + steps
+    steps = ["start token"] * row.start_token + steps + ["damped"] * row.damp_token_count
     return ", ".join([*steps, row.pooling]) if steps or row.pooling != "mean" else "original"
 
 
@@ -211,6 +211,7 @@ def _embed(
         final_norm=False,
         start_token=row.start_token,
         standardize=row.standardize,
+        damp_token_count=row.damp_token_count,
         trust_remote_code=row.trust_remote_code,
         **options,
     )

@@ -68,8 +68,9 @@ def run_study(
     models : DataFrame or table file, default=None
         One row per checkpoint: ``family`` and either ``model`` or ``features``, with any of
         ``revision``, ``layer``, ``step``, ``tokens``, ``params``, ``ladder``, ``seed_group``,
-        ``recipe``, ``start_token``, ``standardize``, ``pooling`` and ``trust_remote_code``.
-        ``layer`` may be ``"all"``. By default only the gate and the ceilings are computed.
+        ``recipe``, ``start_token``, ``standardize``, ``damp_token_count``, ``pooling`` and
+        ``trust_remote_code``. ``layer`` may be ``"all"``. By default only the gate and the
+        ceilings are computed.
     estimator : {"whitened", "original"}, default="whitened"
         ``"whitened"`` whitens each run by the design's covariance, z-scores, removes the mean
         difference of pairs from one run, and permutes within runs. ``"original"`` is the

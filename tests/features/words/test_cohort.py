@@ -79,7 +79,7 @@ def test_unknown_words_and_bad_lexicons_are_named():
         (None, "Pass lexicon="),
         (LEXICON.assign(frequency=-1.5), "not logarithms"),
         (LEXICON.assign(frequency=[1, 2, None, 4, 8]), "row 2.*no value"),
-        (LEXICON.drop(columns="frequency"), "no column 'frequency'"),
+        (LEXICON.drop(columns="frequency"), "one column named 'frequency'"),
         (LEXICON.assign(pronunciation="kæt"), "2 of 2 words.*spaces between"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -14,9 +14,11 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
+from skstrf import rsa
 from skstrf.features import LanguageModelEmbedder
 from skstrf.features.words import _hugging_face, _model_cache, _networks
 from skstrf.features.words._text_encoder import Encoder
+from skstrf.features.words._unit_scaling import UnitScaling
 from skstrf.metrics import make_rsa_scorer
 
 from .tiny import save_tiny
@@ -124,11 +126,23 @@ def test_standardizing_uses_the_texts_of_fit_in_every_layer(tmp_path):
     assert_allclose(embedder.transform(test), wanted[1], rtol=1e-4, atol=1e-4)
 
 
-def test_by_default_a_start_token_leads_and_units_are_standardised(tmp_path):
-    save_tiny(tmp_path)
-    texts, both = ["a b", "c", "d e f", "g"], {"start_token": True, "standardize": True}
-    wanted = LanguageModelEmbedder(tmp_path, **both).fit_transform(texts)
-    assert_allclose(LanguageModelEmbedder(tmp_path).fit_transform(texts), wanted, atol=1e-6)
+def test_by_default_the_distances_are_not_token_counts():
+    words = "table water horse apple money chair kumquat armadillo flamingo rutabaga xylophone"
+    embedder = LanguageModelEmbedder(NAME).fit(words := words.split())
+    counts = rsa.scalar_rdm(embedder.count_tokens(words))
+    for states in embedder.hidden_states(words):
+        assert abs(rsa.compare_rdms(rsa.compute_rdm(states), counts)) < 0.3
+    assert_allclose(embedder.transform(words[-2:]), states[-2:], atol=1e-5)
+    plain = LanguageModelEmbedder(NAME, recipe="original").fit_transform(words)
+    assert rsa.compare_rdms(rsa.compute_rdm(plain), counts) > 0.6
+
+
+def test_damping_leaves_the_trend_as_strong_as_any_other_direction():
+    rng, counts = np.random.default_rng(0), np.arange(12) % 4
+    states = rng.normal(size=(12, 50)) + np.outer(counts, rng.normal(size=50))
+    UnitScaling(states, counts, standardize=True).apply(states, counts)
+    x = (counts - counts.mean()) / np.linalg.norm(counts - counts.mean())
+    assert_allclose(np.square(x @ states).sum(), np.square(states).sum() / 11)
 
 
 @pytest.mark.parametrize(

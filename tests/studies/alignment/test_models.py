@@ -120,7 +120,7 @@ def test_the_true_layer_of_a_real_model_is_found(one_child):
     new, old = (row for _, row in result.best_layer.iterrows())
     assert (new["best_layer"], new["share_choosing_best"]) == (3, 1)
     assert new["rsa_held_out"] > 1.3 * old["rsa_held_out"]
-    assert (new["recipe"], old["recipe"]) == ("start token, standardised, mean", "original")
+    assert (new["recipe"], old["recipe"]) == ("start token, standardised, damped, mean", "original")
     plain = LanguageModelEmbedder(layer=3, recipe="original").fit()
     counts = plain.count_tokens(stimuli["text"])[:, None]
     wanted = stats.spearmanr(pdist(plain.transform(stimuli["text"]), "correlation"), pdist(counts))
