@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.signal import lfilter
+from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from skstrf import RidgeTRFCV
@@ -21,14 +22,18 @@ def alice():
         trf = RidgeTRFCV(2, 8, data.sfreq, cv=4, scoring="fve")
         return make_pipeline(*before, impulses, TrialScaler(), trf)
 
-    models = {"Word rate": pipeline("onset")}
-    for stride in (256, 224, 192):
-        annotator = LanguageModelAnnotator(outputs="embedding", layer=[4, 6], stride=stride)
-        for layer in (4, 6):
-            models[f"Layer {layer}, stride {stride}"] = pipeline(f"lm_layer{layer}", annotator)
+    outputs = ["embedding", "static", "position"]
+    trained = LanguageModelAnnotator(outputs=outputs, layer=[0, 4, 6])
+    models = {
+        "Word rate": pipeline("onset"),
+        "Word rate and position": pipeline(["onset", "lm_position"], trained),
+        "Static vectors": pipeline("lm_static", trained),
+    } | {f"Layer {layer}": pipeline(f"lm_layer{layer}", trained) for layer in (0, 4, 6)}
+    variants = {f"untrained, seed {n}": {"untrained": True, "random_state": n} for n in range(3)}
+    variants |= {"stride 224": {"stride": 224}, "attach=''": {"attach": ""}}
+    for name, options in variants.items():
+        models[f"Layer 6, {name}"] = pipeline("lm_layer6", clone(trained).set_params(**options))
     print(compare_models(models, data.X, data.y_mean).groupby("model", sort=False).score.mean())
-    each = compare_models(dict(list(models.items())[:3]), data.X, data.y)
-    print("Each subject:", each.groupby("model", sort=False).score.mean(), sep="\n")
 
 
 def calibrate():

@@ -13,6 +13,7 @@ CC BY 4.0). We predict six language regions from each layer of distilgpt2. This 
 # predicted from the other four. All layers come from one pass of the model, which is remembered.
 import matplotlib.pyplot as plt
 import numpy as np
+from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
@@ -24,7 +25,7 @@ from skstrf.metrics import corrcoef
 data = load_alice_fmri()
 
 
-def score(predictor, X=data.X, before=()):
+def score(predictor, *before):
     """Return the held-out r of the listeners' mean signal, for each block."""
     impulses = EventImpulses(
         data.sfreq,
@@ -36,22 +37,26 @@ def score(predictor, X=data.X, before=()):
     trf = RidgeTRFCV(2, 8, data.sfreq, cv=4, scoring="fve")
     model = make_pipeline(*before, impulses, TrialScaler(), trf)
     return cross_val_score(
-        model, X, data.y_mean, cv=5, scoring=lambda m, X, y: corrcoef(y, m.predict(X)).mean()
+        model, data.X, data.y_mean, cv=5, scoring=lambda m, X, y: corrcoef(y, m.predict(X)).mean()
     )
 
 
-annotator = LanguageModelAnnotator("distilbert/distilgpt2", outputs="embedding", layer="all")
-layers = np.array([score(f"lm_layer{layer}", before=[annotator]) for layer in range(7)])
+outputs = ["embedding", "static", "position"]
+annotator = LanguageModelAnnotator("distilbert/distilgpt2", outputs=outputs, layer="all")
+layers = np.array([score(f"lm_layer{layer}", annotator) for layer in range(7)])
 
 # %%
-# Two controls show how much needs no language model. Word rate knows only when words occur. A
-# random vector for each word type also knows which word it is, but nothing about its meaning.
-rng = np.random.default_rng(0)
-vectors = {word: rng.normal(size=768) for word in data.words.word.str.lower().unique()}
-words = data.words.assign(random=[vectors[word.lower()] for word in data.words.word])
+# Controls show how much needs no context, or no training. Word rate knows only when words occur,
+# and word position how far the story has come. An untrained copy of the model has its architecture
+# and random weights. The *static* vectors are the model's own vector for each word, without context
+# or position, so only a gain over them is due to context. Layer 0 is no such control: it also holds
+# each token's position.
+untrained = clone(annotator).set_params(untrained=True, random_state=0)
 controls = {
     "Word rate": score("onset"),
-    "Random word vectors": score("random", [record | {"events": words} for record in data.X]),
+    "Word rate and position": score(["onset", "lm_position"], annotator),
+    "Untrained, layer 6": score("lm_layer6", untrained),
+    "Static vectors": score("lm_static", annotator),
 }
 
 # %%
@@ -59,7 +64,7 @@ controls = {
 # means of two halves of them gives that mean's reliability, and its root is the ceiling.
 signals = np.array([np.vstack(trials) for trials in data.y.values()])
 borders = np.cumsum([len(trial) for trial in data.y_mean])[:-1]
-halves = []
+rng, halves = np.random.default_rng(0), []
 for _ in range(100):
     a, b = (
         np.split(half.mean(axis=0), borders) for half in np.split(rng.permutation(signals), [13])
@@ -71,6 +76,8 @@ ceiling = np.sqrt(2 * r / (1 + r)).mean()
 print(f"Layers 0 to 6: {layers.mean(axis=1).round(3)}; ceiling: {ceiling:.3f}")
 for name, scores in controls.items():
     print(f"{name}: {scores.mean():.3f}")
+gain = layers[-1] - controls["Static vectors"]
+print(f"Layer 6 over static vectors: {gain.mean():.3f} ± {gain.std(ddof=1) / np.sqrt(5):.3f}")
 
 # %%
 # The band is the standard error over the five blocks. To *report* the best layer, choose it on
@@ -82,6 +89,6 @@ ax.fill_between(range(7), mean - error, mean + error, alpha=0.2)
 ax.axhline(ceiling, color="0.4", label="Between-subject ceiling")
 for colour, (name, scores) in enumerate(controls.items(), start=1):
     ax.axhline(scores.mean(), color=f"C{colour}", linestyle="--", label=name)
-ax.set(xlabel="Layer", ylabel="Held-out r, mean of six regions", ylim=(0, 1))
-ax.legend(loc="lower center", ncols=2, frameon=False)
+ax.set(xlabel="Layer", ylabel="Held-out r, mean of six regions", ylim=(0, 1.15))
+ax.legend(loc="upper center", ncols=2, frameon=False)
 plt.show()
