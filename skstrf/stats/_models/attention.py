@@ -8,9 +8,18 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
-from ..._inputs import CV, Groups, TrialsLike, encode_groups, match_lengths, read_responses
+from ..._inputs import (
+    CV,
+    Groups,
+    TrialsLike,
+    encode_groups,
+    match_lengths,
+    read_responses,
+    same_stimulus,
+)
+from ..._trf import RidgeTRF, RidgeTRFCV
 from ..._utils import (
     RandomState,
     as_generator,
@@ -19,11 +28,14 @@ from ..._utils import (
     run_tasks,
 )
 from ...exceptions import AlphaEdgeWarning, InferenceWarning
+from ...features import TrialScaler
 from .decisions import accuracy_table, column_weights, from_x, from_y, read_windows
 from .held_out import Splits, SubjectData, fit_on, make_splits
 from .pairings import distinct_draws
-from .stimuli import same_stimulus
 from .windows import read_sfreq, read_stimulus_side
+
+# The columns that one ridge fit decodes. More would take much memory, and save little time.
+_MOST_OUTPUTS = 200
 
 
 def window_correlations(
@@ -68,38 +80,55 @@ class _Task:
     splits: Splits | None
     windows: list[tuple[int, int]]
 
-    def fits(self, labels: np.ndarray) -> list[tuple[Any, np.ndarray]]:
-        """Return each fold's decoder and its test trials."""
+    def fits(self, choices: np.ndarray) -> list[tuple[Any, np.ndarray]]:
+        """Return each fold's decoder and its test trials. Each choice gets outputs of its own."""
         if self.splits is None:
-            return [(self.decoder, np.arange(len(labels)))]
-        data = self.data.with_y([s[k] for s, k in zip(self.streams, labels, strict=True)])
+            return [(self.decoder, np.arange(len(self.streams)))]
+        targets = [np.hstack(s[own]) for s, own in zip(self.streams, choices.T, strict=True)]
+        data = replace(self.data, y=read_responses(targets, in_trials=True))
         groups, pairs = self.splits.groups, self.splits.pairs
         return [(fit_on(self.decoder, data, train, groups), test) for train, test in pairs]
 
-    def wins(self, labels: np.ndarray) -> np.ndarray:
-        """Count the windows that each stream wins: (n_trials, n_lengths, n_streams)."""
-        wins = np.zeros((len(labels), len(self.windows), len(self.streams[0])))
-        for model, test in self.fits(labels):
+    def wins(self, choices: np.ndarray) -> np.ndarray:
+        """Count the windows that each stream wins, for choices of shape (n_choices, n_trials).
+
+        Returns (n_choices, n_trials, n_lengths, n_streams).
+        """
+        wins = np.zeros((*choices.shape, len(self.windows), len(self.streams[0])))
+        for model, test in self.fits(choices):
             for trial, decoded in zip(test, from_x(model, self.data.take(test)[0]), strict=True):
                 streams = np.stack(from_y(model, self.streams[trial]))
                 pair = (replace(self.data.y, arrays=[array]) for array in (decoded, streams))
                 (decoded,), (streams,) = (t.arrays for t in match_lengths(*pair))
-                if decoded.shape[1] != streams.shape[2]:
+                if decoded.shape[1] != streams.shape[2] * len(choices):
                     raise ValueError(
                         f"The decoder predicts {decoded.shape[1]} columns, but the streams have "
                         f"{streams.shape[2]}. It must map the recording in X to the stimulus."
                     )
-                for row, (size, step) in zip(wins[trial], self.windows, strict=True):
-                    r = window_correlations(decoded, streams, size, step, column_weights(model))
-                    best = r >= r.max(axis=1, keepdims=True) - 1e-12
-                    row += (best / best.sum(axis=1, keepdims=True)).sum(axis=0)
+                for rows, own in zip(wins[:, trial], np.hsplit(decoded, len(choices)), strict=True):
+                    for row, (size, step) in zip(rows, self.windows, strict=True):
+                        r = window_correlations(own, streams, size, step, column_weights(model))
+                        best = r >= r.max(axis=1, keepdims=True) - 1e-12
+                        row += (best / best.sum(axis=1, keepdims=True)).sum(axis=0)
         return wins
 
+    def in_batches(self, choices: np.ndarray) -> list[tuple["_Task", np.ndarray]]:
+        """Divide the choices among fits. Ridge fits many at once, since its outputs are apart."""
+        decoder = clone(self.decoder)
+        *before, last = [step for _, step in getattr(decoder, "steps", [("", decoder)])]
+        size, n_bands = 1, self.streams[0].shape[2]
+        is_search = type(last) is RidgeTRFCV and (n_bands == 1 or last.alpha_per_target)
+        if (is_search or type(last) is RidgeTRF) and {type(s) for s in before} <= {TrialScaler}:
+            size = max(1, _MOST_OUTPUTS // n_bands)
+            last.set_params(**{"alpha_per_target": True} if is_search else {})
+        task = replace(self, decoder=decoder)
+        return [(task, choices[first : first + size]) for first in range(0, len(choices), size)]
 
-def _null_wins(task: _Task, labels: np.ndarray) -> np.ndarray:
+
+def _null_wins(task: _Task, choices: np.ndarray) -> np.ndarray:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AlphaEdgeWarning)
-        return task.wins(labels)
+        return task.wins(choices)
 
 
 def _read_streams(data: SubjectData, ignored: tuple[TrialsLike, ...]) -> list[np.ndarray]:
@@ -185,7 +214,7 @@ def decode_attention(
     n_permutations : int, default=199
         The number of relabellings, or fewer if there are no more. 0 skips the test.
     n_jobs : int, optional
-        Parallel jobs, each being one relabelling.
+        Parallel jobs, which share the relabellings.
     random_state : int, Generator or RandomState, optional
         Seeds the relabellings.
     progress : bool, default=True
@@ -226,7 +255,7 @@ def decode_attention(
     splits = None if prefit else make_splits(data, cv, groups, stimuli)
     task = _Task(decoder, data, streams, splits, steps)
     true = np.zeros(len(streams), dtype=int)
-    wins = task.wins(true)
+    (wins,) = task.wins(true[None])
     n_windows, n_streams = wins.sum(axis=(0, 2)).round().astype(int), len(streams[0])
     if not n_windows.all():
         raise ValueError(
@@ -236,8 +265,9 @@ def decode_attention(
     others = _relabellings(n_streams, units, count, as_generator(random_state))
     null_wins: Any = [wins] * len(others)
     if not prefit:
-        tasks = [(task, labels) for labels in others]
-        null_wins = run_tasks(_null_wins, tasks, desc="Null", n_jobs=n_jobs, progress=progress)
+        tasks = task.in_batches(others)
+        batches = run_tasks(_null_wins, tasks, desc="Null", n_jobs=n_jobs, progress=progress)
+        null_wins = [own for batch in batches for own in batch]
     accuracy, *null = (
         each[np.arange(len(true)), :, labels].sum(axis=0) / each.sum(axis=(0, 2))
         for each, labels in zip([wins, *null_wins], [true, *others], strict=True)

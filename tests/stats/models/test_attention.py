@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,6 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
+from skstrf import RidgeTRF, RidgeTRFCV
 from skstrf.features import TrialScaler
 from skstrf.stats import decode_attention
 from skstrf.stats._models.attention import window_correlations
@@ -108,3 +110,16 @@ def test_a_decoder_that_looks_back_is_told_so(listener, tmin):
     decoder = make_pipeline(TrialScaler(), clone(DECODER).set_params(tmin=tmin, tmax=0.25))
     with pytest.raises(ValueError, match=rf"tmin=-0\.25, tmax={abs(tmin)}\."):
         decode_attention(decoder, *listener[:3], cv=2, n_permutations=0)
+
+
+@pytest.mark.filterwarnings("ignore:The best alpha")
+@pytest.mark.parametrize("kind", [RidgeTRF, RidgeTRFCV])
+def test_relabellings_in_one_fit_equal_a_fit_for_each(kind):
+    attended, ignored, noise = np.random.default_rng(0).normal(size=(3, 6, 150, 1))
+    X = list(np.concatenate([0.3 * attended + noise, noise[::-1]], axis=2))
+    options = {"windows": [0.5, 1], "cv": 3, "n_permutations": 20, "random_state": 0}
+    fast, plain = (
+        decode_attention(own(-0.04, 0, 50), X, list(attended), list(ignored), **options)
+        for own in (kind, type("Plain", (kind,), {}))
+    )
+    pd.testing.assert_frame_equal(fast, plain)

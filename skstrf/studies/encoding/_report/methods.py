@@ -183,7 +183,8 @@ def _tests(plan: Plan, group: Group) -> list[str]:
     names = listed(f"those of {name.replace(':', ' by ')}" for name in families)
     return [
         *sentences,
-        f"P-values were corrected (Holm, 1979) within each family of tests: {names}.",
+        f"P-values were corrected (Holm, 1979) within each family of tests: {names}. Of the "
+        "predictors' two tests, that over stimuli was corrected.",
     ]
 
 

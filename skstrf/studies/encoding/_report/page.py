@@ -153,6 +153,10 @@ def _add_quality(
         notes.append(f"The study file excludes {listed(plan.recordings.excluded)}.")
     if len(group.subjects) < _ENOUGH:
         notes.append(f"With fewer than {_ENOUGH} subjects, a p-value may be unable to reach 0.05.")
+    for predictor in (p for p in plan.used if not p.is_comparable):
+        notes.append(
+            f"The components of {predictor.name} differ by subject, so it has no mean kernel."
+        )
     if plan.within:
         kept = results.quality["minutes_in_conditions"].sum() / results.quality["minutes"].sum()
         notes += [

@@ -70,7 +70,7 @@ def stack_kernels(fits: Fits, model: str, layout: Layout) -> Kernels:
 
 def split_responses(plan: Plan, model: str, kernels: Kernels) -> Iterator[Response]:
     """Yield the response to each of a model's predictors."""
-    for predictor in plan.of_model(model):
+    for predictor in (p for p in plan.of_model(model) if p.is_comparable):
         columns = pd.Index(kernels.feature_names).get_indexer(predictor.columns)
         yield Response(model, predictor, kernels.values[:, :, columns], kernels.times)
 
@@ -113,7 +113,7 @@ def find_curves(
     ``responsive`` (n_cases, n_channels) has the electrodes that stand for a patient.
     """
     courses = {(r.model, r.predictor.name): _time_courses(r) for r in responses}
-    for model, first, second in plan.pairs:
+    for model, first, second in (p for p in plan.pairs if {p[:2], p[::2]} <= courses.keys()):
         pairs = zip(courses[model, first].items(), courses[model, second].items(), strict=True)
         courses[model, f"{first} - {second}"] = {f"{a} - {b}": u - v for (a, u), (b, v) in pairs}
     times, curves = {response.model: response.times for response in responses}, []
@@ -157,6 +157,8 @@ def _find_peaks(
         if mode == "gfp" and not region and not layout.intracranial:
             names = layout.of_one_type(layout.names)
             values = curve.values[:, layout.find(names)]
+            # Sources have no reference to take out, so their power is about zero, not their mean.
+            values = np.concatenate([values, -values], axis=1) if layout.are_sources else values
         if np.isnan(values).all():
             continue
         yield name, layout.unit(names), _peak(values, curve.times, start, end, mode)

@@ -44,6 +44,11 @@ class Layout:
         """The channels, in the order of every array."""
         return list(self.channels.index)
 
+    @property
+    def are_sources(self) -> bool:
+        """Whether the channels are those of source estimates."""
+        return set(self.channels["type"]) == {"dipole"}
+
     def find(self, names: Iterable[str]) -> list[int]:
         """Return the positions of those channels that exist."""
         return [int(i) for i in self.channels.index.get_indexer(list(names)) if i >= 0]

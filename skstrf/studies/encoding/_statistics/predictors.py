@@ -35,8 +35,15 @@ class Answers:
         asked = [q for q in plan.questions.all if q.measure in ("added", "unique")]
         # Two rows may ask the same, which is one test.
         distinct = list({(q.key, region): None for q in asked for region in regions})
-        pvalues = np.array([self._pvalue(*own) for own in distinct])
-        self.corrected = dict(zip(distinct, holm(pvalues), strict=True))
+        # A useless predictor passes over stimuli only by chance, so that is the test to correct.
+        # That over subjects must pass as well, but with few of them it could bear no correction.
+        over_stimuli = [
+            getattr(self.results.get(own), "pvalue_stimuli", np.nan) for own in distinct
+        ]
+        corrected = np.maximum(
+            holm(np.array(over_stimuli)), [self._pvalue(*own) for own in distinct]
+        )
+        self.corrected = dict(zip(distinct, corrected, strict=True))
         for question in asked:
             for region in regions:
                 self._add_row(tests, question, region, list(summaries))

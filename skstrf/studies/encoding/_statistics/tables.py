@@ -94,10 +94,11 @@ def _kernels(plan: Plan, group: Group) -> pd.DataFrame:
             for subject, own in zip(group.cases["subject"][rows], values, strict=True):
                 table = _mean_kernel(response, own[None], layout.names).dropna(subset="mean")
                 tables.append(table.assign(subject=subject, **levels))
-    table = pd.concat(tables, ignore_index=True)
     keys = [*["subject"] * layout.intracranial, *plan.within]
+    columns = ["model", "predictor", *keys, "channel", "time", "mean", "sem"]
+    table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=columns)
     units = table["channel"].map(layout.channels["unit"]).fillna(layout.unit())
-    return table[["model", "predictor", *keys, "channel", "time", "mean", "sem"]].assign(unit=units)
+    return table[columns].assign(unit=units)
 
 
 def make_tables(plan: Plan, fits: Fits, group: Group) -> dict[str, pd.DataFrame]:
