@@ -79,7 +79,7 @@ def plant(eeg, predictor, kernel, r):
     return np.sqrt(1 - r**2) * eeg + r * z_score(respond(predictor, kernel))[:, None]
 
 
-def simulate(rng, flaw, n_subjects=6, n_times=3200, n_channels=4):
+def simulate(rng, flaw, n_subjects, n_channels, n_times=3200):
     """Return an envelope, and for each subject a list of responses to it.
 
     All subjects share a response to the envelope, and one that no column of X explains.

@@ -24,9 +24,9 @@ from skstrf import BoostingTRF, RidgeTRF
 from skstrf.metrics import corrcoef
 from skstrf.stats import PredictorTests, group_test
 
-N_FLIPS = 199
 # This many useless predictors are tested on one reading of the subjects, each on its own.
 BATCH = 10
+LARGE = "As the second, with 8 columns in the baseline and 3 subjects of 32 channels"
 #: The flaw of the recordings, and the useless predictor that is most likely to exploit it.
 SIMULATED = {
     "Noisy copy": (None, USELESS["Noisy copy of the envelope"]),
@@ -39,21 +39,22 @@ SIMULATED = {
     "One stimulus heard 4 times": ("repeats", like),
     "Filtered to 1-8 Hz": ("filtered", words),
     "Bad spans": ("gaps", like),
-    "5 added columns, 16 samples a weight": (None, lambda e, rng: coloured(rng, (len(e), 5))),
+    "Two added columns": (None, lambda e, rng: coloured(rng, (len(e), 2))),
+    LARGE: ("variance", USELESS["Variance follows the envelope"]),
 }
 
 
-def run_tests(envelope, predictors, subjects, rng, alone=False):
+def run_tests(baseline, predictors, subjects, rng, alone=False, n_flips=199):
     """Return a row for each predictor: the group's p-values, and those of one subject alone."""
-    X = np.column_stack([envelope, *predictors])
-    columns = np.arange(1, X.shape[1]).reshape(len(predictors), -1)
-    contrasts = {key: ([0], own) for key, own in enumerate(columns)}
+    X, known = np.column_stack([baseline, *predictors]), baseline[0].size
+    columns = np.arange(known, X.shape[1]).reshape(len(predictors), -1)
+    contrasts = {key: (range(known), own) for key, own in enumerate(columns)}
     tests = PredictorTests(contrasts, 0, TMAX, SFREQ, {"story": len(X)})
     summaries = {
         name: tests.summarize([X] * len(y), y, ["story"] * len(y))
         for name, y in enumerate(subjects)
     }
-    options, rows = {"n_permutations": N_FLIPS, "random_state": rng}, []
+    options, rows = {"n_permutations": n_flips, "random_state": rng}, []
     for key in contrasts:
         result = tests.combine(summaries, key, **options)
         row = {"group": result.pvalue, "any channel": result.channels.pvalue.min()}
@@ -115,9 +116,11 @@ def simulated(args, rng):
     for name, (flaw, draw) in SIMULATED.items():
         rows = []
         while len(rows) < args.runs:
-            envelope, subjects = simulate(rng, flaw)
-            predictors = [draw(envelope, rng) for _ in range(2 if "columns" in name else BATCH)]
-            rows += run_tests(envelope, predictors, subjects, rng, alone=True)
+            n_subjects, n_channels, n_others = (3, 32, 7) if name == LARGE else (6, 4, 0)
+            envelope, subjects = simulate(rng, flaw, n_subjects, n_channels)
+            baseline = np.column_stack([envelope, *(like(envelope, rng) for _ in range(n_others))])
+            predictors = [draw(envelope, rng) for _ in range(BATCH)]
+            rows += run_tests(baseline, predictors, subjects, rng, alone=True)
         show(name, rows)
 
 
@@ -134,7 +137,7 @@ def planted(args, rng, test):
 
 
 def power(args, rng):
-    planted(args, rng, lambda e, x, eeg: run_tests(e, [x], eeg[:, None], rng)[0])
+    planted(args, rng, lambda e, x, eeg: run_tests(e, [x], eeg[:, None], rng, n_flips=999)[0])
 
 
 def peer_power(args, rng):
@@ -151,7 +154,7 @@ def peer_real(args, rng):
     show("All kinds in turn", [run_peers(envelope, x, eeg, reduced) for x in predictors])
 
 
-PARTS = {real: 500, simulated: 500, peer_real: 500, power: 100, peer_power: 40}
+PARTS = {real: 500, simulated: 500, peer_real: 500, power: 100, peer_power: 30}
 
 
 def add_arguments(parser):

@@ -1,23 +1,18 @@
-"""Lagged sums for each segment of the rows, where every trial has an intercept of its own."""
+"""Lagged sums for each segment of the rows, with an intercept for each piece of one."""
 
 import numpy as np
-from scipy import fft, sparse
+from scipy import fft
 
 from .moments import FeatureMoments
 from .signal import LaggedSignal
 
 
-def _summing(labels: np.ndarray, count: int) -> sparse.csr_array:
-    """Return the matrix that sums over equal ``labels``."""
-    places = np.arange(len(labels))
-    return sparse.csr_array((np.ones(len(labels)), (labels, places)), shape=(count, len(labels)))
-
-
 class SegmentSums:
-    """The lag matrix Z, centred within each trial, as FFT blocks that each lie in one segment.
+    """The lag matrix Z, centred within each piece, as FFT blocks that each lie in one piece.
 
-    A *series* has a value for each row, laid out as (n_blocks, block length, n_series). It is
-    centred within each trial, and 0 wherever a block has no row.
+    A *piece* is a stretch of one segment in one trial. A *series* has a value for each row, laid
+    out as (n_blocks, block length, n_series). It is centred within each piece too, and 0 wherever a
+    block has no row.
 
     Parameters
     ----------
@@ -57,20 +52,22 @@ class SegmentSums:
         places = starts[:, None] + np.arange(step)
         self._places = np.minimum(places, len(rows) - 1)
         self._keep = (places < stops[:, None]) & rows[self._places]
-        self._trial = np.searchsorted(signal.offsets, starts, side="right") - 1
-        self._by_trial = _summing(self._trial, len(trials))
+        is_first = np.diff(piece[order], prepend=-1) != 0
+        self._firsts, self._piece = np.flatnonzero(is_first), is_first.cumsum() - 1
         self._segment = segments[starts]
         self._bounds = np.searchsorted(self._segment, np.arange(n_segments + 1))
-        self._counts = np.maximum(self._by_trial @ self._keep.sum(axis=1), 1)
+        self._counts = np.maximum(np.add.reduceat(self._keep.sum(axis=1), self._firsts), 1)
 
         times = starts[:, None] - lags[-1] + np.arange(self._n_fft)
-        first, last = signal.offsets[[self._trial, self._trial + 1], None]
+        trial = np.searchsorted(signal.offsets, starts, side="right") - 1
+        first, last = signal.offsets[[trial, trial + 1], None]
         samples = np.concatenate(trials)[np.clip(times, 0, len(rows) - 1)]
         samples[(times < first) | (times >= last)] = 0
         self._spectra = np.ascontiguousarray(fft.rfft(samples, axis=1).transpose(1, 0, 2))
-        ones = fft.rfft(self._keep.astype(float), self._n_fft).T[..., None]
-        sums = self._lagged(self._spectra * ones.conj()).transpose(1, 2, 0)
-        self._means = self._by_trial @ sums.reshape(len(starts), -1) / self._counts[:, None]
+
+    def _means(self, sums: np.ndarray) -> np.ndarray:
+        """Turn each block's sums into each piece's means."""
+        return np.add.reduceat(sums, self._firsts) / self._counts[:, None]
 
     def _lagged(self, spectra: np.ndarray) -> np.ndarray:
         return fft.irfft(spectra, self._n_fft, axis=0)[self._signal.n_lags - 1 :: -1]
@@ -83,19 +80,25 @@ class SegmentSums:
 
     def _centred(self, series: np.ndarray) -> np.ndarray:
         series[~self._keep] = 0
-        series -= (self._by_trial @ series.sum(axis=1) / self._counts[:, None])[self._trial, None]
+        series -= self._means(series.sum(axis=1))[self._piece, None]
         series[~self._keep] = 0
         return series
 
     def gram(self) -> np.ndarray:
         """Return Z'Z, of shape (n_columns, n_columns)."""
         gram = FeatureMoments.measure(self._signal, self._rows).gram(self._signal.centre)
-        gram -= (self._means.T * self._counts) @ self._means
+        sums = self._lagged(self._spectra * self._transform(self._keep[..., None] * 1.0))
+        means = self._means(sums.transpose(1, 2, 0).reshape(len(self._keep), -1))
+        gram -= (means.T * self._counts) @ means
         return gram
 
     def series(self, values: np.ndarray) -> np.ndarray:
         """Lay out (n_rows, n_series)."""
         return self._centred(values[self._places])
+
+    def times(self, series: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        """Multiply each row of a series by a factor, and centre the result."""
+        return self._centred(series * factors)
 
     def predict(self, weights: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Return the series ``Z[:, columns] @ weights``."""
@@ -119,20 +122,11 @@ class SegmentSums:
         """Return each segment's part of :meth:`total`, as (n_segments, n_columns, n_series)."""
         spectra, features, lags = self._features(columns)
         spectra, transformed = spectra.transpose(0, 2, 1), self._transform(series)
-        sums, means = series.sum(axis=1), self._means[:, columns]
         shape = len(spectra), self.n_segments, spectra.shape[1], series.shape[2]
         crossed = np.empty(shape, dtype=complex)
-        offsets = np.empty((self.n_segments, len(columns), series.shape[2]))
         for segment, own in enumerate(map(slice, self._bounds, self._bounds[1:])):
             np.matmul(spectra[..., own], transformed[:, own], out=crossed[:, segment])
-            np.matmul(means[self._trial[own]].T, sums[own], out=offsets[segment])
-        return self._lagged(crossed).transpose(1, 0, 2, 3)[:, lags, features] - offsets
-
-    def intercept_products(self, series: np.ndarray) -> np.ndarray:
-        """Return :meth:`products` for the trials' intercepts, each scaled to a length of 1."""
-        result = np.zeros((self.n_segments, len(self._counts), series.shape[2]))
-        np.add.at(result, (self._segment, self._trial), series.sum(axis=1))
-        return result / np.sqrt(self._counts)[:, None]
+        return self._lagged(crossed).transpose(1, 0, 2, 3)[:, lags, features]
 
     def squares(self, series: np.ndarray) -> np.ndarray:
         """Return each segment's sum of squares, as (n_segments, n_series)."""

@@ -21,7 +21,7 @@ from .segments import Segments, join
 from .subject import MIN_SEGMENTS, NOTHING_NEW, Summarizer, Summary
 
 # Stored summaries are made again when this changes.
-_METHOD = 2
+_METHOD = 4
 
 
 class PredictorTests:

@@ -1,7 +1,9 @@
 """One subject's scores: each segment's products of the added columns with the residual.
 
-Both are whitened, and both have had the lagged baseline and each trial's mean taken out. Kernels
-are written in cosines of the lag, so that a preference for smooth ones is a weight on each cosine.
+Both are whitened, and both have had the lagged baseline taken out. So has their mean in each
+segment of each trial: two signals that drift would otherwise agree by chance in many segments at
+once. Kernels are written in cosines of the lag, so that a preference for smooth ones is a weight on
+each cosine.
 """
 
 from dataclasses import dataclass
@@ -15,11 +17,12 @@ from ...._engine import SegmentSums
 N_WIDTHS = 3
 #: The subjects' mean kernel is tested on this many cosines, the slowest, to keep summaries small.
 N_SHARED = 128
-# What the flips lose to the baseline is a trace, which this many sums of cosines estimate.
-_N_PROBES = 6
+# What the flips lose to the baseline is made of traces, which this many vectors estimate.
+_N_PROBES, _N_LEVERAGES = 6, 8
 # This share of each column's squares keeps collinear ones solvable. A column that keeps less than
 # _NOTHING_NEW of its squares lies within the baseline.
 _JITTER, _NOTHING_NEW = 1e-11, 1e-8
+_TINY = np.finfo(float).tiny
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,24 @@ class Baseline:
         return within, self.gram[np.ix_(added, added)] - within.T @ within
 
 
+class Loudness:
+    """How the variance of the noise changes over the rows, from the ``residual`` of some channels.
+
+    ``variances`` is laid out as a series. ``in_baseline`` is its mean, weighted by each row's
+    leverage in the baseline, which the squares of random vectors in the baseline's span estimate.
+    """
+
+    def __init__(self, residual: np.ndarray, sums: SegmentSums, baseline: Baseline) -> None:
+        squares = residual**2
+        totals = squares.sum(axis=(0, 1))
+        self.variances = squares @ (1 / np.where(totals > 0, totals, np.inf))[:, None]
+        count = len(baseline.columns)
+        draws = np.random.default_rng(0).choice([-1.0, 1.0], (count, _N_LEVERAGES))
+        spanned = sums.predict(baseline.coordinates(draws, "T"), baseline.columns)
+        leverages = np.einsum("bts,bts->bt", spanned, spanned)
+        self.in_baseline = np.vdot(leverages, self.variances) / max(leverages.sum(), _TINY)
+
+
 class Added:
     """What is left of a contrast's added columns beyond its baseline, on one set of rows.
 
@@ -127,42 +148,41 @@ class Added:
         self._scales = np.repeat(scales, contrast.sizes)[:, None]
         self._weights = baseline.coordinates(within, "T")
         self._factor, self._raw = _factor(gram, sizes, _NOTHING_NEW / 10), raw
+        probes = self._scales * contrast.probes
+        self._probes = sums.predict(np.vstack([-self._weights @ probes, probes]), contrast.columns)
+        squares = sums.squares(self._probes[..., : probes.shape[1] // N_WIDTHS]).sum(axis=1)
+        #: Each segment's share of the columns' squares.
+        self.shares = squares / max(squares.sum(), _TINY)
 
-    @cached_property
-    def losses(self) -> tuple[np.ndarray, np.ndarray]:
-        """Say what the flips lose to the baseline, and what each segment holds of the columns.
+    def _overlap(self, noise: Loudness) -> np.ndarray:
+        """Say what the flips lose to the baseline, as (N_WIDTHS, n_segments, n_segments).
 
         The columns are orthogonal to the baseline, but no longer once some segments are flipped,
-        and the residual holds nothing of that part. Signs ``f`` keep ``1 - f @ overlap @ f`` of the
-        expected energy. Returns ``overlap``, of shape (N_WIDTHS, n_segments, n_segments), and the
-        segments' shares, of shape (N_WIDTHS, n_segments).
+        and the residual holds nothing of that part. With the flipped columns z, the projection H on
+        the baseline and the noise's variances V, the expected energy is z'Vz - 2 z'VHz + z'HVHz.
+        That is ``1 - signs @ overlap @ signs`` times z'Vz.
         """
-        contrast, sums, count = self._contrast, self._sums, self._sums.n_segments
-        probes = self._scales * contrast.probes
-        series = sums.predict(np.vstack([-self._weights @ probes, probes]), contrast.columns)
-        products = sums.products(series, contrast.baseline).transpose(1, 0, 2)
-        parts = self._baseline.coordinates(products.reshape(-1, count * probes.shape[1]))
-        parts = np.concatenate(
-            [parts.reshape(products.shape), sums.intercept_products(series).transpose(1, 0, 2)]
-        )
-        parts = parts.reshape(len(parts), count, N_WIDTHS, -1).transpose(2, 1, 0, 3)
-        parts = parts.reshape(N_WIDTHS, count, -1)
-        squares = sums.squares(series).reshape(count, N_WIDTHS, -1).sum(axis=2).T
-        totals = np.maximum(squares.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-        return parts @ parts.transpose(0, 2, 1) / totals[..., None], squares / totals
+        sums, count = self._sums, self._sums.n_segments
+        probes, weighted = self._probes, sums.times(self._probes, noise.variances)
+        products = sums.products(np.concatenate([probes, weighted], axis=2), self._baseline.columns)
+        size, width = products.shape[1:]
+        parts = self._baseline.coordinates(products.transpose(1, 0, 2).reshape(size, count * width))
+        parts = parts.reshape(size, count, 2, N_WIDTHS, width // (2 * N_WIDTHS))
+        plain, loud = parts.transpose(2, 3, 1, 0, 4).reshape(2, N_WIDTHS, count, -1)
+        lost = plain @ (2 * loud - noise.in_baseline * plain).transpose(0, 2, 1)
+        totals = np.einsum("bts,bts->s", probes, weighted).reshape(N_WIDTHS, -1).sum(axis=1)
+        return lost / np.maximum(totals, _TINY)[:, None, None]
 
-    def _explained(self, scores: np.ndarray) -> np.ndarray:
+    def _explained(self, scores: np.ndarray, kept: float) -> np.ndarray:
         """Estimate the variance that the columns explain, from products of different segments."""
-        overlap, shares = (own[0] for own in self.losses)
         flat = scores.reshape(len(scores), -1)
         kernels = linalg.cho_solve((self._factor, True), flat, check_finite=False)
         spread, kernels = (own.reshape(scores.shape) for own in (self._raw @ kernels, kernels))
         whole = np.einsum("ac,ac->c", kernels.sum(axis=1), spread.sum(axis=1))
-        kept = 1 - np.trace(overlap)
         by_chance = np.einsum("akc,akc->c", kernels, spread) / kept
-        return (whole - by_chance) / max(1 - shares @ shares / kept, 0.1)
+        return (whole - by_chance) / max(1 - self.shares @ self.shares / kept, 0.1)
 
-    def summarize(self, products: np.ndarray) -> dict[str, np.ndarray]:
+    def summarize(self, products: np.ndarray, noise: Loudness) -> dict[str, np.ndarray]:
         """Reduce the residual's products with ``contrast.columns``, one channel to a row.
 
         ``products`` has the shape (n_segments, n_columns, n_channels). The result has
@@ -170,20 +190,24 @@ class Added:
         * ``pairs`` (n_channels, N_WIDTHS, n_pairs): products of two segments' scores under each
           prior, for the upper triangle, in units of the sum of the diagonal;
         * ``scores`` (n_channels, n_segments, n_cosines): the scores of the slowest cosines;
-        * ``explained`` (n_channels,): a variance, in the units of ``y`` squared.
+        * ``explained`` (n_channels,): a variance, in the units of ``y`` squared;
+        * ``overlap`` (1, N_WIDTHS, n_segments, n_segments): what the flips lose to the baseline.
         """
         contrast, count = self._contrast, len(self._contrast.baseline)
         scores = products[:, count:] - self._weights.T @ products[:, :count]
-        explained = self._explained(scores.transpose(1, 0, 2) * (self._scales > 0)[..., None])
+        overlap = self._overlap(noise)
+        new = scores.transpose(1, 0, 2) * (self._scales > 0)[..., None]
+        explained = self._explained(new, max(1 - np.trace(overlap[0]), 0.1))
         scores = np.ascontiguousarray(
             (contrast.cosines @ (self._scales * scores)).transpose(2, 0, 1)
         )
         pairs = (scores[:, None] * contrast.priors[:, None]) @ scores.transpose(0, 2, 1)[:, None]
-        energies = np.maximum(np.trace(pairs, axis1=2, axis2=3), np.finfo(float).tiny)
+        energies = np.maximum(np.trace(pairs, axis1=2, axis2=3), _TINY)
         first, second = np.triu_indices(len(products), 1)
         shared = scores[..., :N_SHARED] / np.sqrt(energies[:, 1, None, None])
         return {
             "pairs": (pairs[..., first, second] / energies[..., None]).astype(np.float32),
             "scores": shared.astype(np.float32),
             "explained": explained,
+            "overlap": overlap[None],
         }

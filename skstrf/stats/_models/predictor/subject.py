@@ -15,7 +15,7 @@ from ...._engine import (
 )
 from ...._trf import Noise
 from ...._utils import digest_arrays
-from .scores import Added, Baseline, Contrast
+from .scores import Added, Baseline, Contrast, Loudness
 from .segments import Segments
 
 Summary = dict[str, np.ndarray]
@@ -95,13 +95,17 @@ class Summarizer:
         }
 
     def _raw(
-        self, x: list[np.ndarray], rows: np.ndarray, contrasts: dict[int, Contrast]
+        self,
+        x: list[np.ndarray],
+        segments: np.ndarray,
+        rows: np.ndarray,
+        contrasts: dict[int, Contrast],
     ) -> dict[int, np.ndarray]:
         """Return the covariance of each contrast's added columns beyond its baseline."""
-        key = digest_arrays([*x, rows, np.array(list(contrasts))])
+        key = digest_arrays([*x, segments, rows, np.array(list(contrasts))])
         known, result = self._last_raw
         if key != known:
-            gram = SegmentSums(x, self._lags, np.zeros(len(rows), dtype=int), rows, 1).gram()
+            gram = SegmentSums(x, self._lags, segments, rows, segments.max() + 1).gram()
             result = {}
             for _, indices in self._by_baseline(list(contrasts)):
                 baseline = Baseline(gram, contrasts[indices[0]].baseline)
@@ -164,8 +168,8 @@ class Summarizer:
         if not supported:
             return
         features, contrasts = self._narrow(supported)
-        raw = self._raw([x[:, features] for x in recording.x], measured, contrasts)
         segments = np.maximum(np.searchsorted(spans[:, 0], positions, side="right") - 1, 0)
+        raw = self._raw([x[:, features] for x in recording.x], segments, measured, contrasts)
         segments = segments[np.cumsum(recording.inside) - 1]
         white = [x[:, features] for x in recording.white_x]
         sums = SegmentSums(white, self._lags, segments, rows, len(spans))
@@ -189,17 +193,21 @@ class Summarizer:
                 weights = baseline.weights(sums.total(series, baseline.columns))
                 residual = series - sums.predict(weights, baseline.columns)
                 left, before = sums.squares(residual).sum(axis=0), sums.squares(series).sum(axis=0)
-                products = sums.products(residual, columns) * (left > _EXACT_FIT * before)
+                residual *= left > _EXACT_FIT * before
+                products, noise = (
+                    sums.products(residual, columns),
+                    Loudness(residual, sums, baseline),
+                )
                 for index, added in tests.items():
                     own = products[:, np.searchsorted(columns, contrasts[index].columns)]
-                    found = added.summarize(own)
+                    found = added.summarize(own, noise)
                     found["effect"] = found.pop("explained") / np.where(variances, variances, 1)
-                    yield index, found | {"channels": some, "overlap": added.losses[0][None]}
+                    yield index, found | {"channels": some}
 
     def _untestable(self, added: Added) -> str:
         if not added.is_new:
             return NOTHING_NEW
-        shares = added.losses[1][0]
+        shares = added.shares
         if len(shares) < MIN_SEGMENTS:
             return (
                 f"the stimuli make only {len(shares)} segment(s) of {self._segments.shortest} "
