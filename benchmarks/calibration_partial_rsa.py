@@ -18,9 +18,9 @@ CASES = [  # distance, comparison, features, their t distribution's dof, their w
     ("correlation", "spearman", 30, None, 1),
     ("sqeuclidean", "spearman", 10, None, 1),
     ("sqeuclidean", "corr", 10, None, 1),
-    ("correlation", "spearman", 10, None, 0.25),
-    ("correlation", "spearman", 10, None, 0),
 ]
+# Models that hold so little of the covariate that they are not always refused.
+WEAK = [("correlation", "spearman", 10, None, weight) for weight in (0.25, 0)]
 
 
 def one_study(metric, method, n_features, tails, weight, effect, rng):
@@ -35,7 +35,7 @@ def one_study(metric, method, n_features, tails, weight, effect, rng):
     test = partial(rsa.permutation_test, rdm, model, covariates=covariate, method=method, **options)
     linear = test(assume_linear=True)
     try:
-        default = test().pvalue
+        default = test(random_state=0).pvalue
     except ValueError:
         default = np.nan
     conditional = rsa.conditional_test(rdm, weight * known + extra, known, **options)
@@ -45,8 +45,12 @@ def one_study(metric, method, n_features, tails, weight, effect, rng):
 
 def main():
     n_studies = 10 if start(__doc__).quick else 1000
-    rng = np.random.default_rng(0)
-    for case in CASES:
+    for cases in (CASES, WEAK):
+        run(cases, n_studies, np.random.default_rng(0))
+
+
+def run(cases, n_studies, rng):
+    for case in cases:
         null = np.array([one_study(*case, 0, rng) for _ in range(n_studies)])
         real = np.array([one_study(*case, 0.25, rng) for _ in range(n_studies // 5)])
         false, power = ((studies[:, 2:] <= 0.05).mean(axis=0) for studies in (null, real))

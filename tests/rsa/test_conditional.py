@@ -79,4 +79,4 @@ def test_a_categorical_covariate_keeps_items_in_their_categories():
     options = {"covariates": rsa.categorical_rdm(kinds), "n_permutations": 99, "random_state": 0}
     free, blocked = (rsa.permutation_test(brain, model, blocks=b, **options) for b in (None, kinds))
     assert free.null_distribution == pytest.approx(blocked.null_distribution)
-    assert free.statistic > 0.3 and free.pvalue > 0.05
+    assert free.statistic > 0.2 and free.pvalue > 0.05

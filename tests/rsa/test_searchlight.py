@@ -15,7 +15,7 @@ def brain():
 
 @pytest.mark.parametrize(("radius", "size"), [(2, 27), (3, 93), (4, 251)])
 def test_sphere_sizes(radius, size):
-    spheres = _searchlight._Spheres(np.ones((9, 9, 9)), radius, 1, 1.0)
+    spheres = _searchlight._Spheres(np.ones((9, 9, 9)), None, radius, 1, 1.0)
     assert (spheres.members(np.array([[4, 4, 4]])) >= 0).sum() == size
 
 
