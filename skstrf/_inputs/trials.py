@@ -17,6 +17,7 @@ LENGTH_TOLERANCE = 2
 
 FILL_OR_OMIT = 'Fill it in, or pass nan_policy="omit" to leave out the samples it affects.'
 
+_FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
 TIME_FIRST = (
     "Time must come first: a trial is (n_times, n_channels). If yours are channels-first, as "
     "MNE's (n_epochs, n_channels, n_times) is, transpose each trial or use skstrf.as_trials."
@@ -194,7 +195,9 @@ def _to_array(item: Any, where: str, *, keep_integers: bool) -> np.ndarray:
                 f"{where} has repeats of the shapes {sorted(shapes)}. Pad them with NaN to one."
             )
         return np.stack(item)
-    item = np.asarray(item) if isinstance(item, np.memmap) else _fill_missing(item)
+    # scikit-learn's check of a table's columns takes far longer than a short trial's fit.
+    is_table = hasattr(item, "iloc") and item.ndim == 2 and set(item.dtypes) <= _FLOATS
+    item = np.asarray(item) if is_table or isinstance(item, np.memmap) else _fill_missing(item)
     if type(item) is np.ndarray and (
         item.dtype in (np.float64, np.float32) or (keep_integers and item.dtype.kind in "iu")
     ):

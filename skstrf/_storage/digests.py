@@ -70,6 +70,8 @@ def _describe(obj: Any, parents: tuple[object, ...]) -> tuple[str, Any]:
         content = hashlib.sha256(np.ascontiguousarray(obj).reshape(-1).view(np.uint8).data)
         return f"array {obj.dtype} {obj.shape} {content.hexdigest()}", ()
     if isinstance(obj, pd.DataFrame):
+        if len(kinds := set(obj.dtypes)) == 1 and kinds.pop().kind == "f":
+            return "matrix", [obj.index.to_numpy(), obj.columns.to_numpy(), obj.to_numpy()]
         return "table", [obj.index.to_numpy(), *(column for _, column in obj.items())]
     if isinstance(obj, pd.Series):
         return "column", [obj.name, obj.index.to_numpy(), obj.to_numpy()]

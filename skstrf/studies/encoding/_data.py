@@ -66,7 +66,7 @@ class Recordings:
             self.data = self.data.select(rest)
         self.subjects, self.stimuli = self.data.subjects, self.data.stimuli
         self.sfreq = float(spec.sfreq or self.data.sfreq)
-        self.participants = self.data.participants
+        self.participants, self._trials = self.data.participants, dict[str, list[Trial]]()
         self.bad = {s: np.atleast_1d(v).tolist() for s, v in self._own("bad_channels", []).items()}
         self.delays: dict[str, float] = self._own("trigger_delay", 0.0)
 
@@ -93,6 +93,8 @@ class Recordings:
 
     def trials(self, subject: str) -> list[Trial]:
         """Read a subject's headers."""
+        if subject in self._trials:
+            return self._trials[subject]
         trials = []
         for row, x in zip(
             self.data.trials[subject].to_dict("records"), self.data.X[subject], strict=True
@@ -101,6 +103,9 @@ class Recordings:
             if trial.frames is not None and trial.sound:
                 trial = trial._replace(record={"audio": self.data.find_sound(trial.sound)})
             trials.append(trial)
+        # A CND folder's features are too large to keep for everyone.
+        if self.spec.format != "cnd":
+            self._trials[subject] = trials
         return trials
 
     def info(self, subject: str) -> "Info":

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
-from functools import cache
 from operator import call
 from typing import TYPE_CHECKING, Any
 
@@ -137,16 +136,11 @@ def fit_plan(
         [study | {"title": None}, plan.trf, plan.questions.tests.settings, plan.levels]
     )
 
-    @cache
-    def frames_digest(name: str, record: str) -> str:
-        predictor = plan.predictors[name]
-        return fingerprint([predictor.columns, predictor.frames(predictor.records[record])])
-
     def pieces_of(subject: str) -> list[Piece]:
         if subject in plan.faults:
             raise plan.faults[subject]
         data, trials = plan.recordings.data, plan.recordings.trials(subject)
-        frames = [frames_digest(p.name, p.digest(p.record(t))) for p in plan.used for t in trials]
+        frames = [[p.columns, *map(p.frames_of, trials)] for p in plan.used]
         files = [plan.digest(file) for file in data.files[subject]]
         inputs = {
             "inputs": fingerprint(

@@ -39,7 +39,6 @@ def make_predictors(specs: Mapping[str, PredictorKeys], sources: Sources) -> dic
 
 def join_frames(predictors: list[Predictor], trial: Trial, n_times: int) -> pd.DataFrame:
     """Put a trial's predictors side by side, cut or prolonged to ``n_times`` samples."""
-    whose = {"subject": trial.row["subject"]}
-    parts = [np.asarray(p.frames(p.record(trial) | whose), float)[:n_times] for p in predictors]
+    parts = [p.frames_of(trial)[:n_times] for p in predictors]
     parts = [np.pad(part, ((0, n_times - len(part)), (0, 0)), mode="edge") for part in parts]
     return pd.DataFrame(np.hstack(parts), columns=[c for p in predictors for c in p.columns])

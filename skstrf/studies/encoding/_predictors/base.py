@@ -1,12 +1,13 @@
 """What all predictors share: from a trial to a record, and from a record to frames."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 from sklearn.base import clone
 
 from ...._formats import EVENT_SUFFIXES, ArrayFile, MissingRate, audio_duration, audio_shape
@@ -19,6 +20,8 @@ from .._study_file import Kind, PredictorKeys, Problems
 LENGTH_TOLERANCE = 0.1
 # A predictor with more columns than this is shown as an image only.
 _MOST_CURVES = 4
+# Of frames that are kept in memory for the next subject.
+_KEPT_BYTES = 128 * 2**20
 
 #: All that a trial's frames depend on: files, tables and numbers. Where frames are asked for,
 #: ``subject`` says from whose stimuli components are learned.
@@ -31,6 +34,7 @@ class Sources:
 
     def __init__(self, recordings: Recordings, base: Path, store: ResultStore) -> None:
         self.recordings, self.base, self.store = recordings, base, store
+        self.frames = LRUCache[Hashable, np.ndarray](_KEPT_BYTES, lambda frames: frames.nbytes)
         self.digest: Callable[..., str] = cache(_digest_file)
         self.seconds: Callable[..., float | None] = cache(_seconds)
         self.shape: Callable[..., tuple[int, int, float]] = cache(audio_shape)
@@ -145,6 +149,16 @@ class Predictor:
         record = self.record(trial)
         self.records.setdefault(digest := self.digest(record), record)
         self.heard.setdefault(trial.row["subject"], set()).add(digest)
+
+    def frames_of(self, trial: Trial) -> np.ndarray:
+        """Return a trial's frames, which subjects who heard the same share."""
+        record, subject = self.record(trial), trial.row["subject"]
+        key = self.name, self.digest(record), frozenset(self.heard[subject])
+        if (frames := self.sources.frames.get(key)) is None:
+            frames = np.asarray(self.frames(record | {"subject": subject}), float)
+            if frames.nbytes <= _KEPT_BYTES:
+                self.sources.frames[key] = frames
+        return frames
 
     def record(self, trial: Trial) -> Record:
         """Return all that a trial's frames depend on."""
