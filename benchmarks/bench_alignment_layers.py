@@ -11,7 +11,8 @@ import pandas as pd
 from _common import start
 from bench_alignment import load, standin
 
-from skstrf import fmri
+from skstrf import fmri, rsa
+from skstrf.datasets import load_alice_fmri
 from skstrf.exceptions import InferenceWarning
 from skstrf.features import LanguageModelEmbedder
 from skstrf.studies.alignment import run_study
@@ -41,6 +42,21 @@ def simulate(data, task, features, n_subjects, rng):
         weights = SIGNAL * rng.standard_normal((n_features, N_VOXELS)) / np.sqrt(n_features)
         bold = [100 + x @ weights + standin.ar1_noise(rng, (len(x), N_VOXELS)) for x in signals]
         yield fmri.estimate_patterns(bold, t_r=2, slice_time_ref=0.5, **options)
+
+
+def varied_lengths():
+    """Correlate RDMs with the token count, in texts whose counts vary more than the pairs' do."""
+    story, rng = load_alice_fmri().words.word.str.strip().tolist(), np.random.default_rng(1)
+    phrases = [" ".join(story[i : i + rng.integers(2, 13)]) for i in range(1200, 2100, 22)]
+    words = "door milk road moon hand fish book rain pomegranate orangutan tarantula accordion"
+    words += " chameleon artichoke porcupine kaleidoscope"
+    recipes = {"original": {"recipe": "original"}, "both": {"standardize": True}, "default": {}}
+    for name, texts in {"16 words": words.split(), "41 phrases": phrases}.items():
+        for recipe, options in recipes.items():
+            embedder = LanguageModelEmbedder(MODEL, final_norm=False, **options).fit(texts)
+            rdms = np.array([rsa.compute_rdm(states) for states in embedder.hidden_states(texts)])
+            counts = rsa.scalar_rdm(embedder.count_tokens(texts))
+            print(name, recipe, rsa.compare_rdms(rdms, counts).round(2))
 
 
 def main():
@@ -76,3 +92,4 @@ def main():
 
 if __name__ == "__main__":
     main()
+    varied_lengths()
