@@ -7,10 +7,11 @@ import numpy as np
 
 from .agreement_sums import Agreement
 from .backend import Array
+from .blockwise import N_SAMPLED, BlockSearch
 from .channels import channel_batches, read_channels
 from .dual import DualProblem
 from .predictor import Predictor
-from .problem import Models, Penalty
+from .problem import FoldMasks, Models, Penalty
 from .spectrum import Spectrum, spectra
 from .table import Table
 
@@ -31,7 +32,11 @@ class BatchedProblem(DualProblem):
     channels that are centred and scaled to unit norm, so that their units do not matter.
     """
 
-    def _lagged(self, rows: np.ndarray, pad: np.ndarray) -> np.ndarray:
+    #: The search that has chosen the alphas, and holds what the kernels follow from.
+    _blocks: BlockSearch | None = None
+
+    def lagged(self, rows: np.ndarray, pad: np.ndarray) -> np.ndarray:
+        """Build ``rows`` of the lag matrix, relative to the signal's centre."""
         return self.signal.lag_rows(np.flatnonzero(rows), pad).reshape(-1, len(self.centre))
 
     def _read(self, rows: np.ndarray, channels: np.ndarray) -> _Responses:
@@ -68,8 +73,8 @@ class BatchedProblem(DualProblem):
         penalties: Sequence[Penalty],
         n_channels: int,
     ) -> Iterator[Predictor]:
-        table = Table(self, self._lagged(train, pad), pad)
-        values, free = table.transform(self._lagged(test, pad))
+        table = Table(self, self.lagged(train, pad), pad)
+        values, free = table.transform(self.lagged(test, pad))
         backend, found = self.backend, self._spectra(table, penalties, values)
         more = table.basis, free @ (table.inverse @ table.basis)
         for penalty in penalties:
@@ -122,6 +127,27 @@ class BatchedProblem(DualProblem):
                 del predictor
         return scores
 
+    def estimate_scores(
+        self, folds: FoldMasks, penalties: Sequence[Penalty], *, per_channel: bool
+    ) -> np.ndarray | None:
+        """Rank the channels by a cheap criterion, and cross-validate only a sample of them."""
+        alphas = penalties[0].alphas
+        plain = penalties[0].ratios is None and self.design.penalized.all() and self.fit_intercept
+        many = len(self.groups) == 1 and len(self.groups[0].channels) >= 2 * N_SAMPLED
+        if not (plain and many and self.backend.device is None and self.is_tiled_by(folds)):
+            return None
+        tests = [self.rows & test for _, test in folds]
+        if not all(np.count_nonzero(test) > 1 for test in tests):
+            return None
+        first = np.float64 if self.has_mixed_units else self.backend.dtype.type
+        for dtype in dict.fromkeys([first, np.float64]):
+            search = BlockSearch(self, tests, dtype)
+            if (scores := search.scores(alphas)) is not None:
+                self._blocks = search
+                return scores[:, None]
+            del search
+        return None
+
     def _to_kernels(self, table: Table, spectrum: Spectrum) -> Spectrum:
         """Turn a spectrum of the penalised weights into one of kernels, in working precision."""
         backend, free = self.backend, ~self.design.penalized
@@ -156,13 +182,16 @@ class BatchedProblem(DualProblem):
             yield some, kernels, y.means
 
     def _fit_all(self, alphas: np.ndarray, penalties: Sequence[Penalty]) -> Models:
+        if (search := self._blocks) is not None:
+            self._blocks = None
+            return search.fit(alphas)
         kernels = np.zeros((self.n_channels, self.design.n_columns), self.backend.dtype)
         intercepts, singular = np.zeros(self.n_channels), False
         pad = self.pad(self.signal.all_rows())
         for group in self.groups:
             if not (rows := self.rows & group.measured).any():
                 continue
-            table = Table(self, self._lagged(rows, pad), pad)
+            table = Table(self, self.lagged(rows, pad), pad)
             wanted = [penalty for penalty in penalties if penalty.select(group.channels).size]
             found = self._spectra(table, wanted)
             for penalty in wanted:

@@ -1,5 +1,6 @@
 """Take the channels of ``y`` a few at a time, so that ``y`` may stay on disk."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,12 +23,16 @@ def channel_batches(channels: np.ndarray, n_values: int) -> list[np.ndarray]:
     return [channels[first : first + size] for first in range(0, len(channels), size)]
 
 
+def _as_slice(channels: np.ndarray) -> np.ndarray | slice:
+    consecutive = len(channels) and (np.diff(channels) == 1).all()
+    return slice(channels[0], channels[-1] + 1) if consecutive else channels
+
+
 def read_channels(
     y: list[np.ndarray], rows: np.ndarray, channels: np.ndarray, dtype: type = np.float64
 ) -> np.ndarray:
     """Copy the mask ``rows`` of the trials ``y`` into an array of shape (n_rows, n_channels)."""
-    consecutive = len(channels) and (np.diff(channels) == 1).all()
-    columns = slice(channels[0], channels[-1] + 1) if consecutive else channels
+    columns = _as_slice(channels)
     result: np.ndarray = np.empty((np.count_nonzero(rows), len(channels)), dtype)
     start = filled = 0
     for trial in y:
@@ -45,8 +50,12 @@ def group_channels(y: list[np.ndarray]) -> list[ChannelGroup]:
     rows = np.ones(sum(map(len, y)), dtype=bool)
     members = {np.packbits(rows).tobytes(): list(np.flatnonzero(~gappy))}
     for some in channel_batches(np.flatnonzero(gappy), len(rows)):
-        measured = ~np.isnan(read_channels(y, rows, some))
-        for channel, pattern in zip(some, np.packbits(measured, axis=0).T, strict=True):
+        columns = _as_slice(some)
+        missing = np.concatenate([np.isnan(trial[:, columns]) for trial in y])
+        # Most often the channels lack the same rows, and one of them can stand for all.
+        alike = (missing == missing[:, :1]).all()
+        patterns = np.packbits(~np.ascontiguousarray(missing[:, : 1 if alike else None].T), axis=1)
+        for channel, pattern in zip(some, itertools.cycle(patterns)):
             if pattern.any():
                 members.setdefault(pattern.tobytes(), []).append(channel)
     return [

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import fft
 
+from .._utils import digest_arrays
 from .windows import LagWindows
 
 
@@ -17,9 +18,15 @@ class Design:
         The feature that each weight belongs to.
     penalized : ndarray of shape (n_weights,)
         False for the level of each kernel under the smoothness penalty.
+    factors : ndarray of shape (n_features,)
+        The penalty is that of the features times these, as after a scaler.
+    digest : bytes
+        Equal for equal maps.
     """
 
-    def __init__(self, windows: LagWindows, *, smooth: bool = False) -> None:
+    def __init__(
+        self, windows: LagWindows, *, smooth: bool = False, factors: np.ndarray | None = None
+    ) -> None:
         sizes = windows.last - windows.first + 1
         self.n_lags = len(windows.lags)
         self.n_weights, self.n_columns = int(sizes.sum()), len(sizes) * self.n_lags
@@ -29,6 +36,9 @@ class Design:
         self.penalized[self._bounds[:-1]] = not smooth
         self._windows, self._smooth = windows, smooth
         self._identity = not smooth and self.n_weights == self.n_columns
+        self.factors = np.ones(len(sizes)) if factors is None else factors
+        self._diagonal = None if factors is None else factors[self.features]
+        self.digest = digest_arrays([*vars(windows).values(), self.penalized, self.factors])
         self._cache: dict[tuple[int, int], np.ndarray] = {}
 
     def _block(self, feature: int) -> np.ndarray:
@@ -46,11 +56,11 @@ class Design:
                 roughness[0] = 1
                 block = fft.dct(block, axis=0, norm="ortho") / roughness[:, None]
             self._cache[start, size] = np.asarray(block)
-        return self._cache[start, size]
+        return self._cache[start, size] * self.factors[feature]
 
     def _map(self, values: np.ndarray, *, to_kernels: bool) -> np.ndarray:
         if self._identity:
-            return values
+            return values if self._diagonal is None else values * self._diagonal
         table = values.reshape(-1, values.shape[-1])
         result = np.empty((len(table), self.n_columns if to_kernels else self.n_weights))
         for feature in range(len(self._bounds) - 1):
@@ -67,8 +77,13 @@ class Design:
         return self._map(values, to_kernels=False)
 
     def reduce_gram(self, gram: np.ndarray) -> np.ndarray:
-        """Map a symmetric (n_columns, n_columns) matrix to (n_weights, n_weights)."""
-        return gram if self._identity else self.reduce(self.reduce(gram).T)
+        """Map a symmetric (n_columns, n_columns) matrix to (n_weights, n_weights), spoiling it."""
+        if not self._identity:
+            return self.reduce(self.reduce(gram).T)
+        if self._diagonal is not None:
+            gram *= self._diagonal
+            gram *= self._diagonal[:, None]
+        return gram
 
     def expand(self, weights: np.ndarray) -> np.ndarray:
         """Map (..., n_weights) to flattened kernels, (..., n_columns)."""

@@ -42,6 +42,21 @@ def _batches_pay(
     return n_groups * factorising + n_channels * (products + n * ENTRY / 3) < other
 
 
+def choose_form(
+    n_rows: int,
+    n_weights: int,
+    n_channels: int,
+    n_groups: int,
+    n_alphas: int,
+    backend: Backend | None,
+) -> type[Problem]:
+    """Pick the cheapest form: always the batched one with a device, and never without a backend."""
+    sizes = n_rows, n_weights, n_channels, n_groups, n_alphas
+    if backend is not None and (backend.device is not None or _batches_pay(*sizes, backend.dtype)):
+        return BatchedProblem
+    return DualProblem if n_weights > n_rows else PrimalProblem
+
+
 def make_problem(
     signal: LaggedSignal,
     y: list[np.ndarray],
@@ -53,18 +68,14 @@ def make_problem(
     pad_with_mean: bool,
     fit_intercept: bool,
 ) -> Problem:
-    """Pick the primal, the dual or the batched form, and refuse a problem that does not fit.
-
-    The batched form is always taken for a ``backend`` with a device, and never without a backend.
-    """
+    """Set up the problem in the form that `choose_form` picks, unless it does not fit."""
     n_rows, n_columns, n_channels = signal.n_rows, design.n_columns, y[0].shape[1]
     groups, wide = group_channels(y), design.n_weights > n_rows
-    form: type[Problem] = DualProblem if wide else PrimalProblem
+    form = choose_form(n_rows, design.n_weights, n_channels, len(groups), n_alphas, backend)
     n_values = 4 * n_rows * (n_rows + n_columns) if wide else 5 * n_columns**2
     n_bytes = 8 * (n_values + 6 * n_columns * n_channels)
-    sizes = n_rows, design.n_weights, n_channels, len(groups), n_alphas
-    if backend is not None and (backend.device is not None or _batches_pay(*sizes, backend.dtype)):
-        form, n_values = BatchedProblem, 3 * n_rows * n_columns + 4 * min(n_rows, n_columns) ** 2
+    if form is BatchedProblem and backend is not None:
+        n_values = 3 * n_rows * n_columns + 4 * min(n_rows, n_columns) ** 2
         n_bytes = 8 * n_values + backend.dtype.itemsize * n_columns * n_channels
     require_memory(
         n_bytes,

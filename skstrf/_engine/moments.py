@@ -7,7 +7,7 @@ spans and folds are all just ends of runs.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -102,6 +102,12 @@ class FeatureMoments:
         rows, products = self.rows | part.rows, self.products + part.products
         squares, scale = self.squares + part.squares, self.scale + part.scale
         return type(self)(self.signal, rows, products, squares, scale)
+
+    def of_features(self, signal: LaggedSignal, features: np.ndarray) -> Self:
+        """Keep some ``features``, which are those of ``signal``."""
+        products = self.products[np.ix_([*features, -2, -1], [*features, -1])]
+        squares, scale = np.take([self.squares, self.scale], features, axis=1)
+        return type(self)(signal, self.rows, products, squares, scale)
 
     def within(self, rows: np.ndarray) -> Self:
         """Keep only ``rows``, reading whichever is fewer: those kept or those left out."""
@@ -209,6 +215,10 @@ class ResponseMoments:
 
     def __add__(self, part: Self) -> Self:
         return type(self)(*map(np.add, vars(self).values(), vars(part).values()))
+
+    def of_features(self, features: np.ndarray) -> Self:
+        """Keep the products with some ``features``."""
+        return replace(self, products=np.take(self.products, [*features, -1], axis=1))
 
     def cross(self, pad: np.ndarray, channels: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return y'Z, uncentred, of shape (n_channels, n_columns)."""

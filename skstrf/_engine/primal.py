@@ -1,17 +1,17 @@
 """Ridge regression from lagged statistics, for problems with more rows than weights."""
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property, reduce
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
+from functools import cache, cached_property, partial, reduce
+from typing import TypeVar
 
 import numpy as np
-from scipy.linalg.blas import dger, dtrmm
+from scipy.linalg.blas import dger
 
-from .agreement_sums import Agreement
 from .convolution import Convolver
 from .moments import CANCELLED, FeatureMoments, ResponseMoments
 from .nearby import ROWS_PER_WEIGHT, TYPICAL_STEPS, NearbySolver, affordable_steps
-from .problem import FLAT, Penalty, Problem, Solution
+from .primal_judge import Part, PrimalJudge, spread
+from .problem import FLAT, FoldMasks, Penalty, Problem, Solution
 from .solvers import (
     EIGH,
     ENTRY,
@@ -21,6 +21,9 @@ from .solvers import (
     is_safe,
     solve_downdated,
 )
+from .stationary import stationary_scores
+
+T = TypeVar("T")
 
 # The costs of downdating, in the unit of the others. Conjugate gradients take about 12 steps,
 # of 4 operations per removed row, weight and vector.
@@ -40,32 +43,32 @@ def _add_outer(matrix: np.ndarray, weight: float, vector: np.ndarray) -> None:
     dger(weight, vector, vector, a=matrix.T, overwrite_a=True)
 
 
-@dataclass(frozen=True)
-class _Part:
-    """The statistics of some rows."""
-
-    x: FeatureMoments
-    y: ResponseMoments
-
-
 class PrimalProblem(Problem):
     """Takes the statistics of all rows once; a fold is that total less the rows it lacks."""
 
-    _tests: Sequence[_Part] = ()
-    _latest: _Part | None = None
+    _tests: Sequence[Part] = ()
+    _latest: Part | None = None
     #: Made by the first fold that has use for it, and dropped for good if it fails to converge.
     nearby: NearbySolver | None = None
     nearby_failed = False
 
-    def _measure(self, rows: np.ndarray) -> _Part:
+    def keep(self, key: Sequence[Hashable | np.ndarray], compute: Callable[[], T]) -> T:
+        """Compute what depends only on the features, the design and ``key``, and so on no gap."""
+        return compute()
+
+    def _take_sums(self, rows: np.ndarray) -> Part:
+        return Part(
+            FeatureMoments.measure(self.signal, rows),
+            ResponseMoments.measure(self.signal, rows, self.y, self.y_centre),
+        )
+
+    def measure(self, rows: np.ndarray) -> Part:
+        """Return the statistics of some of the measured rows."""
         # A fold's test rows are usually just those that its training set lacks.
         for part in [*self._tests, self._latest]:
             if part is not None and np.array_equal(part.x.rows, rows):
                 return part
-        self._latest = _Part(
-            FeatureMoments.measure(self.signal, rows),
-            ResponseMoments.measure(self.signal, rows, self.y, self.y_centre),
-        )
+        self._latest = self._take_sums(rows)
         return self._latest
 
     def expect(self, tests: Iterable[np.ndarray], n_folds: int) -> None:
@@ -74,30 +77,44 @@ class PrimalProblem(Problem):
         if n_folds <= _MAX_KEPT_FOLDS and n_values <= _MAX_KEPT_VALUES:
             tests = [self.rows & test for test in tests]
             if np.array_equal(np.sum(tests, axis=0, dtype=np.uint8), self.rows):
-                self._tests = [self._measure(test) for test in tests]
+                self._tests = [self.measure(test) for test in tests]
 
     @cached_property
-    def total(self) -> _Part:
+    def total(self) -> Part:
         """The statistics of all rows."""
         if not self._tests:
-            return self._measure(self.rows)
-        return reduce(lambda a, b: _Part(a.x + b.x, a.y + b.y), self._tests)
+            return self.measure(self.rows)
+        return reduce(lambda a, b: Part(a.x + b.x, a.y + b.y), self._tests)
 
-    def fit(self, train: np.ndarray) -> "_PrimalFit":
+    @cached_property
+    def stimulus(self) -> FeatureMoments:
+        """The features' statistics, at the unmeasured rows too."""
+        gaps = self.usable & ~self.rows
+        return (
+            self.total.x + FeatureMoments.measure(self.signal, gaps) if gaps.any() else self.total.x
+        )
+
+    def estimate_scores(
+        self, folds: FoldMasks, penalties: Sequence[Penalty], *, per_channel: bool
+    ) -> np.ndarray | None:
+        """Take each fold's Gram matrix for its share of the whole."""
+        return stationary_scores(self, folds, penalties, per_channel)
+
+    def fit(self, train: np.ndarray) -> "PrimalFit":
         """Restrict the problem to the rows ``train``."""
         part, scale = self.total, self.total.y.squares
         if (left_out := self.rows & ~train).any():
-            rest = self._measure(left_out)
+            rest = self.measure(left_out)
             x, y = part.x - rest.x, part.y - rest.y
             if ((y.squares < CANCELLED * scale) & (y.count > 0)).any():
                 y = ResponseMoments.measure(self.signal, x.rows, self.y, self.y_centre)
                 scale = y.squares
-            part = _Part(x, y)
-        return _PrimalFit(self, part, self.pad(train), scale)
+            part = Part(x, y)
+        return PrimalFit(self, part, self.pad(train), scale)
 
-    def judge(self, test: np.ndarray, pad: np.ndarray) -> "_PrimalJudge":
+    def judge(self, test: np.ndarray, pad: np.ndarray) -> PrimalJudge:
         """Restrict the problem to the rows ``test``, padded as in training."""
-        return _PrimalJudge(self, self._measure(self.rows & test), pad)
+        return PrimalJudge(self, self.measure(self.rows & test), pad)
 
     def centred_gram(
         self, x: FeatureMoments, pad: np.ndarray
@@ -110,22 +127,12 @@ class PrimalProblem(Problem):
         return gram, means, varies
 
 
-def _spread(
-    problem: Problem, y: ResponseMoments, scale: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each channel's mean and centred sum of squares, which is 0 if tiny beside scale."""
-    means = y.sums / np.maximum(y.count, 1)
-    squares = y.squares - y.sums * means
-    varies = (squares > problem.response_floor(scale, y.count)) & (y.count > 1)
-    return means, np.where(varies, squares, 0)
-
-
-class _PrimalFit:
+class PrimalFit:
     def __init__(
-        self, problem: PrimalProblem, part: _Part, pad: np.ndarray, y_scale: np.ndarray
+        self, problem: PrimalProblem, part: Part, pad: np.ndarray, y_scale: np.ndarray
     ) -> None:
         self.problem, self.part, self.pad, self.singular = problem, part, pad, False
-        means, squares = _spread(problem, part.y, y_scale)
+        means, squares = spread(problem, part.y, y_scale)
         self.y_counts = part.y.count
         self.y_means = (problem.y_centre + means) * (self.y_counts > 0)
         self.y_deviations = np.sqrt(squares / np.maximum(self.y_counts, 1))
@@ -134,7 +141,7 @@ class _PrimalFit:
             for group in problem.groups
         ]
 
-    def _gram(self, x: FeatureMoments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def gram(self, x: FeatureMoments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Like ``centred_gram``, but for the weights, and uncentred without an intercept."""
         problem = self.problem
         gram, means, varies = problem.centred_gram(x, self.pad)
@@ -145,7 +152,8 @@ class _PrimalFit:
             means = np.where(levels == 0, -problem.centre, means)
         return problem.design.reduce_gram(gram), means, varies
 
-    def _cross(self, channels: np.ndarray, means: np.ndarray, varies: np.ndarray) -> np.ndarray:
+    def cross(self, channels: np.ndarray, means: np.ndarray, varies: np.ndarray) -> np.ndarray:
+        """Return y'Z for the weights, given those results of `gram`."""
         y, problem = self.part.y, self.problem
         cross = (y.cross(self.pad, channels) - np.outer(y.sums[channels], means)) * varies
         if not problem.fit_intercept:
@@ -171,23 +179,39 @@ class _PrimalFit:
                 pending.setdefault(group, []).append(index)
         for group, indices in pending.items():
             channels, measured = self._groups[group]
-            gram, means, varies = self._gram(self.part.x.within(measured))
+            x = self.part.x.within(measured)
+            system = cache(partial(self.gram, x))
             for index in indices:
-                penalty, design = penalties[index], self.problem.design
-                alone = len(pending) == len(penalties) == 1
-                if alone and (n_steps := self._steps_worth_taking(penalty, channels, gram)):
-                    cross = self._cross(channels, means, varies)
-                    if (weights := self._iterate(gram, cross, penalty.alphas, n_steps)) is not None:
-                        yield self._solution(index, channels, weights, means)
-                        continue
-                scale = penalty.scale(design)
-                scaled = gram if penalty.ratios is None else gram * scale * scale[:, None]
-                solver = RidgeSolver(scaled, penalty.alphas, design.penalized)
+                penalty, alone = penalties[index], len(pending) == len(penalties) == 1
+                if alone and _NEARBY_SHARE < self._share < 1:
+                    gram, means, varies = system()
+                    if n_steps := self._steps_worth_taking(penalty, channels, gram):
+                        cross = self.cross(channels, means, varies)
+                        weights = self._iterate(gram, cross, penalty.alphas, n_steps)
+                        if weights is not None:
+                            yield self._solution(index, channels, weights, means)
+                            continue
+                scale = penalty.scale(self.problem.design)
+                factorize = partial(self._factorize, system, penalty)
+                # Only a fit to all rows is the same for other subjects.
+                if x.rows.all():
+                    factorize = partial(
+                        self.problem.keep, ("solver", scale, penalty.alphas), factorize
+                    )
+                solver, means, varies = factorize()
                 self.singular |= solver.singular
                 for some in self.problem.batches(penalty.select(channels), len(penalty.alphas)):
-                    weights = solver.solve(self._cross(some, means, varies) * scale)
+                    weights = solver.solve(self.cross(some, means, varies) * scale)
                     weights *= scale
                     yield self._solution(index, some, weights, means)
+
+    def _factorize(
+        self, system: Callable[[], tuple[np.ndarray, np.ndarray, np.ndarray]], penalty: Penalty
+    ) -> tuple[RidgeSolver, np.ndarray, np.ndarray]:
+        (gram, means, varies), design = system(), self.problem.design
+        if penalty.ratios is not None:
+            gram = gram * penalty.scale(design) * penalty.scale(design)[:, None]
+        return RidgeSolver(gram, penalty.alphas, design.penalized), means, varies
 
     @cached_property
     def _share(self) -> float:
@@ -197,8 +221,7 @@ class _PrimalFit:
         """Allow `NearbySolver` some steps, if it should halve the time of a fold of plain ridge."""
         problem, alphas = self.problem, penalty.alphas
         if not (
-            _NEARBY_SHARE < self._share < 1
-            and self.part.x.count >= ROWS_PER_WEIGHT * len(gram)
+            self.part.x.count >= ROWS_PER_WEIGHT * len(gram)
             and penalty.ratios is None
             and problem.design.penalized.all()
             and not problem.nearby_failed
@@ -213,7 +236,7 @@ class _PrimalFit:
     ) -> np.ndarray | None:
         problem = self.problem
         if problem.nearby is None or not np.array_equal(problem.nearby.alphas, alphas):
-            problem.nearby = NearbySolver(self._gram(problem.total.x)[0], alphas)
+            problem.nearby = NearbySolver(self.gram(problem.total.x)[0], alphas)
         weights = problem.nearby.solve(gram, cross, self._share, n_steps)
         problem.nearby_failed = weights is None
         return weights
@@ -244,7 +267,7 @@ class _PrimalFit:
         """Solve groups as the whole less their missing rows; return those for which that fails."""
         problem, design, x = self.problem, self.problem.design, self.part.x
         signal, scale = problem.signal, penalty.scale(problem.design)
-        gram, all_means, varies = self._gram(x)
+        gram, all_means, varies = self.gram(x)
         gram *= scale * scale[:, None]
         if not is_safe(np.trace(gram), penalty.alphas).all():
             return groups
@@ -268,7 +291,7 @@ class _PrimalFit:
                 removed[-1] = removed.sum(axis=0) / np.sqrt(own.count)
             means = own.sums(self.pad) / own.count
             for some in problem.batches(penalty.select(channels), 8 * len(penalty.alphas)):
-                cross = self._cross(some, means, varies) @ directions.T
+                cross = self.cross(some, means, varies) @ directions.T
                 solved = solve_downdated(diagonals, removed, cross)
                 if solved is None:
                     unsolved.append(group)
@@ -276,61 +299,3 @@ class _PrimalFit:
                 weights = solved.reshape(-1, len(directions)) @ directions
                 yield self._solution(index, some, weights.reshape(*solved.shape[:2], -1), means)
         return unsolved
-
-
-class _PrimalJudge:
-    def __init__(self, problem: PrimalProblem, part: _Part, pad: np.ndarray) -> None:
-        self.problem, self.part, self.pad = problem, part, pad
-        gram, self.means, self.varies = problem.centred_gram(part.x, pad)
-        # With its diagonal halved, one triangle gives half of each quadratic form.
-        gram.flat[:: len(gram) + 1] /= 2
-        self.triangle = gram
-        self.y_means, self.y_squares = _spread(problem, part.y, part.y.squares)
-
-    def agreement(
-        self, channels: np.ndarray, kernels: np.ndarray, intercepts: np.ndarray
-    ) -> Agreement:
-        """Compare models with the channels they predict, without predicting."""
-        problem, y = self.problem, self.part.y
-        level = intercepts + kernels @ (self.means + problem.centre)
-        given = kernels
-        if not self.varies.all():
-            kernels = kernels * self.varies
-        table = kernels.reshape(-1, kernels.shape[-1])
-        halves = np.einsum("ij,ji->i", table, dtrmm(1.0, self.triangle.T, table.T))
-        whole = 2 * halves.reshape(kernels.shape[:2])
-        lost_sums, lost_squares = self._sums_at_gaps(channels, kernels)
-        count = np.maximum(y.count[channels], 1)
-        squares = whole - lost_squares - lost_sums**2 / count
-        cross = y.cross(self.pad, channels) - np.outer(y.sums[channels], self.means)
-        product = np.einsum("acj,cj->ac", kernels, cross) + lost_sums * self.y_means[channels]
-        bias = level - lost_sums / count - (problem.y_centre + self.y_means)[channels]
-        squares[squares <= FLAT * whole] = 0
-        # Where an artefact in X lies in a channel's gaps, their share cannot be subtracted.
-        swamped = ((squares < CANCELLED * whole) & (lost_squares > 0)).any(axis=0)
-        for group in problem.groups if swamped.any() else []:
-            if (own := swamped & np.isin(channels, group.channels)).any():
-                part = _Part(self.part.x.within(group.measured), y)
-                exact = _PrimalJudge(problem, part, self.pad).agreement(
-                    channels[own], given[:, own], intercepts[:, own]
-                )
-                squares[:, own], product[:, own] = exact.pred, exact.product
-                bias[:, own] = exact.bias
-        return Agreement(count, self.y_squares[channels], squares, product, bias)
-
-    def _sums_at_gaps(self, channels: np.ndarray, kernels: np.ndarray) -> np.ndarray:
-        """Sum the centred predictions, and their squares, where a channel was not measured."""
-        signal, x = self.problem.signal, self.part.x
-        sums = np.zeros((2, *kernels.shape[:2]))
-        count = self.part.y.count[channels]
-        gappy = (count > 0) & (count < x.count)
-        for group in self.problem.groups if gappy.any() else []:
-            if (own := gappy & np.isin(channels, group.channels)).any():
-                some = kernels[:, own].reshape(-1, signal.n_features, signal.n_lags)
-                origin = some.reshape(len(some), -1) @ self.means
-                convolver = Convolver(some, short_stretches=True)
-                for chunk in convolver.chunks(signal, x.rows & ~group.measured, self.pad):
-                    chunk -= origin
-                    both = np.array([chunk.sum(axis=0), (chunk**2).sum(axis=0)])
-                    sums[:, :, own] += both.reshape(2, len(kernels), -1)
-        return sums

@@ -15,6 +15,7 @@ from .signal import LaggedSignal, column_means, typical_values
 
 #: A centred sum of squares this small, beside the sums it came from, is rounding error.
 FLAT = 1e-11
+_FLOAT32_SHARE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,14 @@ class Models:
     singular: bool  #: whether some weights were undetermined
 
 
+class FoldMasks(Protocol):
+    """Pairs of masks over the rows, for training and testing, that can be read many times."""
+
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]: ...
+
+
 class Fit(Protocol):
     """A problem restricted to its training rows."""
 
@@ -87,7 +96,10 @@ class Judge(Protocol):
 
 
 class Problem:
-    """Lagged features, responses with gaps, and the choices that define the model."""
+    """Lagged features, responses with gaps, and the choices that define the model.
+
+    With ``y_centre``, both it and the centre of ``signal`` are taken for typical values.
+    """
 
     def __init__(
         self,
@@ -100,13 +112,17 @@ class Problem:
         backend: Backend,
         pad_with_mean: bool,
         fit_intercept: bool,
+        y_centre: np.ndarray | None = None,
     ) -> None:
-        # Sums taken around a mean that an artefact has moved would lose the clean rows' digits.
-        self._means, centre = signal.centre, typical_values(signal.trials, signal.centre)
-        self.signal = signal = LaggedSignal(signal.trials, signal.lags, centre)
-        self.y, self.design = y, design
+        self._means = means = signal.centre
+        if y_centre is None:
+            # Sums around a mean that an artefact has moved would lose the clean rows' digits.
+            centre = typical_values(signal.trials, lambda: means)
+            signal = LaggedSignal(signal.trials, signal.lags, centre)
+            y_centre = typical_values(y, lambda: column_means(y))
+        self.signal, self.y, self.y_centre = signal, y, y_centre
+        self.design, self.usable = design, usable
         self.pad_with_mean, self.fit_intercept = pad_with_mean, fit_intercept
-        self.y_centre = typical_values(y, column_means(y))
         self.n_channels = len(self.y_centre)
         self.groups, self.backend = groups, backend
         #: The rows that are usable and at which something was measured.
@@ -123,6 +139,18 @@ class Problem:
                 values = trial[start : start + 2**14] - self._means
                 total += np.nansum(values**2, axis=0)
         return total / self.signal.n_rows
+
+    @cached_property
+    def weighed_variances(self) -> np.ndarray:
+        """The variances as the penalty sees them; exactly 0 for a constant feature."""
+        varies = self.variances > (FLAT * self.signal.centre) ** 2
+        return self.variances * varies * self.design.factors**2
+
+    @cached_property
+    def has_mixed_units(self) -> bool:
+        """Whether a factorisation in float32 would lose the features in the smallest units."""
+        variances = self.weighed_variances
+        return bool(((variances > 0) & (variances < _FLOAT32_SHARE * variances.max())).any())
 
     def pad(self, train: np.ndarray) -> np.ndarray:
         """Return the value outside trials, relative to the signal's centre."""
@@ -155,6 +183,28 @@ class Problem:
 
     def expect(self, tests: Iterable[np.ndarray], n_folds: int) -> None:
         """Be told of the test rows of the folds to come, which may save work."""
+
+    def is_tiled_by(self, folds: FoldMasks) -> bool:
+        """Tell whether each row is tested once, by a fold that trains on all the other rows."""
+        tested = np.zeros_like(self.rows)
+        for train, test in folds:
+            if (self.rows & ((train == test) | (tested & test))).any():
+                return False
+            tested |= test
+        return not (self.rows & ~tested).any()
+
+    def estimate_scores(
+        self, folds: FoldMasks, penalties: Sequence[Penalty], *, per_channel: bool
+    ) -> np.ndarray | None:
+        """Estimate R², (n_folds, n_penalties, n_alphas, n_channels), well enough to choose from.
+
+        None means that this form has no such shortcut, or that its assumptions do not hold.
+        """
+        return None
+
+    def mean_scores(self, folds: FoldMasks, penalties: Sequence[Penalty]) -> np.ndarray | None:
+        """Return R² in that shape with only its mean over channels exact, if that saves work."""
+        return None
 
     def fit(self, train: np.ndarray) -> Fit:
         """Restrict the problem to the rows ``train``."""

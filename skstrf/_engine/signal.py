@@ -1,6 +1,6 @@
 """A lag matrix that is described but not built."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise, starmap
@@ -31,7 +31,7 @@ def column_means(trials: list[np.ndarray]) -> np.ndarray:
     return total / np.maximum(count, 1)
 
 
-def typical_values(trials: list[np.ndarray], means: np.ndarray) -> np.ndarray:
+def typical_values(trials: list[np.ndarray], means: Callable[[], np.ndarray]) -> np.ndarray:
     """Find a value in the bulk of each column, which artefacts do not move as they do ``means``.
 
     This is the median of about 100 evenly spaced rows, or the mean where those are all NaN.
@@ -40,8 +40,9 @@ def typical_values(trials: list[np.ndarray], means: np.ndarray) -> np.ndarray:
     starts = np.cumsum([0, *map(len, trials[:-1])])
     rows = [trial[-start % step :: step] for trial, start in zip(trials, starts, strict=True)]
     ordered = np.sort(np.concatenate(rows), axis=0)
-    medians = ordered[(~np.isnan(ordered)).sum(axis=0) // 2, np.arange(len(means))]
-    return np.where(np.isnan(medians), means, medians)
+    medians = ordered[(~np.isnan(ordered)).sum(axis=0) // 2, np.arange(ordered.shape[1])]
+    missing = np.isnan(medians)
+    return np.where(missing, means(), medians) if missing.any() else medians.astype(float)
 
 
 def column_statistics(trials: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -105,6 +106,13 @@ class LaggedSignal:
     def has_nan(self) -> bool:
         """Whether any sample is NaN."""
         return any(np.isnan(trial.sum()) for trial in self.trials)
+
+    def of_trials(self, trials: np.ndarray, means: np.ndarray) -> "LaggedSignal":
+        """Keep some trials of a signal without NaN, whose ``means`` around the centre are known."""
+        part = LaggedSignal([self.trials[trial] for trial in trials], self.lags, self.centre)
+        counts = np.broadcast_to(np.diff(part.offsets)[:, None], means.shape)
+        part.has_nan, part._trial_sums = False, np.stack([means * counts, counts], axis=1)
+        return part
 
     def all_rows(self) -> np.ndarray:
         """Return the mask of every row."""

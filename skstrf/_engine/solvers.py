@@ -96,6 +96,9 @@ class RidgeSolver:
             index: self._factorize(gram, alphas[index], safe[index])
             for index in np.flatnonzero(~self._shared)
         }
+        #: The memory that the factorisations take. The matrix itself is let go.
+        self.nbytes = gram.nbytes * (len(self._single) + bool(self._shared.any()))
+        del self._system.gram
 
     def _factorize(
         self, gram: np.ndarray, alpha: float, safe: bool

@@ -1,6 +1,5 @@
 """Turn an estimator's ``cv`` argument into masks of training and test rows."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from numbers import Integral
@@ -10,9 +9,9 @@ from numpy.typing import ArrayLike
 from sklearn.model_selection import GroupKFold, check_cv
 
 from .._utils import check_count
-from ..exceptions import LeakageWarning
 from .aliases import CV, Groups
 from .labels import HOW_TO_PASS_GROUPS, encode_groups
+from .repeats import find_repeats
 from .trials import Trials
 
 
@@ -125,11 +124,39 @@ def read_folds(cv: CV, trials: Trials, groups: Groups | None = None) -> Folds:
                 "score would not be held out. Keep the two sides apart."
             )
     if by_time and any(_is_scattered(test) for _, test in masks):
-        warnings.warn(
-            "cv holds out scattered time points. Their neighbours are trained on and share their "
-            "noise, so the scores are too high. Hold out blocks, with a count as cv or with "
-            "ContiguousBlockSplit.",
-            LeakageWarning,
-            stacklevel=4,
+        raise ValueError(
+            "cv holds out scattered time points, as shuffling does. Their neighbours are trained "
+            "on and share their noise, so scores would be too high and penalties too small. Hold "
+            "out blocks, with a count as cv or with ContiguousBlockSplit."
         )
     return Folds(masks, sizes)
+
+
+def _teach_each_other(stimuli: list[np.ndarray]) -> bool:
+    """Tell whether some column varies in two of the stimuli."""
+    varies = [np.fmax.reduce(trial) > np.fmin.reduce(trial) for trial in stimuli]
+    return bool((np.sum(varies, axis=0) > 1).any())
+
+
+def _blocks_of_time(count: int, lengths: np.ndarray, labels: np.ndarray) -> Folds:
+    """Hold out the same stretch of every copy of a stimulus, even of one that ends early."""
+    longest = np.array([lengths[labels == label].max() for label in range(labels.max() + 1)])
+    bounds = np.minimum(np.outer(longest[labels], np.arange(count + 1)) // count, lengths[:, None])
+    blocks = np.tile(np.arange(count), len(lengths))
+    return Folds([(blocks != b, blocks == b) for b in range(count)], np.diff(bounds).ravel())
+
+
+def search_folds(cv: CV, x: Trials, y: Trials, groups: Groups | None = None) -> Folds:
+    """Split as `read_folds` does, but let a count keep the repeats of a stimulus together.
+
+    Otherwise a model would be rewarded for memorising the response to that stimulus.
+    """
+    if groups is not None or not isinstance(cv, Integral) or len(x.arrays) == 1:
+        return read_folds(cv, x, groups)
+    labels, in_x = find_repeats(x.arrays, y.arrays, plain=False)
+    firsts = np.unique(labels, return_index=True)[1]
+    if len(firsts) == len(labels):
+        return read_folds(cv, x)
+    if _teach_each_other([(x if in_x else y).arrays[first] for first in firsts]):
+        return read_folds(cv, x, labels)
+    return _blocks_of_time(check_count(cv, "cv", minimum=2), x.lengths, labels)

@@ -20,3 +20,4 @@ from .ridge.population import PopulationTRF as PopulationTRF
 from .saving import load_trf as load_trf
 from .saving import save_trf as save_trf
 from .bayesian.noise import Noise as Noise
+from .ridge.shared import SharedFits as SharedFits

@@ -43,7 +43,7 @@ class Training:
     usable: np.ndarray
 
 
-def _check_lengths(x: Trials, windows: LagWindows, sfreq: float) -> None:
+def check_lengths(x: Trials, windows: LagWindows, sfreq: float) -> None:
     """Raise if a trial is shorter than a lag window, or if a lag lies beyond every trial."""
     n_lags = int((windows.last - windows.first).max()) + 1
     reach = max(-windows.first.min(), windows.last.max())
@@ -75,11 +75,9 @@ class LinearTRF(TrialRegressor):
     basis: float | None
     padding: str
 
-    def _prepare(self, X: TrialsLike, y: TrialsLike) -> Training:
-        """Validate the data and the parameters that all linear TRFs have."""
+    def _read_windows(self, x: Trials) -> LagWindows:
         check_choice(self.padding, "padding", ("mean", "zero"))
-        x = self._read_features(X)
-        windows = lag_windows(
+        return lag_windows(
             self.tmin,
             self.tmax,
             self.sfreq,
@@ -87,8 +85,13 @@ class LinearTRF(TrialRegressor):
             names=x.names,
             basis=self.basis,
         )
+
+    def _prepare(self, X: TrialsLike, y: TrialsLike) -> Training:
+        """Validate the data and the parameters that all linear TRFs have."""
+        x = self._read_features(X)
+        windows = self._read_windows(x)
         x, responses = self._read_training(x, y, n_lags=len(windows.lags))
-        _check_lengths(x, windows, self.sfreq)
+        check_lengths(x, windows, self.sfreq)
         signal = LaggedSignal(x.arrays, windows.lags, column_means(x.arrays))
         support, usable = usable_rows(signal, windows.support, x, responses)
         return Training(x, responses, windows, signal, support, usable)

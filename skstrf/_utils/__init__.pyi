@@ -23,3 +23,5 @@ from .progress import progress_bar as progress_bar
 from .pvalues import permutation_pvalue as permutation_pvalue
 from .pvalues import tie_threshold as tie_threshold
 from .locks import locked as locked
+from .cache import BoundedCache as BoundedCache
+from .cache import digest_arrays as digest_arrays

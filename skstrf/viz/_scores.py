@@ -66,7 +66,7 @@ def plot_alpha_curve(
         ax.set_xscale("log")
     else:
         ax.set_xscale("symlog", linthresh=alphas[alphas > 0].min(initial=1.0))
-    ax.set(xlabel="alpha", ylabel=f"Held-out {_SCORE_NAMES[model.scoring]}")
+    ax.set(xlabel="alpha", ylabel=f"Held-out {_SCORE_NAMES[model.scoring or 'fve']}")
     ax.legend(frameon=False, fontsize="small")
     return line
 

@@ -82,7 +82,7 @@ def test_metadata_routing_changes_nothing(cv):
 def test_shuffled_time_points_warn_where_they_can_be_seen():
     x, y = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 2))), np.arange(600.0) % 7
     shuffled, model = KFold(5, shuffle=True, random_state=0), RidgeTRF(0, 3, 1)
-    with pytest.warns(UserWarning, match="scattered time points"):
+    with pytest.raises(ValueError, match="scattered time points"):
         RidgeTRFCV(0, 3, 1, cv=shuffled).fit(x, y)
     for rows in [*next(shuffled.split(x)), np.random.default_rng(0).permutation(600)]:
         with pytest.raises(ValueError, match="index of X jumps"):

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
-from ..._engine import FLAT, Device
+from ..._engine import Device, Models
 from ..._inputs import CV, FeatureBands, Groups, Seconds, TrialsLike, read_bands
 from ..._utils import RandomState, check_count, check_flag
-from .base import BaseRidgeSearch
+from .base import BaseRidgeSearch, Task
 from .ratios import candidate_ratios
 
 
@@ -32,8 +32,8 @@ class BandedRidgeTRFCV(BaseRidgeSearch):
         where the longest match wins. Every feature must be in exactly one band.
     alphas : array of shape (n_alphas,), optional
         Candidates for the overall strength; by default as for :class:`RidgeTRFCV`.
-    cv, alpha_per_target
-        As for :class:`RidgeTRFCV`.
+    cv, search, alpha_per_target
+        As for :class:`RidgeTRFCV`. The many-channel solver has no fast search for bands.
     max_candidates : int, default=100
         The most sets of ratios to try; each costs one factorisation per fold. The default allows
         full grids of 17 for two bands, 61 for three and 65 for four. Where no grid fits, they
@@ -57,8 +57,10 @@ class BandedRidgeTRFCV(BaseRidgeSearch):
         For each band, the factor on alpha in each candidate.
     cv_scores_ : ndarray of shape (n_folds, n_candidates, n_alphas, n_outputs)
         Held-out scores.
+    search_ : {"exact", "fast"}
+        The search that was done.
     best_score_ : float
-        Their mean at the chosen penalties, which is optimistic.
+        The scores' mean at the chosen penalties, which is optimistic.
     coef_, intercept_, times_ : ndarray
         The model refitted on all data, with the other attributes of :class:`RidgeTRF`.
 
@@ -81,6 +83,7 @@ class BandedRidgeTRFCV(BaseRidgeSearch):
         bands: FeatureBands,
         alphas: ArrayLike | None = None,
         cv: CV = 5,
+        search: str = "exact",
         alpha_per_target: bool = False,
         max_candidates: int = 100,
         penalty: str = "ridge",
@@ -88,7 +91,7 @@ class BandedRidgeTRFCV(BaseRidgeSearch):
         fit_intercept: bool = True,
         padding: str = "mean",
         nan_policy: str = "raise",
-        scoring: str = "corrcoef",
+        scoring: str | None = None,
         progress: bool = True,
         random_state: RandomState = 0,
         device: Device | None = None,
@@ -99,6 +102,7 @@ class BandedRidgeTRFCV(BaseRidgeSearch):
         self.bands = bands
         self.alphas = alphas
         self.cv = cv
+        self.search = search
         self.alpha_per_target = alpha_per_target
         self.max_candidates = max_candidates
         self.penalty = penalty
@@ -124,31 +128,34 @@ class BandedRidgeTRFCV(BaseRidgeSearch):
         self : object
             The fitted model.
         """
+        return self._fit_search(X, y, groups)
+
+    def _solve(self, task: Task) -> Models:
         check_flag(self.alpha_per_target, "alpha_per_target")
         max_candidates = check_count(self.max_candidates, "max_candidates")
-        training = self._prepare(X, y)
-        self.bands_ = read_bands(self.bands, self.n_features_in_, training.x.names)
-        problem, each = self._problem(training, len(self._grid())), bool(self.alpha_per_target)
+        problem, each = task.problem, bool(self.alpha_per_target)
+        own = problem.weighed_variances
+        self.bands_ = read_bands(self.bands, len(own), task.names)
 
-        ordered = sorted(self.bands_.values(), key=min)
-        varying = problem.variances > (FLAT * training.signal.centre) ** 2
-        variances = np.array([(problem.variances * varying)[band].mean() for band in ordered])
-        variances[variances == 0] = variances.max() or 1
-        by_band = candidate_ratios(len(ordered), max_candidates, self.random_state)
-        ratios = np.empty((len(by_band), self.n_features_in_))
-        for band, column in zip(ordered, (by_band * variances / variances.mean()).T, strict=True):
+        # Constant features, and bands of nothing else, count for nothing in the candidates.
+        ordered = sorted(
+            (b for b in self.bands_.values() if own[b].any()), key=lambda b: b[own[b] > 0].min()
+        )
+        variances = np.array([own[band][own[band] > 0].mean() for band in ordered] or [1.0])
+        by_band = candidate_ratios(len(variances), max_candidates, self.random_state)
+        ratios = np.ones((len(by_band), len(own)))
+        for band, column in zip(ordered, (by_band * variances / variances.mean()).T, strict=False):
             ratios[:, band] = column[:, None]
         self.ratios_ = {name: ratios[:, band[0]] for name, band in self.bands_.items()}
-        span = self._set_grid(problem, variances.mean())
+        span = self._set_grid(problem, own / ratios[0])
 
-        score = self._ridge_scorer(problem, ratios, per_channel=each)
-        rows, chosen = self._search(training, groups, problem, score, span, per_channel=each)
+        scores = self._score_ridge(task, ratios, per_channel=each)
+        rows, chosen = self._choose(problem, *scores, span, per_channel=each)
         self.alpha_ = {
             name: chosen * own[rows] if each else float(chosen[0] * own[rows[0]])
             for name, own in self.ratios_.items()
         }
-        self._set_ridge_model(training, problem.fit_chosen(chosen, ratios, rows))
-        return self
+        return problem.fit_chosen(chosen, ratios, rows)
 
     def predict_bands(self, X: TrialsLike) -> Bunch:
         """Predict each band's share of the response.

@@ -12,8 +12,8 @@ from ...exceptions import AlphaEdgeWarning, FitWarning
 _RELATIVE_GAIN, _ABSOLUTE_GAIN = 0.01, 1e-4
 # Predictions are badly scaled if they lose this share of a channel's variance, against the best.
 _LOST_VARIANCE = 0.1
-# The user's call is above ``fit``, the search and the function that warns.
-_STACKLEVEL = 4
+# The user's call is above ``fit``, three steps of the search and the function that warns.
+_STACKLEVEL = 6
 
 
 def choose(scores: np.ndarray, *, per_channel: bool) -> tuple[np.ndarray, float]:
@@ -92,7 +92,7 @@ def warn_if_badly_scaled(fve: np.ndarray, best: np.ndarray) -> None:
             "Pearson r cannot see the size of a prediction, and the penalty that it chose makes "
             f"the kernels of {poor.sum():,} of {len(best):,} channels far too large or too small. "
             f"Channel {worst} has a held-out R² of {chosen[worst]:.2f}, where "
-            f'{np.nanmax(fve[:, worst]):.2f} was possible. Pass scoring="fve".',
+            f'{np.nanmax(fve[:, worst]):.2f} was possible. Pass scoring="fve", or leave it out.',
             FitWarning,
             stacklevel=_STACKLEVEL,
         )

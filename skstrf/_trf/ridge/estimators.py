@@ -5,10 +5,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._engine import Device
+from ..._engine import Device, Models
 from ..._inputs import CV, Groups, Seconds, TrialsLike
 from ..._utils import check_flag
-from .base import BaseRidgeSearch, BaseRidgeTRF, read_alphas
+from .base import BaseRidgeSearch, BaseRidgeTRF, Task, read_alphas
 
 
 class RidgeTRF(BaseRidgeTRF):
@@ -124,23 +124,31 @@ class RidgeTRF(BaseRidgeTRF):
             The fitted model.
         """
         training = self._prepare(X, y)
-        alphas = read_alphas(self._per_output("alpha"), "alpha")
-        if len(alphas) not in (1, self.n_outputs_):
+        task = Task(self._problem(training), training.x.names, None)
+        self._set_ridge_model(training, self._solve(task))
+        return self
+
+    def _count_alphas(self) -> int:
+        return len(np.unique(read_alphas(self.alpha, "alpha")))
+
+    def _solve(self, task: Task) -> Models:
+        alphas, n_channels = (
+            read_alphas(self._per_output("alpha"), "alpha"),
+            task.problem.n_channels,
+        )
+        if len(alphas) not in (1, n_channels):
             raise ValueError(
-                f"alpha has {len(alphas)} values but y has {self.n_outputs_} channels. Give one "
+                f"alpha has {len(alphas)} values but y has {n_channels} channels. Give one "
                 "number or one for each channel. To search over alphas, use RidgeTRFCV."
             )
-        alphas = np.broadcast_to(alphas, self.n_outputs_)
-        problem = self._problem(training, len(np.unique(alphas)))
-        self._set_ridge_model(training, problem.fit_chosen(alphas))
-        return self
+        return task.problem.fit_chosen(np.broadcast_to(alphas, n_channels))
 
 
 class RidgeTRFCV(BaseRidgeSearch):
     """Ridge TRF that chooses its penalty by cross-validation.
 
-    On trials the result equals that of ``GridSearchCV`` over :class:`RidgeTRF`, but all alphas
-    and folds share one pass over the data, and all alphas one factorisation per fold. For
+    On trials the result equals that of ``GridSearchCV`` over ``RidgeTRF(scoring="fve")``, but all
+    alphas and folds share one pass over the data, and all alphas one factorisation per fold. For
     thousands of channels, see :doc:`/topics/voxelwise`.
 
     Parameters
@@ -151,20 +159,27 @@ class RidgeTRFCV(BaseRidgeSearch):
         Sampling rate of ``X`` and ``y`` in Hz.
     alphas : array of shape (n_alphas,), optional
         The candidates. By default, half decades from 1e-6 to 1e5 (1e9 for the smoothness
-        penalty) times the number of samples times the features' mean variance. A best alpha on
-        the edge of the grid gives a warning if going further could help.
+        penalty) times the number of samples times the mean variance of the features that vary,
+        and lower if one is in far smaller units. A best alpha on the edge of the grid gives a
+        warning if going further could help.
     cv : int, splitter or list of (train, test) index pairs, default=5
         A count gives contiguous blocks of a single recording, or of whole trials, or whole
         groups if ``fit`` gets ``groups``; with fewer trials or groups than that, each is held
-        out once. Splitters and pairs index the trials, or the time points of 2-D input.
+        out once. Without ``groups``, trials that repeat a stimulus are held out together; if all
+        repeat one, the same stretch of each is. Splitters and pairs index the trials, or the time
+        points of 2-D input, and are used as they are.
+    search : {"exact", "fast"}, default="exact"
+        ``"fast"`` estimates the held-out R² of all folds from one factorisation, and does the
+        exact search where that estimate cannot be trusted. It only chooses alpha: the model is
+        then fitted as usual. See :ref:`fast-search`.
     alpha_per_target : bool, default=False
-        Whether each channel gets its own alpha. Use ``scoring="fve"`` with this: a warning says
-        so if Pearson r chooses a penalty that makes a kernel far too large or too small.
+        Whether each channel gets its own alpha.
     penalty, basis, fit_intercept, padding, nan_policy
         As for :class:`RidgeTRF`.
-    scoring : {"corrcoef", "fve"}, default="corrcoef"
-        What the search maximises and :meth:`score` reports. Pearson r ignores the size of the
-        prediction, so use ``"fve"`` if the kernels' amplitudes matter.
+    scoring : {"corrcoef", "fve"}, optional
+        By default the search maximises R², and :meth:`score` reports Pearson r. Name one to use
+        it for both. mTRFpy searches by r, which ignores the size of the prediction, and so can
+        leave kernels far too large or too small.
     progress : bool, default=True
         Whether a search that takes more than two seconds shows a progress bar.
     device : str, optional
@@ -178,7 +193,9 @@ class RidgeTRFCV(BaseRidgeSearch):
         The candidates.
     cv_scores_ : ndarray of shape (n_folds, n_alphas, n_outputs)
         Held-out scores; NaN where a channel is flat or unmeasured in a fold. The many-channel
-        solver gives them in the type of ``X``.
+        solver gives them in the type of ``X``. A fast search gives estimates.
+    search_ : {"exact", "fast"}
+        The search that was done.
     best_score_ : float
         The mean of those at ``alpha_``. It is optimistic, having been maximised: report the
         score of an outer cross-validation instead.
@@ -202,13 +219,14 @@ class RidgeTRFCV(BaseRidgeSearch):
         *,
         alphas: ArrayLike | None = None,
         cv: CV = 5,
+        search: str = "exact",
         alpha_per_target: bool = False,
         penalty: str = "ridge",
         basis: float | None = None,
         fit_intercept: bool = True,
         padding: str = "mean",
         nan_policy: str = "raise",
-        scoring: str = "corrcoef",
+        scoring: str | None = None,
         progress: bool = True,
         device: Device | None = None,
     ) -> None:
@@ -217,6 +235,7 @@ class RidgeTRFCV(BaseRidgeSearch):
         self.sfreq = sfreq
         self.alphas = alphas
         self.cv = cv
+        self.search = search
         self.alpha_per_target = alpha_per_target
         self.penalty = penalty
         self.basis = basis
@@ -242,13 +261,14 @@ class RidgeTRFCV(BaseRidgeSearch):
         self : object
             The fitted model.
         """
+        return self._fit_search(X, y, groups)
+
+    def _solve(self, task: Task) -> Models:
         check_flag(self.alpha_per_target, "alpha_per_target")
-        training = self._prepare(X, y)
-        problem, each = self._problem(training, len(self._grid())), bool(self.alpha_per_target)
-        span = self._set_grid(problem, problem.variances.mean())
-        score = self._ridge_scorer(problem, [None], per_channel=each)
-        _, chosen = self._search(training, groups, problem, score, span, per_channel=each)
+        problem, each = task.problem, bool(self.alpha_per_target)
+        span = self._set_grid(problem, problem.weighed_variances)
+        scores = self._score_ridge(task, [None], per_channel=each)
+        _, chosen = self._choose(problem, *scores, span, per_channel=each)
         self.cv_scores_ = self.cv_scores_[:, 0]
         self.alpha_ = chosen if each else float(chosen[0])
-        self._set_ridge_model(training, problem.fit_chosen(chosen))
-        return self
+        return problem.fit_chosen(chosen)

@@ -7,11 +7,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._engine import fit_shrunk, score_shrinkage
+from ..._engine import Models, fit_shrunk, score_shrinkage
 from ..._inputs import CV, Groups, Seconds, TrialsLike, read_output_labels
 from ...exceptions import FitWarning
-from ..linear import Training
-from .base import BaseRidgeSearch, read_alphas
+from .base import BaseRidgeSearch, Task, expect_folds, read_alphas
 
 
 class PopulationTRF(BaseRidgeSearch):
@@ -85,7 +84,7 @@ class PopulationTRF(BaseRidgeSearch):
         fit_intercept: bool = True,
         padding: str = "mean",
         nan_policy: str = "raise",
-        scoring: str = "corrcoef",
+        scoring: str | None = None,
         progress: bool = True,
     ) -> None:
         self.tmin = tmin
@@ -103,7 +102,7 @@ class PopulationTRF(BaseRidgeSearch):
         self.scoring = scoring
         self.progress = progress
 
-    def _backend(self, training: Training) -> None:
+    def _backend(self, dtype: type) -> None:
         """Forgo the many-channel solver, which does not form the kernels that are blended here."""
 
     def fit(self, X: TrialsLike, y: TrialsLike, groups: Groups | None = None) -> Self:
@@ -119,10 +118,14 @@ class PopulationTRF(BaseRidgeSearch):
         self : object
             The fitted model.
         """
+        self._fit_search(X, y, groups)
+        self.group_coef_: np.ndarray = self.group_coef_.astype(self.coef_.dtype)
+        return self
+
+    def _solve(self, task: Task) -> Models:
         given = np.arange(11) / 10 if self.shrinkages is None else self.shrinkages
         if (shrinkages := read_alphas(given, "shrinkages")).max() > 1:
             raise ValueError(f"shrinkages must lie between 0 and 1; got {self.shrinkages!r}.")
-        training = self._prepare(X, y)
         labels = self._per_output("sensors")
         self.sensors_, sensors = read_output_labels(labels, "sensors", self.n_outputs_)
         if len(self.sensors_) == self.n_outputs_ > 1:
@@ -130,15 +133,17 @@ class PopulationTRF(BaseRidgeSearch):
                 "No label in sensors occurs twice, so there is no group to shrink toward. Give "
                 "the same sensor the same label in every subject.",
                 FitWarning,
-                stacklevel=2,
+                stacklevel=4,
             )
-        problem, self.shrinkages_ = self._problem(training, len(self._grid())), shrinkages
-        span = self._set_grid(problem, problem.variances.mean())
+        problem, self.shrinkages_ = task.problem, shrinkages
+        span = self._set_grid(problem, problem.weighed_variances)
         grid = shrinkages, self.alphas_
-        score = partial(score_shrinkage, problem, sensors=sensors, grid=grid, scoring=self.scoring)
-        rows, chosen = self._search(training, groups, problem, score, span, per_channel=False)
+        score = partial(
+            score_shrinkage, problem, sensors=sensors, grid=grid, scoring=self._criterion
+        )
+        scores = self._score_folds(expect_folds(task), problem, score)
+        rows, chosen = self._choose(problem, *scores, span, per_channel=False)
         self.shrinkage_, self.alpha_ = float(shrinkages[rows[0]]), float(chosen[0])
         models, group = fit_shrunk(problem, sensors, self.alpha_, self.shrinkage_)
-        self._set_ridge_model(training, models)
-        self.group_coef_ = group.reshape(-1, *self.support_.shape).astype(self.coef_.dtype)
-        return self
+        self.group_coef_ = group.reshape(len(group), -1, problem.signal.n_lags)
+        return models

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 from itertools import pairwise
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from ..._inputs import CV, Groups, Layout, encode_groups
+from ..._inputs import CV, Groups, Layout, encode_groups, find_repeats
 from ..._utils import check_count
 from .held_out import Splits, SubjectData, find_stimuli, make_splits
 
@@ -56,8 +57,22 @@ def cut_into_blocks(
 def split_data(
     data: SubjectData, cv: CV, groups: Groups | None, n_blocks: int | None
 ) -> tuple[SubjectData, Splits]:
-    """Make folds, after cutting each trial into ``n_blocks`` if that is given."""
+    """Make folds, after cutting each trial into ``n_blocks`` if that is given.
+
+    Trials that all hold one stimulus are cut even without it, unless the user has chosen the folds.
+    """
+    stimuli = None
+    if n_blocks is None and groups is None and isinstance(cv, Integral) and len(data.x) > 1:
+        stimuli = find_stimuli(data)
+        if not (stimuli.any() or find_repeats(data.x, data.y.arrays, plain=False)[0].any()):
+            if not data.at_rate_of_y(data.x):
+                raise ValueError(
+                    "All trials hold one stimulus, so holding out a trial would reward memorising "
+                    "the response to it. Extract the features first and pass those as X, so that "
+                    "the trials can be cut in time. To hold out trials anyway, give cv a splitter."
+                )
+            n_blocks = check_count(cv, "cv", minimum=2)
     if n_blocks is None:
-        return data, make_splits(data, cv, groups)
-    data, groups, stimuli = cut_into_blocks(data, n_blocks, groups)
+        return data, make_splits(data, cv, groups, stimuli)
+    data, groups, stimuli = cut_into_blocks(data, n_blocks, groups, stimuli)
     return data, make_splits(data, cv, groups, stimuli, told=True)

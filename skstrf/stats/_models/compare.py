@@ -1,12 +1,14 @@
 """Compare models by their held-out scores, and partition the variance they explain."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator
 
 from ..._engine import column_means
@@ -29,6 +31,10 @@ from .subsets import columns_of, describe_features
 _MAX_BANDS = 5
 
 
+def _score(units: Mapping[tuple[Any, Any], Unit]) -> dict[tuple[Any, Any], dict[str, np.ndarray]]:
+    return {key: unit.score() for key, unit in units.items()}
+
+
 def _score_all(
     units_of: Callable[[Any], Mapping[Any, Unit]],
     subjects: Subjects,
@@ -37,18 +43,24 @@ def _score_all(
     progress: bool,
 ) -> dict[tuple[Any, Any], dict[str, np.ndarray]]:
     """Return the result of each subject's unit for each of the models ``names``."""
-    keys = [(subject, name) for subject in subjects.names for name in names]
-    tasks: Iterable[tuple[Any, ...]] = (
-        (unit.score,) for subject in subjects.names for unit in units_of(subject).values()
-    )
+    # A subject's models share its sums, so they stay together unless that leaves workers idle.
+    together = len(subjects.names) >= effective_n_jobs(n_jobs)
+    batches = [names] if together else [[name] for name in names]
+
+    def tasks() -> Iterator[tuple[Callable[..., Any], dict[tuple[Any, Any], Unit]]]:
+        # Where it costs no memory, every subject is checked before the first fit.
+        ready = deque(map(units_of, subjects.names) if subjects.in_memory else [])
+        for subject in subjects.names:
+            units = ready.popleft() if ready else units_of(subject)
+            yield from ((_score, {(subject, n): units[n] for n in batch}) for batch in batches)
+
     # Threads share the state of the warnings module, and may restore it in the wrong order.
     with warnings.catch_warnings(record=True) as stray:
-        # Where it costs no memory, every subject is checked before the first fit.
-        tasks = list(tasks) if subjects.in_memory else tasks
-        options: dict[str, Any] = {"desc": "Models", "total": len(keys), "progress": progress}
-        results = list(run_tasks(with_warnings, tasks, n_jobs=n_jobs, **options))
+        total = len(subjects.names) * len(batches)
+        options: dict[str, Any] = {"desc": "Models", "total": total, "progress": progress}
+        results = list(run_tasks(with_warnings, tasks(), n_jobs=n_jobs, **options))
     warn_once([w.message for w in stray] + [w for _, caught in results for w in caught])
-    return {key: result for key, (result, _) in zip(keys, results, strict=True)}
+    return {key: result for batch, _ in results for key, result in batch.items()}
 
 
 def compare_models(
@@ -87,7 +99,7 @@ def compare_models(
     cv : int, splitter or list of (train, test) index pairs, default=5
         A count gives contiguous blocks of trials, or of the time points of 2-D input, or whole
         groups. Without ``groups``, trials that are copies of one stimulus form a group, with a
-        warning if that changes the folds.
+        warning if that changes the folds. If all are copies of one, it is cut in time.
     groups : array of shape (n_samples,), or dict of them by subject, optional
         Labels of the samples to hold out together. An estimator's inner search gets them too.
     scoring : {"corrcoef", "fve"} or callable, default="corrcoef"
@@ -95,9 +107,9 @@ def compare_models(
         :mod:`skstrf.metrics` do.
     n_blocks : int, optional
         First cut each trial into this many blocks, which ``cv`` then counts as trials. The same
-        block of all copies of a stimulus is held out together: use 5 if all trials share one.
+        block of all copies of a stimulus is held out together.
     n_jobs : int, optional
-        Parallel jobs, each being one model for one subject.
+        Parallel jobs, each being one subject, or one model if the subjects are too few.
     progress : bool, default=True
         Whether long work shows a progress bar.
 

@@ -11,10 +11,19 @@ from sklearn.base import BaseEstimator
 
 from ..._inputs import Groups, Selection, Stimuli, TrialsLike
 from ..._utils import mean_of_scored
-from ..._utils import warn_once as warn_once
-from ..._utils import with_warnings as with_warnings
+from ...metrics import corrcoef, fve
 from .blocks import split_data
-from .held_out import Metric, Splits, SubjectData, fit_on, fold_scores, read_metric
+from .held_out import (
+    Metric,
+    Splits,
+    SubjectData,
+    check_scored,
+    fit_on,
+    fold_scores,
+    inner_groups,
+    read_metric,
+    silent_copy,
+)
 from .subsets import columns_of, restrict
 
 Model = tuple[Any, Any]
@@ -32,7 +41,11 @@ def _noting(note: str) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Unit:
-    """One model for one subject."""
+    """One model for one subject.
+
+    Ridge models work from sums that the units with the same ``data`` share. Any other model is
+    fitted and scored fold by fold.
+    """
 
     where: str
     model: Model
@@ -40,19 +53,47 @@ class Unit:
     splits: Splits
     metric: Metric
 
+    def _shared_columns(self, estimator: BaseEstimator) -> np.ndarray | None:
+        """Return the model's columns, if the subject's shared sums may serve it."""
+        if self.data.layout == "single" or not self.data.shared.serves(estimator):
+            return None
+        return np.array(columns_of(self.model[1], self.data))
+
     def score(self) -> dict[str, np.ndarray]:
         """Return the ``channels``, their scores in all ``folds``, and the means as ``scores``."""
         with _noting(f"This happened for {self.where}."):
-            folds = fold_scores(*restrict(*self.model, self.data), self.splits, self.metric)
+            (estimator, data), splits, folds = restrict(*self.model, self.data), self.splits, None
+            if (
+                self.metric in (corrcoef, fve)
+                and (columns := self._shared_columns(estimator)) is not None
+            ):
+                folds = self.data.shared.scores(
+                    silent_copy(estimator),
+                    columns,
+                    data.x,
+                    splits.pairs,
+                    [inner_groups(estimator, splits.groups, train) for train, _ in splits.pairs],
+                    self.metric.__name__,
+                    repeats=splits.has_repeats,
+                )
+            if folds is None:
+                folds = fold_scores(estimator, data, splits, self.metric)
+            check_scored(folds)
         scores = mean_of_scored(folds, axis=0)
         return {"channels": np.array(self.data.channels), "scores": scores, "folds": folds}
 
-    def fit(self) -> Any:
+    def fit(self) -> BaseEstimator:
         """Fit the model on all of the subject's data."""
         with _noting(f"This happened for {self.where}."):
             estimator, data = restrict(*self.model, self.data)
-            count = len(data.x[0] if data.layout == "single" else data.x)
-            return fit_on(estimator, data, np.arange(count), self.splits.groups)
+            every = np.arange(len(data.x[0] if data.layout == "single" else data.x))
+            splits, model = self.splits, None
+            if (columns := self._shared_columns(estimator)) is not None:
+                groups = inner_groups(estimator, splits.groups, every)
+                model = self.data.shared.fit(
+                    silent_copy(estimator), columns, data.x, groups, repeats=splits.has_repeats
+                )
+            return fit_on(estimator, data, every, splits.groups) if model is None else model
 
     def inputs(self) -> dict[str, Any]:
         """Return everything that the scores depend on."""

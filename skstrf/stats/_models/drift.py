@@ -15,10 +15,9 @@ import pandas as pd
 from numpy.polynomial.legendre import legvander
 from scipy.special import ndtri
 
-from ..._inputs import TrialsOut
+from ..._inputs import TrialsOut, as_signal
 from ..._utils import mean_of_scored
 from ...exceptions import InferenceWarning
-from .copies import as_signal
 from .held_out import SubjectData
 
 _TERMS = ("mean", "mean and slope", "mean, slope and curvature")

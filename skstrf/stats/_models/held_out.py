@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
 
@@ -20,15 +21,16 @@ from ..._inputs import (
     Trials,
     TrialsLike,
     encode_groups,
+    find_repeats,
     pack,
     read_folds,
     read_responses,
     split_trials,
 )
+from ..._trf import SharedFits
 from ..._utils import brief, check_choice, mean_of_scored
 from ...exceptions import LeakageWarning
 from ...metrics import corrcoef, fve
-from .stimuli import same_stimulus
 
 Pair = tuple[np.ndarray, np.ndarray]
 Metric = Callable[[TrialsLike, TrialsLike], np.ndarray]
@@ -57,6 +59,14 @@ class SubjectData:
                 f"X has {counts[0]} {unit} but y has {counts[1]}. They must be paired."
             )
         return cls(items, layout, responses)
+
+    @cached_property
+    def shared(self) -> SharedFits:
+        """The sums that this subject's ridge models share."""
+        return SharedFits(self.x, self.y)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "shared"}
 
     @property
     def channels(self) -> list[Hashable]:
@@ -94,15 +104,15 @@ class Splits:
     groups: np.ndarray | None
     stimuli: np.ndarray
 
+    @property
+    def has_repeats(self) -> bool:
+        """Whether any trials share a stimulus."""
+        return bool(self.stimuli.max() + 1 < len(self.stimuli))
+
 
 def find_stimuli(data: SubjectData) -> np.ndarray:
     """Label the trials by stimulus: an encoder has it in ``X``, and a decoder in ``y``."""
-    found = []
-    for side in (data.x, data.y.arrays):
-        found.append(labels := same_stimulus(side))
-        if 0 < labels.max() < len(labels) - 1:
-            return labels
-    return min(found, key=np.max)
+    return find_repeats(data.x, data.y.arrays)[0]
 
 
 def _index_pairs(data: SubjectData, cv: Any, groups: Groups | None) -> list[Pair]:
@@ -165,16 +175,29 @@ def _groups_key(estimator: BaseEstimator) -> str | None:
     return "groups" if has_fit_parameter(estimator, "groups") else None
 
 
+def silent_copy(estimator: BaseEstimator) -> BaseEstimator:
+    """Clone ``estimator``, with its progress bars off."""
+    model = clone(estimator)
+    bars = [name for name in model.get_params() if name.split("__")[-1] == "progress"]
+    return model.set_params(**dict.fromkeys(bars, False))
+
+
+def inner_groups(
+    estimator: BaseEstimator, groups: np.ndarray | None, train: np.ndarray
+) -> np.ndarray | None:
+    """Return the training samples' groups, if the estimator has a search that can use them."""
+    if groups is not None and _groups_key(estimator) and encode_groups(groups[train]).any():
+        return groups[train]
+    return None
+
+
 def fit_on(
     estimator: BaseEstimator, data: SubjectData, train: np.ndarray, groups: np.ndarray | None
 ) -> BaseEstimator:
     """Fit a silent copy of ``estimator`` on the training samples."""
-    model, params = clone(estimator), {}
-    bars = [name for name in model.get_params() if name.split("__")[-1] == "progress"]
-    model.set_params(**dict.fromkeys(bars, False))
-    if groups is not None and (key := _groups_key(model)) and encode_groups(groups[train]).any():
-        params[key] = groups[train]
-    return model.fit(*data.take(train), **params)
+    own = inner_groups(estimator, groups, train)
+    params = {} if own is None else {str(_groups_key(estimator)): own}
+    return silent_copy(estimator).fit(*data.take(train), **params)
 
 
 def read_metric(scoring: str | Metric) -> Metric:
@@ -201,6 +224,11 @@ def fold_scores(
                 f"{len(row)} channels. Use a function like those of skstrf.metrics."
             )
         row[:] = score
+    return check_scored(scores)
+
+
+def check_scored(scores: np.ndarray) -> np.ndarray:
+    """Return the folds' scores, unless there are none."""
     if np.isnan(scores).all():
         raise ValueError("No fold could be scored: every channel of y is flat or NaN.")
     return scores

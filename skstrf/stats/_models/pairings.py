@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from ..._inputs import TrialsOut
-from .copies import recurrences
+from ..._inputs import TrialsOut, recurrences
 
 # Wrong pairings reuse each other's (stimulus, response) pairs but never the true ones, so they
 # are more alike than the observed score is to them, and their spread is too small. That shows

@@ -17,6 +17,7 @@ from ..._inputs import (
     TrialsLike,
     TrialsOut,
     encode_groups,
+    same_stimulus,
     split_trials,
 )
 from ..._utils import (
@@ -34,7 +35,6 @@ from .blocks import cut_into_blocks
 from .drift import join_ends, remove_drift
 from .held_out import Metric, Splits, SubjectData, held_out_scores, make_splits, read_metric
 from .pairings import FEW_PAIRS, draw_derangements, draw_orders, draw_shifts
-from .stimuli import same_stimulus
 from .windows import lag_range, read_sfreq, read_stimulus_side
 
 

@@ -118,7 +118,7 @@ def test_a_repeated_stimulus_cannot_be_memorised():
     with pytest.warns(UserWarning, match="same stimulus"):
         assert compare_models(NESTED, X, y, cv=KFold(3)).gain.mean() > 0.15
     with pytest.warns(UserWarning, match="as_trials"):
-        compare_models(NESTED, X[::4], y[::4])
+        compare_models(NESTED, X[::4], y[::4], cv=KFold(3))
 
 
 @pytest.mark.filterwarnings("error:Some test trials")

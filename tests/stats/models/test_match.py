@@ -104,10 +104,11 @@ def test_one_recording_and_one_stimulus_are_cut_in_time(listener):
     expected = match_mismatch(DECODER, *as_trials(eeg, speech, n_blocks=2), **QUICK)
     assert_frame_equal(match_mismatch(DECODER, eeg, speech, **QUICK), expected)
     with pytest.warns(LeakageWarning, match="n_blocks"):
-        match_mismatch(DECODER, listener[0], listener[1][[0] * 4], **QUICK)
+        match_mismatch(DECODER, listener[0], listener[1][[0] * 4], **QUICK | {"cv": KFold(2)})
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        match_mismatch(DECODER, listener[0], listener[1][[0] * 4], n_blocks=2, **QUICK)
+        cut = match_mismatch(DECODER, listener[0], listener[1][[0] * 4], n_blocks=2, **QUICK)
+        assert_frame_equal(match_mismatch(DECODER, listener[0], listener[1][[0] * 4], **QUICK), cut)
 
 
 def test_attention_is_decoded_by_cca(listener):

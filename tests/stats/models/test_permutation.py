@@ -9,13 +9,13 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from skstrf import RidgeTRF, as_trials
+from skstrf._inputs import same_stimulus
 from skstrf.datasets import load_flicker_eeg
 from skstrf.exceptions import InferenceWarning
 from skstrf.features import Envelope, TrialScaler, TrialUnion
 from skstrf.metrics import normalized_corrcoef
 from skstrf.stats import permutation_test
 from skstrf.stats._models.pairings import draw_derangements, draw_shifts
-from skstrf.stats._models.stimuli import same_stimulus
 
 from ..simulations import DECODER, ENCODER, SFREQ, PlainTRF, coloured, most_allowed, respond
 from ..simulations_models import drifting

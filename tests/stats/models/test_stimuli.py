@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.model_selection import KFold
 
+from skstrf._inputs import copies as _copies
+from skstrf._inputs import same_stimulus
 from skstrf.exceptions import LeakageWarning
 from skstrf.stats import compare_models
-from skstrf.stats._models import copies as _copies
-from skstrf.stats._models.stimuli import same_stimulus
 
 from ..simulations import ENCODER, coloured
 

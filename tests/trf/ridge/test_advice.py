@@ -48,15 +48,14 @@ def test_a_perfect_fit_needs_no_smaller_alpha(model):
     assert model.best_score_ > 0.9999
 
 
-def test_a_feature_in_small_units_needs_smaller_alphas_than_the_default():
+def test_the_default_grid_reaches_a_feature_in_small_units():
     X = noise(1000, 2) * [1, 1e-3]
     y = 1e3 * X[:, 1] + noise(1000, seed=1)
-    model = RidgeTRFCV(0, 3, 1, scoring="fve")
-    (warning,) = heard(model, X, y)
+    model = RidgeTRFCV(0, 3, 1)
+    assert not heard(model, X, y)
+    assert model.coef_[0, 1, 0] == pytest.approx(1e3, rel=0.1)
+    (warning,) = heard(model.set_params(alphas=np.logspace(-3, 9, 13)), X, y)
     assert isinstance(warning, AlphaEdgeWarning) and warning.ends == ("smallest",)
-    before = model.best_score_
-    assert not heard(model.set_params(alphas=np.logspace(-9, 9, 19)), X, y)
-    assert model.best_score_ > before + 0.02
 
 
 @pytest.mark.parametrize(("alphas", "end"), [([1e-9, 1e-8], "largest"), ([1e9, 1e10], "smallest")])
@@ -76,14 +75,14 @@ def test_r_that_ruins_a_channels_scale_points_to_fve(n_channels, banded):
     if banded:
         bands = {"a": slice(100), "b": slice(100, None)}
         model = BandedRidgeTRFCV(0, 0, 1, bands=bands, alpha_per_target=True, max_candidates=2)
-    (warning,) = heard(model, X, y)
+    (warning,) = heard(model.set_params(scoring="corrcoef"), X, y)
     assert type(warning) is FitWarning and 'scoring="fve"' in str(warning)
-    assert not heard(model.set_params(scoring="fve"), X, y)
+    assert not heard(model.set_params(scoring=None), X, y)
 
 
 def test_r_that_shrinks_a_good_channel_to_nothing_does_too():
     X = noise(500, 1) + noise(500, 40, seed=1)
     y = np.column_stack([X.mean(axis=1) + noise(500, seed=2), np.full(500, np.nan), np.ones(500)])
-    model = RidgeTRFCV(0, 0, 1, alphas=[1, 1e9], alpha_per_target=True)
+    model = RidgeTRFCV(0, 0, 1, alphas=[1, 1e9], alpha_per_target=True, scoring="corrcoef")
     (warning,) = heard(model, X, y)
     assert model.alpha_[0] == 1e9 and "1 of 3 channels" in str(warning)

@@ -33,8 +33,10 @@ def test_weights_equal_a_direct_solve_at_the_chosen_penalties(lengths, penalty, 
 def test_each_candidates_score_equals_a_fit_to_rescaled_features(downdate, monkeypatch):
     X, y = plain.random_trials([90, 70, 80], n_features=4)
     y = plain.punch_holes(y, 2, 5)
-    monkeypatch.setattr(primal._PrimalFit, "_worth_downdating", lambda _, g, p: g * downdate)
-    model = BandedRidgeTRFCV(0, 4, 1, bands=BANDS, cv=KFold(3), alphas=[1, 50]).fit(X, y)
+    monkeypatch.setattr(primal.PrimalFit, "_worth_downdating", lambda _, g, p: g * downdate)
+    model = BandedRidgeTRFCV(
+        0, 4, 1, bands=BANDS, cv=KFold(3), alphas=[1, 50], scoring="corrcoef"
+    ).fit(X, y)
     for candidate in range(17):
         scaled = [x / np.sqrt([model.ratios_[band][candidate] for band in "abba"]) for x in X]
         predicted = RidgeTRF(0, 4, 1, alpha=50).fit(scaled[1:], y[1:]).predict(scaled[0])

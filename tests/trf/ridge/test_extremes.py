@@ -19,7 +19,7 @@ def assert_plain_scores(X, y, folds=slice(None)):
         Z = plain.lag_matrix(x, LAGS, np.concatenate(train[0]).mean(axis=0)).reshape(len(x), -1)
         models = [plain.ridge(*train, LAGS, alpha) for alpha in ALPHAS]
         expected.append([corrcoef(target, Z @ w.reshape(len(w), -1).T + b) for w, b in models])
-    found = RidgeTRFCV(0, 4, 1, alphas=ALPHAS, cv=len(X)).fit(X, y).cv_scores_
+    found = RidgeTRFCV(0, 4, 1, alphas=ALPHAS, cv=len(X), scoring="corrcoef").fit(X, y).cv_scores_
     assert_allclose(found[folds], expected, atol=1e-6)
 
 
@@ -52,5 +52,5 @@ def test_a_flat_channel_stays_flat_in_the_mean_of_unequal_repeats(n_features):
     for trial in y:
         trial[..., 1] = 0.1
         trial[0, 10:30] = np.nan
-    model = RidgeTRFCV(0, 4, 1).fit(X, y)
+    model = RidgeTRFCV(0, 4, 1, scoring="corrcoef").fit(X, y)
     assert np.isnan(model.cv_scores_[..., 1]).all() and not model.coef_[1].any()

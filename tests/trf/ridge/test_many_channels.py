@@ -184,7 +184,9 @@ def test_extreme_data(n_features, fault):
         X[1][:] = X[2][:] = 0
     else:
         (X if fault[-1] == "X" else y)[0][10:12, 0] += 1e7
-    model = RidgeTRFCV(0, 4, 1, alphas=np.logspace(-3, 3, 7), cv=3, padding="zero")
+    model = RidgeTRFCV(
+        0, 4, 1, alphas=np.logspace(-3, 3, 7), cv=3, padding="zero", scoring="corrcoef"
+    )
     found = fit(model, X, y, batched=True)
     for fold in range(3):
         train = [trials[:fold] + trials[fold + 1 :] for trials in (X, y)]

@@ -25,7 +25,7 @@ def assert_exact(actual, expected):
 def downdates(monkeypatch):
     """Send every group of channels through the shared eigendecomposition, and log the results."""
     results, solve = [], primal.solve_downdated
-    monkeypatch.setattr(primal._PrimalFit, "_worth_downdating", lambda self, groups, _: groups)
+    monkeypatch.setattr(primal.PrimalFit, "_worth_downdating", lambda self, groups, _: groups)
     monkeypatch.setattr(
         primal, "solve_downdated", lambda *args: results.append(solve(*args)) or results[-1]
     )
@@ -91,7 +91,9 @@ def test_windows_per_feature_basis_and_smoothness(lengths, penalty, n_taps):
 
 def assert_equals_grid_search(X, y, cv, groups=None, **options):
     model = RidgeTRFCV(-2, 6, 1, alphas=ALPHAS, cv=cv, **options).fit(X, y, groups=groups)
-    search = GridSearchCV(RidgeTRF(-2, 6, 1, **options), {"alpha": ALPHAS}, cv=cv)
+    search = GridSearchCV(
+        RidgeTRF(-2, 6, 1, **{"scoring": "fve"} | options), {"alpha": ALPHAS}, cv=cv
+    )
     search.fit(X, y, groups=groups)
     for fold, scores in enumerate(model.cv_scores_):
         assert_exact(np.nanmean(scores, axis=1), search.cv_results_[f"split{fold}_test_score"])
@@ -103,7 +105,7 @@ def assert_equals_grid_search(X, y, cv, groups=None, **options):
 
 OPTIONS = [
     {},
-    {"padding": "zero", "scoring": "fve"},
+    {"padding": "zero", "scoring": "corrcoef"},
     {"fit_intercept": False, "scoring": "fve"},
     {"penalty": "smoothness", "basis": 3, "scoring": "fve"},
 ]
@@ -160,11 +162,10 @@ def test_a_few_bad_spans_per_channel_need_no_factorisation_of_their_own(monkeypa
     assert_exact(model.coef_[:2], expected)
 
 
-@pytest.mark.filterwarnings("ignore:cv holds out scattered")
-@pytest.mark.parametrize("cv", [4, KFold(3, shuffle=True, random_state=0)])
+@pytest.mark.parametrize("cv", [4, KFold(3)])
 def test_search_on_one_recording_lags_first_and_then_splits_rows(cv):
     (x,), (y,) = plain.random_trials([200])
-    model = RidgeTRFCV(0, 5, 1, alphas=ALPHAS, cv=cv, padding="zero").fit(x, y)
+    model = RidgeTRFCV(0, 5, 1, alphas=ALPHAS, cv=cv, padding="zero", scoring="corrcoef").fit(x, y)
     for scores, (_, test) in zip(
         model.cv_scores_, (KFold(4) if cv == 4 else cv).split(x), strict=True
     ):
@@ -178,7 +179,7 @@ def test_search_on_one_recording_lags_first_and_then_splits_rows(cv):
 def test_a_fold_with_a_silent_stimulus_scores_zero():
     X, y = plain.random_trials([80, 80, 80], n_features=1)
     X[1][:] = 0
-    model = assert_equals_grid_search(X, y, 3, padding="zero")
+    model = assert_equals_grid_search(X, y, 3, padding="zero", scoring="corrcoef")
     assert not model.cv_scores_[1].any()
 
 

@@ -46,7 +46,7 @@ def test_leaving_out_one_of_many_trials_reads_each_a_fixed_number_of_times(monke
     X, y = plain.random_trials([20] * 80)
     built, summed = (logged(monkeypatch, LaggedSignal, name) for name in ("lag_rows", "_sums"))
     filled = logged(monkeypatch, LaggedSignal, "_fill")
-    model = RidgeTRFCV(0, 3, 1, alphas=[1, 100], cv=LeaveOneOut()).fit(X, y)
+    model = RidgeTRFCV(0, 3, 1, alphas=[1, 100], cv=LeaveOneOut(), scoring="corrcoef").fit(X, y)
     assert sum(len(args[1]) for args, _ in built) <= 8 * 80
     assert len(summed) == 80 and len(filled) <= 4 * 80
     coef, intercept = plain.ridge(X[1:], y[1:], range(4), 100)

@@ -11,8 +11,8 @@ from scipy import fft
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from ..._inputs import mean_over_repeats
-from ..._utils import mean_of_scored
+from .._utils import mean_of_scored
+from .trials import mean_over_repeats
 
 _SAME = 0.9
 _RECURS = 0.7

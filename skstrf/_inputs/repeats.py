@@ -8,8 +8,10 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from ..._inputs import LENGTH_TOLERANCE, Record
+from .._utils import BoundedCache, digest_arrays
+from .aliases import Record
 from .copies import as_signal, components, label_copies
+from .trials import LENGTH_TOLERANCE
 
 # Of a wider signal, this many columns are searched at each end, and as many in between.
 _N_COLUMNS = 16
@@ -17,6 +19,10 @@ _N_COLUMNS = 16
 _COMMON = 0.8
 # A record's array with fewer rows is a label, such as a condition, and not a signal.
 _MIN_SAMPLES = 32
+# Of a y that is wider than X, and so hardly a stimulus, only this many columns are searched.
+_N_RESPONSE_COLUMNS = 2
+# Every subject of a study, and every fit of a search, asks about the same stimuli.
+_FOUND = BoundedCache(2**22)
 
 
 def _is_numeric(value: object) -> bool:
@@ -99,11 +105,14 @@ def _same_stretch(labels: np.ndarray, records: list[Record]) -> np.ndarray:
     return result
 
 
-def same_stimulus(trials: list[Any], *, max_delay: int = LENGTH_TOLERANCE) -> np.ndarray:
+def same_stimulus(
+    trials: list[Any], *, max_delay: int = LENGTH_TOLERANCE, plain: bool = True
+) -> np.ndarray:
     """Label the trials, from 0 in order of appearance, so that copies share a number.
 
     One copied column, or one field of a record, is enough. A copy may have another scale, end
-    early, and start up to ``max_delay`` samples later.
+    early, and start up to ``max_delay`` samples later. Without ``plain``, signals with too little
+    detail to be memorised, such as one impulse or a metronome, are no copies even if equal.
     """
     if len(trials) == 1:
         return np.zeros(1, dtype=int)
@@ -117,5 +126,34 @@ def same_stimulus(trials: list[Any], *, max_delay: int = LENGTH_TOLERANCE) -> np
     columns = np.arange(min(signal.shape[1] for signal in signals))
     spread = np.linspace(0, len(columns), _N_COLUMNS + 2).astype(int)[1:-1]
     columns = np.unique(np.r_[columns[:_N_COLUMNS], spread, columns[-_N_COLUMNS:]])
-    parts = [label_copies([s[:, c] for s in signals], max_delay, len(columns)) for c in columns]
-    return _combine(parts, _identical_signals(signals))
+    every = len(columns) == max(signal.shape[1] for signal in signals)
+    searched = signals if every else [signal[:, columns] for signal in signals]
+    parts = _FOUND.get(
+        (digest_arrays(searched), max_delay),
+        lambda: [
+            label_copies([s[:, c] for s in signals], max_delay, len(columns)) for c in columns
+        ],
+    )
+    return _combine(parts, _identical_signals(signals) if plain else np.arange(len(signals)))
+
+
+def find_repeats(
+    x: list[Any], y: list[np.ndarray], *, plain: bool = True
+) -> tuple[np.ndarray, bool]:
+    """Label the trials by stimulus, and tell whether that is in ``x``; a decoder's is in ``y``."""
+    in_x = same_stimulus(x, plain=plain)
+    if 0 < in_x.max() < len(x) - 1:
+        return in_x, True
+    if not in_x.any():
+        # A recording may have one channel that is the same in all trials, but not their sum.
+        numeric = all(map(_is_numeric, x))
+        if not (numeric and same_stimulus([np.nansum(as_signal(t), axis=1) for t in x]).any()):
+            return in_x, True
+    n_channels = y[0].shape[-1]
+    if not _is_numeric(x[0]) or n_channels > np.prod(np.shape(x[0])[1:]):
+        some = np.unique(np.linspace(0, n_channels, _N_RESPONSE_COLUMNS + 2).astype(int)[1:-1])
+        y = [trial[..., some] for trial in y]
+    in_y = same_stimulus(y, plain=plain)
+    if 0 < in_y.max() < len(y) - 1 or in_y.max() < in_x.max():
+        return in_y, False
+    return in_x, True
