@@ -94,7 +94,7 @@ class TrialRegressor(RegressorMixin, BaseEstimator):
 
     def _read_features(self, X: TrialsLike) -> Trials:
         check_choice(self.nan_policy, "nan_policy", ("raise", "omit"))
-        if not all(np.array_equal(getattr(self, end, None), 0) for end in ("tmin", "tmax")):
+        if not all(np.array_equal(getattr(self, end, np.nan), 0) for end in ("tmin", "tmax")):
             check_consecutive(X)
         return read_features(X, nan_remedy=None if self.nan_policy == "omit" else FILL_OR_OMIT)
 

@@ -339,7 +339,9 @@ class StateNetRegressor(TrialRegressor):
         return np.concatenate(inputs), targets, usable
 
     def _mean_score(self, response: np.ndarray, prediction: np.ndarray) -> float:
-        return float(mean_of_scored(agreement([response], [prediction]).score(self.scoring)))
+        return float(
+            mean_of_scored(agreement([response], [prediction]).score(self._read_scoring()))
+        )
 
     def _build(self) -> "Network":
         import_optional("torch", extra="torch")

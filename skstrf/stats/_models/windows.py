@@ -86,7 +86,7 @@ def check_leads(
         np.sum(fft.irfft(a[:, None].conj() * spectra[1], n, axis=0) ** 2, axis=1)
         for a in spectra[0].T
     )
-    excess, delay = energy - np.median(energy), fft.fftfreq(n, sfreq / n)
+    excess, delay = np.array(energy) - np.median(energy), fft.fftfreq(n, sfreq / n)
     mirrored = (delay >= -lags[1]) & (delay < min(lags[0], 0))
     others = (delay >= lags[0]) | (delay < -2 * lags[1])
     if n > 10 * lags[1] * sfreq and excess[mirrored].max(initial=0) > 3 * excess[others].max():

@@ -144,7 +144,8 @@ def cluster_test(
     edges = sparse.kronsum(sparse.eye(n_lags, k=1), later, format="csr")
     edges.eliminate_zeros()
     finder, heights = _Clusters(edges, threshold, two_sided), tmap.comparable(tmap.observed)[None]
-    observed, clusters = finder.strengths(heights)[0], []
+    observed = finder.strengths(heights)[0]
+    clusters: list[np.ndarray] = []
     if not observed.any():
         return np.ones(len(observed)), clusters, np.zeros(1)
     if threshold is not None:

@@ -84,7 +84,9 @@ def _split_effect(
     if effect is None and len(factors) == 1 and not has_design:
         return factors, [], None
     name, *pair = effect if isinstance(effect, tuple | list) and effect else [effect]
-    terms = [name] if name in factors else [term.strip() for term in str(name).split(":")]
+    terms: list[Any] = (
+        [name] if name in factors else [term.strip() for term in str(name).split(":")]
+    )
     tested, others = [t for t in terms if t in factors], [t for t in terms if t not in factors]
     is_valid = len(others) <= has_design and len(set(terms)) == len(terms) and len(pair) in (0, 2)
     if effect is None or not is_valid or (pair and len(terms) > 1 and not others):
