@@ -2,9 +2,9 @@
 Do word onsets add anything to the envelope?
 ============================================
 
-A predictor matters if the model that has it predicts held-out data better than the model without
-it, consistently over subjects. Here 12 **simulated** listeners respond to the envelope at the
-front of the head and to word onsets at the back. A third predictor, pitch, has no effect.
+A predictor matters if it explains something in the recording that the others do not. Here 12
+**simulated** listeners respond to the envelope at the front of the head and to word onsets at the
+back. A third predictor, pitch, has no effect.
 """
 
 # %%
@@ -48,25 +48,28 @@ for subject in range(12):
     y[f"S{subject}"] = [pd.DataFrame(trial, columns=ch_names) for trial in eeg]
 
 # %%
-# Each model chooses its own penalty inside each of the same folds, and is compared with the one
-# before it. A useless predictor loses a little, so gains are tested one-sided.
-trf = RidgeTRFCV(tmin=0, tmax=0.4, sfreq=sfreq, alphas=np.logspace(1, 7, 7), cv=2)
+# Each predictor is tested beyond the other two. The p-value holds over stimuli and over subjects.
+window = {"tmin": 0, "tmax": 0.4, "sfreq": sfreq}
+tests = {
+    name: stats.predictor_test(X, y, added=name, random_state=0, **window)
+    for name in ["words", "pitch"]
+}
+for name, result in tests.items():
+    print(f"{name}: p = {result.pvalue:.3f}, {100 * result.effect_size:.2f} % of the variance")
+
+# %%
+# Held-out scores say how well each model predicts. Each chooses its own penalty inside each of the
+# same folds.
+trf = RidgeTRFCV(**window, alphas=np.logspace(1, 7, 7), cv=2)
 models = {"envelope": (trf, ["envelope"]), "+ words": (trf, ["envelope", "words"]), "+ pitch": trf}
 table = stats.compare_models(models, X, y, cv=3)
-
-options = {"adjacency": ch_names, "n_permutations": 999, "random_state": 0}
-gains = {
-    name: stats.group_test(table[table.model == name], alternative="greater", **options)
-    for name in ["+ words", "+ pitch"]
-}
-for name, result in gains.items():
-    print(f"{name}: smallest corrected p = {result.pvalue.min():.3f}")
 
 # %%
 # The kernel says when. Its clusters extend over sensors and lags. Besides the true dip there is a
 # small frontal cluster near 0.1 s: the penalty spreads some of the envelope's response onto the
 # words that correlate with it. So a kernel that differs from zero does not show that its
-# predictor is needed; only the gain does.
+# predictor is needed; the test above does.
+options = {"adjacency": ch_names, "n_permutations": 999, "random_state": 0}
 fits = [clone(trf).fit(X, eeg) for eeg in y.values()]
 kernel = stats.group_test(fits, feature="words", alternative="two-sided", **options)
 print(kernel.clusters.head(2).drop(columns="channels"))
@@ -79,7 +82,8 @@ viz.plot_comparison(table, ax=axes[0, 0])
 axes[0, 0].set(title="Simulated listeners", ylabel="Held-out r, mean of channels")
 viz.plot_kernel(fits, feature="words", significant=kernel, ax=axes[0, 1])
 axes[0, 1].set_title("Mean kernel of word onsets")
-for ax, (name, result) in zip(axes[1], gains.items(), strict=True):
-    viz.plot_topomap(result, ch_names, label="Gain in r", vmax=0.06, ax=ax)
-    ax.set_title(name)
+for ax, (name, result) in zip(axes[1], tests.items(), strict=True):
+    percent, found = 100 * result.channels.effect_size, result.channels.pvalue.to_numpy() <= 0.05
+    viz.plot_topomap(percent, ch_names, significant=found, label="% of variance", vmax=2, ax=ax)
+    ax.set_title(f"Added by {name}")
 plt.show()
