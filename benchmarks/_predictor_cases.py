@@ -79,7 +79,7 @@ def plant(eeg, predictor, kernel, r):
     return np.sqrt(1 - r**2) * eeg + r * z_score(respond(predictor, kernel))[:, None]
 
 
-def simulate(rng, flaw, n_subjects, n_channels, n_times=3200):
+def simulate(rng, flaws, n_subjects, n_channels, n_times=3200):
     """Return an envelope, and for each subject a list of responses to it.
 
     All subjects share a response to the envelope, and one that no column of X explains.
@@ -90,20 +90,20 @@ def simulate(rng, flaw, n_subjects, n_channels, n_times=3200):
 
     def trial():
         noise = coloured(rng, (n_times, n_channels)) + coloured(rng, (n_times, 1))
-        if flaw == "variance":
+        if "variance" in flaws:
             noise *= loudness / loudness.mean()
-        if flaw == "drifts":
+        if "drifts" in flaws:
             noise += 3 * z_score(np.cumsum(rng.standard_normal(noise.shape), axis=0))
-        if flaw == "artefacts":
+        if "artefacts" in flaws:
             for start in rng.integers(n_times - 32, size=4):
                 noise[start : start + 32] += 30 * np.outer(np.hanning(32), rng.random(n_channels))
         y = 0.4 * common[:, None] + noise
-        if flaw == "filtered":
+        if "filtered" in flaws:
             y = sosfiltfilt(butter(4, [1, 8], "band", fs=SFREQ, output="sos"), y, axis=0)
-        if flaw == "gaps":
+        if "gaps" in flaws:
             for start in rng.integers(n_times - 100, size=5):
                 y[start : start + 100] = np.nan
         return y
 
-    n_repeats = 4 if flaw == "repeats" else 1
+    n_repeats = 3 if "repeats" in flaws else 1
     return envelope, [[trial() for _ in range(n_repeats)] for _ in range(n_subjects)]

@@ -11,7 +11,6 @@ from _predictor_cases import (
     SFREQ,
     TMAX,
     USELESS,
-    coloured,
     like,
     listeners,
     plant,
@@ -26,21 +25,19 @@ from skstrf.stats import PredictorTests, group_test
 
 # This many useless predictors are tested on one reading of the subjects, each on its own.
 BATCH = 10
-LARGE = "As the second, with 8 columns in the baseline and 3 subjects of 32 channels"
-#: The flaw of the recordings, and the useless predictor that is most likely to exploit it.
+#: The flaws of the recordings, the useless predictor that is most likely to exploit them, and the
+#: numbers of channels and of further columns in the baseline.
 SIMULATED = {
-    "Noisy copy": (None, USELESS["Noisy copy of the envelope"]),
-    "Predictor and noise follow the envelope": (
-        "variance",
+    "Noisy copy, filtered to 1-8 Hz": (["filtered"], USELESS["Noisy copy of the envelope"], 4, 0),
+    "Slow drifts in predictor and noise": (["drifts"], USELESS["Slow drift"], 4, 0),
+    "Artefacts, and sparse events": (["artefacts"], USELESS["Sparse events, 15 in all"], 4, 0),
+    "One stimulus heard 3 times, with bad spans": (["repeats", "gaps"], like, 4, 0),
+    "Variances of predictor and noise follow the envelope": (
+        ["variance"],
         USELESS["Variance follows the envelope"],
+        32,
+        7,
     ),
-    "Slow drifts in predictor and noise": ("drifts", USELESS["Slow drift"]),
-    "Artefacts, and sparse events": ("artefacts", USELESS["Sparse events, 15 in all"]),
-    "One stimulus heard 4 times": ("repeats", like),
-    "Filtered to 1-8 Hz": ("filtered", words),
-    "Bad spans": ("gaps", like),
-    "Two added columns": (None, lambda e, rng: coloured(rng, (len(e), 2))),
-    LARGE: ("variance", USELESS["Variance follows the envelope"]),
 }
 
 
@@ -113,11 +110,10 @@ def real(args, rng):
 
 
 def simulated(args, rng):
-    for name, (flaw, draw) in SIMULATED.items():
+    for name, (flaws, draw, n_channels, n_others) in SIMULATED.items():
         rows = []
         while len(rows) < args.runs:
-            n_subjects, n_channels, n_others = (3, 32, 7) if name == LARGE else (6, 4, 0)
-            envelope, subjects = simulate(rng, flaw, n_subjects, n_channels)
+            envelope, subjects = simulate(rng, flaws, 3, n_channels)
             baseline = np.column_stack([envelope, *(like(envelope, rng) for _ in range(n_others))])
             predictors = [draw(envelope, rng) for _ in range(BATCH)]
             rows += run_tests(baseline, predictors, subjects, rng, alone=True)
@@ -154,7 +150,7 @@ def peer_real(args, rng):
     show("All kinds in turn", [run_peers(envelope, x, eeg, reduced) for x in predictors])
 
 
-PARTS = {real: 500, simulated: 500, peer_real: 500, power: 100, peer_power: 30}
+PARTS = {real: 500, simulated: 500, peer_real: 500, power: 60, peer_power: 30}
 
 
 def add_arguments(parser):

@@ -1,10 +1,15 @@
 """Lagged sums for each segment of the rows, with an intercept for each piece of one."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import fft
+from scipy.linalg.blas import dgemm
 
 from .moments import FeatureMoments
 from .signal import LaggedSignal
+
+_CHUNK = 2**17
 
 
 class SegmentSums:
@@ -52,6 +57,7 @@ class SegmentSums:
         places = starts[:, None] + np.arange(step)
         self._places = np.minimum(places, len(rows) - 1)
         self._keep = (places < stops[:, None]) & rows[self._places]
+        self._skipped = np.nonzero(~self._keep)
         is_first = np.diff(piece[order], prepend=-1) != 0
         self._firsts, self._piece = np.flatnonzero(is_first), is_first.cumsum() - 1
         self._segment = segments[starts]
@@ -70,7 +76,9 @@ class SegmentSums:
         return np.add.reduceat(sums, self._firsts) / self._counts[:, None]
 
     def _lagged(self, spectra: np.ndarray) -> np.ndarray:
-        return fft.irfft(spectra, self._n_fft, axis=0)[self._signal.n_lags - 1 :: -1]
+        """Turn axis 1 of a series' spectra, times the features' conjugates, into lags."""
+        places = np.arange(1 - self._signal.n_lags, 1)
+        return np.take(fft.irfft(spectra, self._n_fft, axis=1), places, axis=1)
 
     def _features(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the spectra that ``columns`` need, and each one's feature among them and lag."""
@@ -79,22 +87,30 @@ class SegmentSums:
         return np.take(self._spectra, features, axis=2), places, lags
 
     def _centred(self, series: np.ndarray) -> np.ndarray:
-        series[~self._keep] = 0
+        series[self._skipped] = 0
         series -= self._means(series.sum(axis=1))[self._piece, None]
-        series[~self._keep] = 0
+        series[self._skipped] = 0
         return series
+
+    def _chunks(self, n_series: int) -> Iterator[tuple[range, slice]]:
+        """Yield a few segments at a time, with their blocks, so that spectra stay in cache."""
+        size = len(self._keep) * self._n_fft * n_series
+        step = max(1, self.n_segments * _CHUNK // max(size, 1))
+        for first in range(0, self.n_segments, step):
+            segments = range(first, min(first + step, self.n_segments))
+            yield segments, slice(self._bounds[first], self._bounds[segments.stop])
 
     def gram(self) -> np.ndarray:
         """Return Z'Z, of shape (n_columns, n_columns)."""
         gram = FeatureMoments.measure(self._signal, self._rows).gram(self._signal.centre)
-        sums = self._lagged(self._spectra * self._transform(self._keep[..., None] * 1.0))
-        means = self._means(sums.transpose(1, 2, 0).reshape(len(self._keep), -1))
-        gram -= (means.T * self._counts) @ means
-        return gram
+        ones = fft.rfft(self._keep.astype(float), self._n_fft)[..., None]
+        sums = self._lagged(self._spectra.transpose(1, 0, 2).conj() * ones).transpose(0, 2, 1)
+        means = self._means(sums.reshape(len(sums), -1)) * np.sqrt(self._counts)[:, None]
+        return dgemm(-1.0, means.T, means.T, 1.0, gram.T, trans_b=True, overwrite_c=True).T
 
     def series(self, values: np.ndarray) -> np.ndarray:
         """Lay out (n_rows, n_series)."""
-        return self._centred(values[self._places])
+        return self._centred(np.take(values, self._places, axis=0))
 
     def times(self, series: np.ndarray, factors: np.ndarray) -> np.ndarray:
         """Multiply each row of a series by a factor, and centre the result."""
@@ -105,28 +121,33 @@ class SegmentSums:
         spectra, features, lags = self._features(columns)
         kernels = np.zeros((self._signal.n_lags, spectra.shape[2], weights.shape[1]))
         kernels[lags, features] = weights
-        product = spectra @ fft.rfft(kernels, self._n_fft, axis=0)
-        blocks = fft.irfft(product.transpose(1, 0, 2), self._n_fft, axis=1)
-        return self._centred(blocks[:, self._signal.n_lags - 1 :])
+        kernels = fft.rfft(kernels, self._n_fft, axis=0)
+        result = np.empty((*self._keep.shape, weights.shape[1]))
+        for _, blocks in self._chunks(weights.shape[1]):
+            product = (spectra[:, blocks] @ kernels).transpose(1, 0, 2)
+            result[blocks] = fft.irfft(product, self._n_fft, axis=1)[:, self._signal.n_lags - 1 :]
+        return self._centred(result)
 
-    def _transform(self, series: np.ndarray) -> np.ndarray:
-        spectra = fft.rfft(series.transpose(1, 0, 2), self._n_fft, axis=0)
-        return np.conjugate(spectra, out=spectra)
-
-    def total(self, series: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Return ``Z[:, columns].T @ series``, of shape (n_columns, n_series)."""
-        spectra, features, lags = self._features(columns)
-        return self._lagged(spectra.transpose(0, 2, 1) @ self._transform(series))[lags, features]
+    def total(self, series: np.ndarray) -> np.ndarray:
+        """Return ``Z.T @ series``, of shape (n_columns, n_series)."""
+        spectra = fft.rfft(series, self._n_fft, axis=1).transpose(1, 0, 2)
+        lagged = self._lagged((self._spectra.conj().transpose(0, 2, 1) @ spectra)[None])[0]
+        return lagged.transpose(1, 0, 2).reshape(-1, series.shape[2])
 
     def products(self, series: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Return each segment's part of :meth:`total`, as (n_segments, n_columns, n_series)."""
+        """Return each segment's part of ``Z[:, columns].T @ series``, along a first axis."""
         spectra, features, lags = self._features(columns)
-        spectra, transformed = spectra.transpose(0, 2, 1), self._transform(series)
-        shape = len(spectra), self.n_segments, spectra.shape[1], series.shape[2]
-        crossed = np.empty(shape, dtype=complex)
-        for segment, own in enumerate(map(slice, self._bounds, self._bounds[1:])):
-            np.matmul(spectra[..., own], transformed[:, own], out=crossed[:, segment])
-        return self._lagged(crossed).transpose(1, 0, 2, 3)[:, lags, features]
+        spectra = spectra.conj().transpose(0, 2, 1)
+        result = np.empty((self.n_segments, len(columns), series.shape[2]))
+        for segments, blocks in self._chunks(series.shape[2]):
+            transformed = fft.rfft(series[blocks], self._n_fft, axis=1).transpose(1, 0, 2)
+            crossed = np.empty((len(segments), *spectra.shape[:2], series.shape[2]), dtype=complex)
+            for out, segment in zip(crossed, segments, strict=True):
+                start, stop = self._bounds[segment : segment + 2]
+                own = transformed[:, start - blocks.start : stop - blocks.start]
+                np.matmul(spectra[..., start:stop], own, out=out)
+            result[segments.start : segments.stop] = self._lagged(crossed)[:, lags, features]
+        return result
 
     def squares(self, series: np.ndarray) -> np.ndarray:
         """Return each segment's sum of squares, as (n_segments, n_series)."""

@@ -49,7 +49,7 @@ def test_segment_sums_are_those_of_the_lag_matrix(lengths, first, n_lags):
     parts = [Z[own][:, columns].T @ residual[own] for own in segments[rows] == np.c_[:3]]
     assert_allclose(sums.gram(), Z.T @ Z, atol=1e-9)
     assert_allclose(sums.products(series, columns), parts, atol=1e-9)
-    assert_allclose(sums.total(series, columns), sum(parts), atol=1e-9)
+    assert_allclose(sums.total(series)[columns], sum(parts), atol=1e-9)
 
 
 def plain_channel(X, y, taps, windows, baseline, added, segments):

@@ -79,7 +79,8 @@ class Contrast:
 def _factor(gram: np.ndarray, sizes: np.ndarray, jitter: float = _JITTER) -> np.ndarray:
     """Return the Cholesky factor of ``gram``, after adding a share of ``sizes`` to its diagonal."""
     try:
-        padded = gram + np.diag(np.where(sizes > 0, jitter * sizes, 1))
+        padded = gram.copy()
+        padded[np.diag_indices(len(gram))] += np.where(sizes > 0, jitter * sizes, 1)
         return linalg.cholesky(padded.T, lower=True, overwrite_a=True, check_finite=False)
     except linalg.LinAlgError:
         if jitter > 1:
@@ -118,9 +119,9 @@ class Loudness:
     """
 
     def __init__(self, residual: np.ndarray, sums: SegmentSums, baseline: Baseline) -> None:
-        squares = residual**2
-        totals = squares.sum(axis=(0, 1))
-        self.variances = squares @ (1 / np.where(totals > 0, totals, np.inf))[:, None]
+        totals = np.einsum("bts,bts->s", residual, residual)
+        scales = 1 / np.where(totals > 0, totals, np.inf)
+        self.variances = np.einsum("bts,bts,s->bt", residual, residual, scales)[..., None]
         count = len(baseline.columns)
         draws = np.random.default_rng(0).choice([-1.0, 1.0], (count, _N_LEVERAGES))
         spanned = sums.predict(baseline.coordinates(draws, "T"), baseline.columns)

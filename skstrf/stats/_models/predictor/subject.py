@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import lfilter
 
 from ...._engine import (
@@ -46,6 +47,15 @@ def whitening_filter(y: list[np.ndarray], channels: np.ndarray) -> np.ndarray:
     continued[offsets[:-1]] = False
     order = min(_ORDER, measured.sum() // (measured & ~continued).sum() // 8)
     return Noise.measure(values, offsets, int(order)).taps
+
+
+def _varying(y: list[np.ndarray]) -> np.ndarray:
+    """Tell the channels that vary within some trial."""
+    found = np.zeros(y[0].shape[1], dtype=bool)
+    for trial in y:
+        if not found.all():
+            found[~found] = column_statistics([trial[:, ~found]])[1] > 0
+    return found
 
 
 def _too_little(contrast: Contrast, n_samples: int, n_trials: int, n_rows: int) -> str:
@@ -120,7 +130,7 @@ class Summarizer:
         Those are the tested ``channels_i``, their ``pairs_i``, ``scores_i`` and ``effect_i``, and
         the ``overlap_i`` of each set of channels with the same gaps, which ``group_i`` points to.
         """
-        live = column_statistics(y)[1] > 0
+        live = _varying(y)
         groups = [(g.channels[live[g.channels]], g.measured) for g in group_channels(y)]
         groups = [group for group in groups if len(group[0])]
         reasons = dict.fromkeys(range(len(self._contrasts)), "no channel of y varies")
@@ -189,9 +199,12 @@ class Summarizer:
                 continue
             columns = np.unique(np.concatenate([contrasts[index].columns for index in tests]))
             for some in batches:
-                series, variances = kept[0] if kept else recording.whiten(some, measured, sums)
-                weights = baseline.weights(sums.total(series, baseline.columns))
-                residual = series - sums.predict(weights, baseline.columns)
+                series, total, variances = (
+                    kept[0] if kept else recording.whiten(some, measured, sums)
+                )
+                weights = baseline.weights(total[baseline.columns])
+                residual = sums.predict(-weights, baseline.columns)
+                residual += series
                 left, before = sums.squares(residual).sum(axis=0), sums.squares(series).sum(axis=0)
                 residual *= left > _EXACT_FIT * before
                 products, noise = (
@@ -246,17 +259,21 @@ class _Recording:
 
     def whiten(
         self, channels: np.ndarray, measured: np.ndarray, sums: SegmentSums
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the whitened channels as a series, and their variance within trials before."""
-        values, squares = np.zeros((len(channels), len(self.inside))), np.zeros(len(channels))
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the whitened channels as a series, Z'y, and their raw variance within trials."""
+        white, squares = np.zeros((len(self.inside), len(channels))), np.zeros(len(channels))
         for index, (trial, start) in enumerate(zip(self.y, self._offsets, strict=False)):
-            if (own := measured[start : start + len(trial)]).any():
-                part = np.asarray(trial[:, channels], dtype=float)
-                part -= part.mean(axis=0, where=own[:, None])
-                part[~own] = 0
-                squares += np.einsum("tc,tc->c", part, part)
+            own = measured[start : start + len(trial)]
+            if not own.any():
+                continue
+            part = np.take(trial, channels, axis=1).astype(float, copy=False)
+            part[~own] = 0
+            part -= part.sum(axis=0) / own.sum()
+            part[~own] = 0
+            squares += np.einsum("tc,tc->c", part, part)
+            if len(part) > self._order:
                 first = start + index * self._order
-                values[:, first : first + len(trial)] = part.T
-        # Every trial is followed by zeros, so that all channels can be filtered as one.
-        white = np.convolve(values.ravel(), self._taps)[: values.size].reshape(values.shape)
-        return sums.series(np.ascontiguousarray(white.T)), squares / measured.sum()
+                past = sliding_window_view(part, len(self._taps), axis=0)
+                white[first + self._order : first + len(part)] = past @ self._taps[::-1].copy()
+        series = sums.series(white)
+        return series, sums.total(series), squares / measured.sum()
