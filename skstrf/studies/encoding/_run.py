@@ -50,7 +50,7 @@ def run_study_file(
 
         trials, quality, summary, tests, clusters, peaks : DataFrame
             The tables, as written to the output folder.
-        channels, electrodes, decoding : DataFrame
+        channels, electrodes, decoding, layers, best_layers : DataFrame
             Likewise, if the study has them.
         findings : list of str
             The sentences with which the report opens.

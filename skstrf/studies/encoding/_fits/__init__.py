@@ -1,18 +1,29 @@
 """Fit every model to every subject, keeping each fit as it finishes."""
 
 from .planned import fit_plan, store_predictors
-from .results import CHOICE, DECODING, MODEL_FILES, SUMMARY, Case, Fits, file_name, open_store
+from .results import (
+    CHOICE,
+    DECODING,
+    LAYER,
+    SUMMARY,
+    Case,
+    Fits,
+    file_name,
+    model_files,
+    open_store,
+)
 from .subjects import run_study
 
 __all__ = [
     "CHOICE",
     "DECODING",
-    "MODEL_FILES",
+    "LAYER",
     "SUMMARY",
     "Case",
     "Fits",
     "file_name",
     "fit_plan",
+    "model_files",
     "open_store",
     "run_study",
     "store_predictors",

@@ -13,12 +13,24 @@ from ...._utils import progress_bar
 from ....stats import Comparison, Unit
 from ..._output import OutputFolder
 from ..._work import Key, Piece, Result, Work
+from .._predictors import join_frames
 from .._quality import measure_subject
 from .cases import Trials, choose_folds, split_conditions
 from .pieces import fit_unit
 from .pooled import fit_pooled
-from .questions import choose_electrodes, decode, summarize
-from .results import CHOICE, DECODING, REFIT, SCORED, SUMMARY, Case, Fits, fit_subjects, open_store
+from .questions import choose_electrodes, decode, score_layer, summarize
+from .results import (
+    CHOICE,
+    DECODING,
+    LAYER,
+    REFIT,
+    SCORED,
+    SUMMARY,
+    Case,
+    Fits,
+    fit_subjects,
+    open_store,
+)
 
 if TYPE_CHECKING:
     from .._plan import Plan
@@ -76,6 +88,14 @@ def _case_pieces(plan: "Plan", case: Case, trials: Trials, n_stimuli: int) -> It
         model = plan.kernel_estimator(name, sum(map(np.count_nonzero, trials.measured())))
         unit = replace(units[name], model=(model, plan.columns(name)))
         yield _piece((subject, REFIT, name, *cell), inputs(unit), fit_unit, unit, False, False)
+    for model, predictor in plan.layered:
+        heard = [plan.recordings.trials(subject)[row] for row in trials.rows]
+        for number, layer in predictor.layers.items():
+            used = [layer if own is predictor else own for own in plan.used]
+            X = [join_frames(used, *pair) for pair in zip(heard, map(len, trials.y), strict=True)]
+            unit = _units(plan, subject, replace(trials, X=X), folds)[model]
+            key = subject, LAYER, f"{model} {predictor.name} {number}", *cell
+            yield _piece(key, inputs(unit), score_layer, unit)
     seeded = {"random_state": study.random_state, "progress": False}
     if plan.intracranial and not plan.backward:
         unit, question = next(iter(units.values())), plan.questions.find("response", "")
@@ -140,7 +160,8 @@ def fit_plan(
         if subject in plan.faults:
             raise plan.faults[subject]
         data, trials = plan.recordings.data, plan.recordings.trials(subject)
-        frames = [[p.columns, *map(p.frames_of, trials)] for p in plan.used]
+        every = [own for p in plan.used for own in (p, *p.layers.values())]
+        frames = [fingerprint([p.columns, *map(p.frames_of, trials)]) for p in every]
         files = [plan.digest(file) for file in data.files[subject]]
         inputs = {
             "inputs": fingerprint(
@@ -159,6 +180,7 @@ def fit_plan(
 
     per_case = len(plan.study.models) + len(plan.refits) + bool(plan.study.decoding.attention)
     per_case += plan.intracranial and not plan.backward
+    per_case += sum(len(predictor.layers) for _, predictor in plan.layered)
     cells = [set(own) & set(plan.cells or [()]) for own in plan.trial_cells.values()]
     n_pieces = sum(1 + per_case * len(own) for own in cells)
     return fit_subjects(

@@ -1,6 +1,7 @@
-"""The pieces beside a subject's models: sums for the tests of predictors, electrodes, decoding."""
+"""The pieces beside a subject's models: sums for the tests, electrodes, layers and decoding."""
 
 import warnings
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +15,9 @@ from .cases import Trials
 
 if TYPE_CHECKING:
     from ....stats import PredictorTests, Unit
+
+# Within the training data, to choose a layer.
+_INNER_FOLDS = 3
 
 
 def summarize(
@@ -38,6 +42,19 @@ def choose_electrodes(unit: "Unit", columns: list[int], options: dict[str, objec
         else:
             row[:] = result.channels["pvalue"] <= 0.05
     return {"chosen": chosen}
+
+
+def score_layer(unit: "Unit") -> Result:
+    """Return a unit's scores, and as ``inner`` those within each fold's training data."""
+    splits, inner = unit.splits, []
+    for train, _ in splits.pairs:
+        codes = pd.factorize((splits.stimuli if splits.groups is None else splits.groups)[train])[0]
+        if not codes.any():
+            raise ValueError('Choosing a layer needs more stimuli, or hold_out = "time".')
+        parts = codes % _INNER_FOLDS
+        pairs = [(train[parts != part], train[parts == part]) for part in np.unique(parts)]
+        inner.append(replace(unit, splits=replace(splits, pairs=pairs)).score()["scores"])
+    return unit.score() | {"inner": np.array(inner)}
 
 
 def decode(

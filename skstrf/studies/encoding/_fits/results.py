@@ -19,7 +19,7 @@ from .pieces import compute_piece, repeat_warnings
 Case = tuple[str, ...]
 #: The second part of a piece's key, (subject, kind, model, *levels).
 SCORED, REFIT, CHOICE, DECODING, SUMMARY = "model", "kernels", "electrodes", "decoding", "sums"
-MODEL_FILES = "models/*/*.trf.npz"
+LAYER = "layer"
 
 
 @dataclass
@@ -69,6 +69,11 @@ def file_name(*parts: Hashable) -> str:
     """Join names into that of a file. Letters of any script stay, and no two names become one."""
     escape = lambda match: quote(match[0], safe="").replace(".", "%2E")  # noqa: E731
     return ",".join(re.sub(r"[^\w +~-]", escape, str(part)) for part in parts)
+
+
+def model_files(models: Iterable[str]) -> list[str]:
+    """Return the patterns of the files in which these models are saved."""
+    return [f"models/{file_name(model)}/*.trf.npz" for model in models]
 
 
 def fit_subjects(

@@ -14,7 +14,7 @@ from ....stats import Comparison
 from ..._output import OutputFolder
 from ..._work import Piece
 from .pieces import fit_unit
-from .results import MODEL_FILES, SCORED, fit_subjects
+from .results import SCORED, fit_subjects, model_files
 
 
 def run_study(
@@ -96,7 +96,7 @@ def run_study(
             settings = {"inputs": fingerprint(unit.inputs())}
             yield Piece((subject, SCORED, name), settings, (fit_unit, unit, True, False))
 
-    names, subjects = ["scores.csv", MODEL_FILES], comparison.subjects
+    names, subjects = ["scores.csv", *model_files(models)], comparison.subjects
     with OutputFolder(
         Path(output_dir).expanduser(), study="encoding", identity=None, names=names
     ) as folder:

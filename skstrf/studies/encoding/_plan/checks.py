@@ -16,7 +16,7 @@ from ...._utils import progress_bar, with_warnings
 from ....exceptions import SkstrfWarning
 from ..._output import OutputFolder
 from .._data import Recordings, Trial
-from .._fits import MODEL_FILES, open_store
+from .._fits import model_files, open_store
 from .._predictors import Predictor, Sources, make_predictors
 from .._study_file import Kind, PredictorKeys, Problems, Study, read_study_file, suggest
 from .design import check_channels, check_conditions, check_design, check_talkers
@@ -26,8 +26,8 @@ from .settings import check_estimator, check_settings
 # The most problems to list for one predictor. More are rarely of another kind.
 _MOST_LISTED = 8
 _TABLES = "scores summary tests clusters channels electrodes kernels peaks decoding quality trials"
-_OUTPUTS = [f"{name}.csv" for name in _TABLES.split()]
-_OUTPUTS += ["methods.txt", "settings.json", "figures/figure-*.svg", MODEL_FILES]
+_OUTPUTS = [f"{name}.csv" for name in [*_TABLES.split(), "layers", "best_layers"]]
+_OUTPUTS += ["methods.txt", "settings.json", "figures/figure-[0-9][0-9]-*.svg"]
 
 
 def read_plan(path: str | os.PathLike[str], *, progress: bool = True) -> Plan:
@@ -52,7 +52,11 @@ def open_output(plan: Plan) -> OutputFolder:
         inputs += [Path(value) for value in values if isinstance(value, os.PathLike)]
         inputs += [plan.path.parent / predictor.spec.file] if predictor.spec.file else []
     return OutputFolder(
-        plan.folder, study="encoding", identity=plan.path, names=_OUTPUTS, inputs=inputs
+        plan.folder,
+        study="encoding",
+        identity=plan.path,
+        names=[*_OUTPUTS, *model_files(plan.study.models)],
+        inputs=inputs,
     )
 
 

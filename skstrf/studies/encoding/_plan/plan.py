@@ -192,6 +192,11 @@ class Plan:
         models = self.study.models
         return [(m, a, b) for m in self.shown for a, b in pairs if {a, b} <= set(models[m])]
 
+    @property
+    def layered(self) -> list[tuple[str, Predictor]]:
+        """Each model that is shown, with each of its predictors that has several layers."""
+        return [(model, p) for model in self.shown for p in self.of_model(model) if p.layers]
+
     @cached_property
     def questions(self) -> Questions:
         """The tests of predictors."""

@@ -79,6 +79,8 @@ class Predictor:
         self.heard: dict[str, set[str]] = {}
         self.columns = [name]
         self._is_comparable = True
+        #: The same predictor from each layer of a pretrained model, if several are compared.
+        self.layers: dict[int, Predictor] = {}
         self.step: Any = None
         #: The revision of a pretrained model.
         self.version: str | None = None

@@ -98,6 +98,7 @@ def make_report(
     _add_quality(page, plan, results, group, alignment, notes)
     _add_predictors(page, plan, results, group)
     _add_scores(page, plan, results, group)
+    _add_layers(page, plan, results)
     _add_effects(page, plan, results, group)
     _add_kernels(page, plan, results, group)
     _add_peaks(page, plan, results, group)
@@ -258,6 +259,22 @@ def _add_scores(page: _Page, plan: Plan, results: Bunch, group: Group) -> None:
     )
     caption = "Means over subjects. Dots: channels with a corrected p ≤ 0.05."
     page.figure(score_figures.draw_maps(plan, group), "Scalp maps", caption)
+
+
+def _add_layers(page: _Page, plan: Plan, results: Bunch) -> None:
+    page.add("h2", *["Layers"] * bool(plan.layered))
+    for model, predictor in plan.layered:
+        curve, best = (
+            table[(table["model"] == model) & (table["predictor"] == predictor.name)]
+            for table in (results.layers, results.best_layers)
+        )
+        caption = (
+            "Means over channels, with one standard error over subjects each way. The highest "
+            "point was chosen on the data that it is scored on, so report the dashed line. All "
+            f"other results are those of layer {max(predictor.layers)}."
+        )
+        figure = score_figures.draw_layers(curve, best, SCORES[plan.study.validation.scoring])
+        page.figure(figure, f"Layers of {predictor.name} in {model}", caption)
 
 
 def _add_effects(page: _Page, plan: Plan, results: Bunch, group: Group) -> None:

@@ -118,3 +118,21 @@ def draw_decoding(plan: Plan, group: Group) -> Figure:
     ax.minorticks_off()
     ax.legend(frameon=False)
     return figure
+
+
+def draw_layers(curve: pd.DataFrame, best: pd.DataFrame, label: str) -> Figure:
+    """Draw the score of each layer, and how many channels each predicts best."""
+    figure = new_figure(3, 8)
+    left, right = figure.subplots(1, 2)
+    scores = curve.pivot_table(index="layer", columns="subject", values="score")
+    left.errorbar(scores.index, scores.mean(axis=1), scores.sem(axis=1), marker="o", capsize=3)
+    chosen = best.groupby("subject")["score"].mean().mean()
+    left.axhline(chosen, color="0.3", linestyle="--", label="Each channel's, chosen in training")
+    left.set(xlabel="Layer", ylabel=f"Held-out {label}")
+    left.legend(frameon=False, fontsize="small")
+    shares = 100 * best["layer"].value_counts(normalize=True)
+    right.bar(shares.index, shares)
+    right.set(xlabel="Best layer", ylabel="Channels (%)")
+    for ax in (left, right):
+        ax.locator_params(axis="x", integer=True)
+    return figure

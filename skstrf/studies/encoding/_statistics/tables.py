@@ -10,6 +10,7 @@ from .._fits import Fits
 from .._plan import Plan
 from .group import Group
 from .kernels import Response
+from .layers import tabulate_layers
 from .layout import RESPONSIVE
 from .tests import Labels
 
@@ -113,4 +114,5 @@ def make_tables(plan: Plan, fits: Fits, group: Group) -> dict[str, pd.DataFrame]
         tables["electrodes"] = group.electrodes
     else:
         tables["channels"] = group.answers.by_channel()
+    tables |= tabulate_layers(plan, fits)
     return tables | ({"decoding": group.decoding} if len(group.decoding) else {})
