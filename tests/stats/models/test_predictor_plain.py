@@ -56,7 +56,7 @@ def plain_channel(X, y, taps, windows, baseline, added, segments):
     """Return one channel's scores in cosines, their overlap with the baseline, and the effect."""
     mean, lengths = np.vstack(X).mean(axis=0), [len(x) for x in X]
 
-    def parts(taps):
+    def parts(taps, segments):
         def white(values):
             result = lfilter(taps, 1, values, axis=0)
             result[: len(taps) - 1] = np.nan
@@ -75,8 +75,8 @@ def plain_channel(X, y, taps, windows, baseline, added, segments):
         centred = beyond(response[rows], pieces(lengths, 0 * segments)[rows])
         return rows, known, beyond(design(added)[rows], known), beyond(centred, known), centred
 
-    rows, known, R, residual, _ = parts(taps)
-    *_, raw, _, centred = parts([1.0])
+    rows, known, R, residual, _ = parts(taps, segments)
+    *_, raw, _, centred = parts([1.0], 0 * segments)
     n_known = sum(len(windows[f]) for f in baseline)
     members = segments[rows] == np.c_[: segments.max() + 1]
     blocks = np.split(R, np.cumsum([len(windows[f]) for f in added])[:-1], axis=1)

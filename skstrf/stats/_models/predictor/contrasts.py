@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from ...._inputs import (
-    Seconds,
     TrialsLike,
     lag_windows,
     match_lengths,
@@ -21,7 +20,7 @@ from .segments import Segments, join
 from .subject import MIN_SEGMENTS, NOTHING_NEW, Summarizer, Summary
 
 # Stored summaries are made again when this changes.
-_METHOD = 4
+_METHOD = 5
 
 
 class PredictorTests:
@@ -48,8 +47,8 @@ class PredictorTests:
     def __init__(
         self,
         contrasts: Mapping[Hashable, tuple[Sequence[int], Sequence[int]]],
-        tmin: Seconds,
-        tmax: Seconds,
+        tmin: float | Sequence[float] | np.ndarray,
+        tmax: float | Sequence[float] | np.ndarray,
         sfreq: float,
         stimuli: Mapping[str, int],
     ) -> None:
@@ -130,14 +129,12 @@ class PredictorTests:
             if not (kept := places >= 0).any():
                 left_out[subject] = "none of the chosen channels has enough measured samples"
                 continue
-            names = "pairs", "scores", "effect", "group"
             some = slice(None) if kept.all() else kept
-            evidence[subject] = Evidence(
-                places[kept],
-                summary["spans"],
-                *(summary[f"{name}_{number}"][some] for name in names),
-                overlap=summary[f"overlap_{number}"],
-            )
+            own = {
+                n: summary[f"{n}_{number}"][some] for n in ("pairs", "scores", "effect", "group")
+            }
+            overlap = summary[f"overlap_{number}"]
+            evidence[subject] = Evidence(places[kept], summary["spans"], overlap=overlap, **own)
         index = pd.Index(list(rows), name="channel", tupleize_cols=False)
         if apart and rows:
             index = pd.MultiIndex.from_tuples(list(rows), names=["subject", "channel"])

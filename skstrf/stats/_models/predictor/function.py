@@ -83,7 +83,7 @@ class _Stimuli:
         x, numbers = read_features(X), []
         if not self.trials:
             self.names = x.names
-        elif x.n_columns != self.trials[0].shape[1] or not np.array_equal(x.names, self.names):
+        elif x.n_columns != self.trials[0].shape[1] or np.any(x.names != self.names):
             raise ValueError("X must have the same columns in the same order for every subject.")
         for trial in x.arrays:
             key = digest_arrays([trial])
@@ -184,7 +184,7 @@ def predictor_test(
     0.001
     """
     several = isinstance(y, Mapping)
-    subjects: list[Hashable] = list(y) if several else [0]
+    subjects: list[Hashable] = [*y] if isinstance(y, Mapping) else [0]
     if not subjects:
         raise ValueError("y is an empty dict: it needs at least one subject.")
     for name, value in [("X", X), ("groups", groups)]:
@@ -213,10 +213,8 @@ def predictor_test(
             raise ValueError(f"The columns {both} are in both added and baseline. Choose one.")
     windows = lag_windows(tmin, tmax, sfreq, n_features=count, names=names)
     labels = stimuli.labels()
-    lengths: dict[str, int] = {}
-    for label, trial in zip(labels, stimuli.trials, strict=True):
-        if len(trial) > lengths.get(label, 0):
-            lengths[label] = _period(trial[:, tested], len(windows.lags))
+    longest = dict(sorted(zip(labels, stimuli.trials, strict=True), key=lambda pair: len(pair[1])))
+    lengths = {label: _period(x[:, tested], len(windows.lags)) for label, x in longest.items()}
     window = windows.first / sfreq, windows.last / sfreq
     tests, summaries = PredictorTests({0: (known, tested)}, *window, sfreq, lengths), {}
     for subject in progress_bar(subjects, desc="Subjects", enabled=progress):

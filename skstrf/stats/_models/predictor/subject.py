@@ -105,17 +105,13 @@ class Summarizer:
         }
 
     def _raw(
-        self,
-        x: list[np.ndarray],
-        segments: np.ndarray,
-        rows: np.ndarray,
-        contrasts: dict[int, Contrast],
+        self, x: list[np.ndarray], rows: np.ndarray, contrasts: dict[int, Contrast]
     ) -> dict[int, np.ndarray]:
-        """Return the covariance of each contrast's added columns beyond its baseline."""
-        key = digest_arrays([*x, segments, rows, np.array(list(contrasts))])
+        """Return the covariance of each contrast's added columns beyond its baseline, in trials."""
+        key = digest_arrays([*x, rows, np.array(list(contrasts))])
         known, result = self._last_raw
         if key != known:
-            gram = SegmentSums(x, self._lags, segments, rows, segments.max() + 1).gram()
+            gram = SegmentSums(x, self._lags, np.zeros(len(rows), dtype=int), rows, 1).gram()
             result = {}
             for _, indices in self._by_baseline(list(contrasts)):
                 baseline = Baseline(gram, contrasts[indices[0]].baseline)
@@ -138,7 +134,7 @@ class Summarizer:
         summary: Summary = {}
         if groups:
             positions = np.concatenate(self._segments.positions(labels, [*map(len, y)]))
-            heard = np.unique(positions[np.any([rows for _, rows in groups], axis=0)])
+            heard = np.flatnonzero(np.bincount(positions[np.any([r for _, r in groups], axis=0)]))
             summary["spans"] = self._segments.spans(heard)
             recording = _Recording(x, y, whitening_filter(y, np.flatnonzero(live)))
             # The largest set comes last, so that its reason is the one given.
@@ -169,7 +165,7 @@ class Summarizer:
     ) -> Iterator[tuple[int, Summary | str]]:
         """Yield each contrast's arrays for batches of ``channels``, or the reason for none."""
         rows, supported = recording.usable(measured), []
-        distinct = np.count_nonzero(np.bincount(positions[rows[recording.inside]]))
+        distinct = int(np.count_nonzero(np.bincount(positions[rows[recording.inside]])))
         for index, contrast in enumerate(self._contrasts):
             if reason := _too_little(contrast, distinct, len(recording.y), int(rows.sum())):
                 yield index, reason
@@ -179,7 +175,7 @@ class Summarizer:
             return
         features, contrasts = self._narrow(supported)
         segments = np.maximum(np.searchsorted(spans[:, 0], positions, side="right") - 1, 0)
-        raw = self._raw([x[:, features] for x in recording.x], segments, measured, contrasts)
+        raw = self._raw([x[:, features] for x in recording.x], measured, contrasts)
         segments = segments[np.cumsum(recording.inside) - 1]
         white = [x[:, features] for x in recording.white_x]
         sums = SegmentSums(white, self._lags, segments, rows, len(spans))
