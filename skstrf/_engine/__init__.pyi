@@ -23,6 +23,7 @@ from .population import fit_shrunk as fit_shrunk
 from .population import score_shrinkage as score_shrinkage
 from .primal import PrimalProblem as PrimalProblem
 from .problem import FLAT as FLAT
+from .problem import FoldMasks as FoldMasks
 from .problem import Models as Models
 from .problem import Penalty as Penalty
 from .problem import Problem as Problem

@@ -27,21 +27,28 @@ _MANY_RUNS = 32
 def _correlate(
     signal: LaggedSignal, rows: np.ndarray, targets: Callable[[Tape], np.ndarray], width: int
 ) -> np.ndarray:
-    """Sum ``targets`` times each column over ``rows``, giving (width, n_features + 1, n_lags)."""
+    """Sum ``targets`` times each column over ``rows``, giving (width, n_features + 1, n_lags).
+
+    ``targets`` gives 0 at the tape's other positions.
+    """
     n_fft = fft_length(signal.n_lags)
-    total = np.zeros((n_fft // 2 + 1, width, signal.n_features + 1), dtype=complex)
-    for tape in signal.tapes(rows, n_fft, width + signal.n_features):
-        values = targets(tape)
-        values[~tape.keep] = 0
-        blocks = fft.rfft(values.reshape(-1, n_fft - signal.n_lags + 1, width), n_fft, axis=1)
-        total += blocks.transpose(1, 2, 0) @ tape.spectra(n_fft).conj()
-    lagged = fft.irfft(total.conj(), n_fft, axis=0)[signal.n_lags - 1 :: -1]
+    step, n_features = n_fft - signal.n_lags + 1, signal.n_features
+    total = np.zeros((n_fft // 2 + 1, width, n_features + 1), dtype=complex)
+    for tape in signal.tapes(rows, n_fft, width + n_features):
+        values = targets(tape).reshape(-1, step, width)
+        # SciPy takes five times as long if it has to pad the blocks itself.
+        padded = np.empty((len(values), n_fft, width))
+        padded[:, :step], padded[:, step:] = values, 0
+        total += fft.rfft(padded, axis=1).transpose(1, 2, 0) @ tape.spectra(n_fft).conj()
+    lagged = fft.irfft(np.conj(total, out=total), axis=0)[signal.n_lags - 1 :: -1]
     return np.ascontiguousarray(lagged.transpose(1, 2, 0))
 
 
 def _padded(values: np.ndarray, pad: np.ndarray) -> np.ndarray:
     """Fold the extra feature of (..., n_features + 1, n_lags) into the others."""
-    return values[..., :-1, :] + pad[:, None] * values[..., -1:, :]
+    result = pad[:, None] * values[..., -1:, :]
+    result += values[..., :-1, :]
+    return result
 
 
 def _add_ends(
@@ -85,7 +92,9 @@ class FeatureMoments:
             before = np.cumsum(np.pad(tape.keep, (n_lags, n_lags - 1)))
             uses = before[n_lags:] - before[:-n_lags]
             squares[:] += ((uses / n_lags) @ tape.samples**2)[:-1]
-            return np.column_stack([tape.samples[signal.n_lags - 1 :], tape.keep])
+            values = np.column_stack([tape.samples[signal.n_lags - 1 :], tape.keep])
+            values[~tape.keep] = 0
+            return values
 
         products = _correlate(signal, rows, targets, signal.n_features + 2)
         return cls(signal, rows, products, squares, squares)
@@ -118,7 +127,7 @@ class FeatureMoments:
             return self.measure(self.signal, kept)
         return self - self.measure(self.signal, dropped)
 
-    @property
+    @cached_property
     def count(self) -> int:
         """Number of rows."""
         return int(np.count_nonzero(self.rows))
@@ -191,13 +200,13 @@ class ResponseMoments:
             some = slice(first, first + _CHANNELS_AT_ONCE)
 
             def targets(tape: Tape, some: slice = some) -> np.ndarray:
-                values = np.zeros((len(tape.keep), len(centre[some])))
+                values = np.empty((len(tape.keep), len(centre[some])))
                 for position, trial, start, stop in tape.pieces:
                     place = values[position : position + stop - start]
                     np.subtract(y[trial][start:stop, some], centre[some], out=place)
                 values[~tape.keep] = 0
                 count[some] += np.count_nonzero(tape.keep)
-                total = values.sum(axis=0)
+                total = np.ones(len(values)) @ values
                 if np.isnan(total).any():
                     missing = np.isnan(values)
                     values[missing] = 0

@@ -6,7 +6,6 @@ stimuli alone is also kept for other subjects, under a digest of all that it was
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
 from functools import cached_property, reduce
 from operator import add
 from typing import TypeVar
@@ -54,7 +53,10 @@ class Recording:
 
     def rows_of(self, trials: np.ndarray) -> np.ndarray:
         """Return the mask of these trials' rows."""
-        return np.repeat(np.isin(np.arange(len(self.x)), trials), self.lengths)
+        rows, stops = np.zeros_like(self.rows), self.lengths.cumsum()
+        for start, stop in zip((stops - self.lengths)[trials], stops[trials], strict=True):
+            rows[start:stop] = True
+        return rows
 
     def groups_in(self, trials: np.ndarray) -> list[ChannelGroup]:
         """Group the channels by their pattern of NaN in these trials."""
@@ -160,16 +162,19 @@ class SharedProblem(PrimalProblem):
         return cache.get((self._key, self._subset, own), compute)
 
     def _joined(self, moments: list[FeatureMoments], rows: np.ndarray) -> FeatureMoments:
-        first, *others = (replace(x, rows=rows[:0]) for x in moments)
-        return replace(reduce(add, others, first), signal=self.signal, rows=rows, whole=None)
+        products, squares, scale = (
+            reduce(add, [getattr(x, name) for x in moments])
+            for name in ("products", "squares", "scale")
+        )
+        return FeatureMoments(self.signal, rows, products, squares, scale)
 
     def _take_sums(self, rows: np.ndarray) -> Part:
-        starts, cells = self.signal.offsets[:-1], self.sums.cells[self.trials]
-        used = np.unique(cells[np.logical_or.reduceat(rows, starts)])
-        lacking = cells[np.logical_or.reduceat(self.rows & ~rows, starts)]
-        if not used.size or np.isin(used, lacking).any():
-            return super()._take_sums(rows)
+        counts = np.array([np.count_nonzero(own) for own in self.signal.split(rows)])
+        cells = self.sums.cells[self.trials]
+        used = np.unique(cells[counts > 0])
         parts = [self.sums.parts[cell] for cell in used]
+        if not parts or sum(part.x.count for part in parts) != counts.sum():
+            return super()._take_sums(rows)
         return Part(self._joined([p.x for p in parts], rows), reduce(add, [p.y for p in parts]))
 
     @cached_property

@@ -15,7 +15,7 @@ def digest_arrays(arrays: Iterable[np.ndarray]) -> bytes:
     """Name the shapes, types and values of numeric arrays."""
     state = hashlib.sha256()
     for array in arrays:
-        state.update(f"{array.shape}{array.dtype}".encode())
+        state.update(f"{array.shape}{array.dtype.str}".encode())
         state.update(np.ascontiguousarray(array).data)
     return state.digest()
 

@@ -13,6 +13,7 @@ from ..._engine import (
     Backend,
     Design,
     Device,
+    FoldMasks,
     LagWindows,
     Models,
     Penalty,
@@ -37,6 +38,8 @@ _SPAN = {"ridge": (-2, 2), "smoothness": (-2, 6)}
 # The grid also reaches this many decades below the diagonal of the feature in the smallest units,
 # but no further than float64 can follow.
 _BELOW_SMALLEST, _LOWEST = 3, -16
+# The masks of this many folds are made once, and kept.
+_FEW_FOLDS = 10
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,12 @@ class Task:
     folds: Folds | None  #: for a search
 
 
-def expect_folds(task: Task) -> Folds:
+def expect_folds(task: Task) -> FoldMasks:
     """Return a search's folds, having told the problem of them."""
     assert task.folds is not None
-    task.problem.expect((test for _, test in task.folds), len(task.folds))
-    return task.folds
+    folds = list(task.folds) if len(task.folds) <= _FEW_FOLDS else task.folds
+    task.problem.expect((test for _, test in folds), len(folds))
+    return folds
 
 
 def _varies(y: list[np.ndarray]) -> bool:
@@ -179,7 +183,7 @@ class BaseRidgeSearch(BaseRidgeTRF):
         return self
 
     def _score_folds(
-        self, folds: Folds, problem: Problem, score: FoldScorer
+        self, folds: FoldMasks, problem: Problem, score: FoldScorer
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """Return each fold's scores by the first scoring, and the mean by the second if any."""
         scores, total, count = np.empty(0), 0, 0
