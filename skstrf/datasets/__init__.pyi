@@ -21,3 +21,4 @@ from ._neuroprobe._fetch import neuroprobe_windows as neuroprobe_windows
 from ._neuroprobe._fetch import prefetch_neuroprobe as prefetch_neuroprobe
 from ._neuroprobe._files import NeuroprobeFiles as NeuroprobeFiles
 from ._simulate import make_trf as make_trf
+from ._story_fmri import make_story_fmri as make_story_fmri

@@ -6,3 +6,12 @@ from ._labels import warn_if_alike as warn_if_alike
 from ._patterns import Patterns as Patterns
 from ._realign import framewise_displacement as framewise_displacement
 from ._realign import realign as realign
+from ._places import Places as Places
+from ._places import find_places as find_places
+from ._runs import CONFOUNDS as CONFOUNDS
+from ._runs import Run as Run
+from ._runs import find_runs as find_runs
+from ._runs import lanczos_weights as lanczos_weights
+from ._runs import space_of as space_of
+from ._runs import choose_space as choose_space
+from ._places import label_table as label_table

@@ -67,6 +67,27 @@ def _within(events: pd.DataFrame, onset: float, duration: float) -> pd.DataFrame
     return inside.assign(onset=inside["onset"] - onset).reset_index(drop=True)
 
 
+def as_records(
+    rows: pd.DataFrame, sounds: set[str], others: Mapping[str, pd.DataFrame], stimuli: Stimuli
+) -> np.ndarray:
+    """Make ``X``, given all of the subject's sounds and each recording's other events."""
+    files = {sound: stimuli.events(sound) for sound in sounds}
+    # A sound that lacks its TextGrid must not get, say, button presses in place of words.
+    has_others = any(map(len, others.values()))
+    from_table = not any(files.values()) and (has_others or not files)
+    records = []
+    for name, onset, duration, sound in rows[["recording", "onset", "duration", "sound"]].values:
+        record: dict[str, Any] = {}
+        if sounds and files[sound] != stimuli.path(sound):
+            record["audio"] = stimuli.find(sound)
+        if from_table:
+            record["events"] = _within(others[name], onset, duration)
+        elif files[sound]:
+            record["events"] = files[sound]
+        records.append(record | {"duration": float(duration)})
+    return object_array(records)
+
+
 class Continuous(Source):
     """Recordings whose events, or the user's table, say where the trials are."""
 
@@ -277,23 +298,8 @@ class Continuous(Source):
 
     def X(self, subject: str, rows: pd.DataFrame) -> np.ndarray:
         runs, sounds = self._runs(subject), set(self.described(subject).table["sound"].dropna())
-        files = {sound: self.stimuli.events(sound) for sound in sounds}
-        # A sound that lacks its TextGrid must not get, say, button presses in place of words.
-        has_others = any(len(run.others) for run in runs.values())
-        from_table = not any(files.values()) and (has_others or not files)
-        records = []
-        for name, onset, duration, sound in rows[
-            ["recording", "onset", "duration", "sound"]
-        ].values:
-            record: dict[str, Any] = {}
-            if sounds and files[sound] != self.stimuli.path(sound):
-                record["audio"] = self.stimuli.find(sound)
-            if from_table:
-                record["events"] = _within(runs[name].others, onset, duration)
-            elif files[sound]:
-                record["events"] = files[sound]
-            records.append(record | {"duration": float(duration)})
-        return object_array(records)
+        others = {name: run.others for name, run in runs.items()}
+        return as_records(rows, sounds, others, self.stimuli)
 
     def y(self, subject: str, rows: pd.DataFrame) -> np.ndarray:
         runs, names = self._runs(subject), self.described(subject).info.ch_names
@@ -302,6 +308,18 @@ class Continuous(Source):
             for name, onset, duration in rows[["recording", "onset", "duration"]].values
         )
         return object_array([pd.DataFrame(signal, columns=names, copy=False) for signal in signals])
+
+
+def number_listed(
+    recordings: dict[str, list[Recording]], keys: Keys, stimuli: Stimuli
+) -> dict[str, list[Recording]]:
+    """Check the user's table, and settle the numbers of each subject's trials."""
+    every, numbered = list(chain(*recordings.values())), {}
+    check_sounds(pd.concat(own.listed for own in every), keys, stimuli, every[0].origin)
+    for subject, own in recordings.items():
+        pairs = zip(own, own_numbers([recording.listed for recording in own]), strict=True)
+        numbered[subject] = [replace(recording, listed=rows) for recording, rows in pairs]
+    return numbered
 
 
 def as_dataset(
@@ -319,12 +337,8 @@ def as_dataset(
     recordings: dict[str, list[Recording]] = {subject: [] for subject in subjects}
     for recording in found:
         recordings.get(recording.cells["subject"], []).append(recording)
-    if origin := found[0].origin:
-        listed = {name: [own.listed for own in recordings[name]] for name in subjects}
-        check_sounds(pd.concat(chain(*listed.values())), keys, stimuli, origin)
-        for subject, tables in listed.items():
-            pairs = zip(recordings[subject], own_numbers(tables), strict=True)
-            recordings[subject] = [replace(recording, listed=rows) for recording, rows in pairs]
+    if found[0].origin:
+        recordings = number_listed(recordings, keys, stimuli)
     people = read_participants(find_participants(participants, stimuli.root), subjects)
     return Dataset(
         Continuous(recordings, keys, picks, is_bids, stimuli, resampler, people), subjects

@@ -19,6 +19,8 @@ from ._templates import Row, fill, is_missing
 if TYPE_CHECKING:
     import mne
 
+    from ..fmri import Places
+
 _Value = TypeVar("_Value")
 
 
@@ -27,7 +29,7 @@ class Described:
     """A subject's rows of the table, the channels of ``y``, and the files behind both."""
 
     table: pd.DataFrame
-    info: "mne.Info"
+    info: "mne.Info | Places"
     files: list[Path]
 
 
@@ -121,7 +123,7 @@ class PerSubject(Mapping[str, _Value]):
 class Dataset:
     """A table with a row for each trial, and the trials that its rows point to.
 
-    :func:`read_bids`, :func:`read_files` and :func:`read_cnd` make it. ``X``, ``y``, ``groups``,
+    :func:`read_bids` and the other readers make it. ``X``, ``y``, ``groups``,
     ``trials``, ``infos`` and ``files`` map each subject to their trials, in the order of the table.
     They read a subject's files when asked, so a fault in those is raised then, for that subject
     alone. ``data["X"]`` is ``data.X``. See :doc:`/topics/files`.
@@ -141,7 +143,7 @@ class Dataset:
         The subject's rows of `table`, with the recording's whole path as ``file``, and the sound
         as ``stimulus``.
     infos : mapping
-        The ``mne.Info`` of the columns of ``y``.
+        The ``mne.Info`` of the columns of ``y``; for fMRI, their :class:`~skstrf.fmri.Places`.
     files : mapping
         The paths on which the subject's data depend.
     subjects : list of str

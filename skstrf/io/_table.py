@@ -4,13 +4,12 @@ import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import pandas as pd
 
 from .._utils import brief
 from ..exceptions import DataWarning
-from ._cutting import Timeline
 from ._keys import RESERVED, Keys
 from ._stimuli import Stimuli
 from ._templates import Row, comparable, fill, is_missing, names_in
@@ -34,6 +33,15 @@ class Starts:
     sounds: pd.Series
     kind: str
     origin: str
+
+
+class Recorded(Protocol):
+    """A recording, as far as its table needs it."""
+
+    sfreq: float
+
+    def recorded(self, onset: float, duration: float, what: str) -> float:
+        """Return how many seconds of a trial were recorded."""
 
 
 def as_table(rows: list[dict[str, Any]]) -> pd.DataFrame:
@@ -162,7 +170,7 @@ class SubjectTable:
             n_ignored = 0
             yield index, own, where  # type: ignore[misc]
 
-    def add(self, starts: Starts, shared: Row, timeline: Timeline) -> None:
+    def add(self, starts: Starts, shared: Row, timeline: Recorded) -> None:
         """Add a recording's trials. ``shared`` are its own cells, such as its ``run``."""
         named = starts.sounds.dropna().to_dict()
         has_sounds = not self.keys.sound and bool(named)

@@ -6,3 +6,4 @@ from ._scorer import make_trf_scorer as make_trf_scorer
 from ._scores import corrcoef as corrcoef
 from ._scores import fve as fve
 from ._scores import proportion_explained as proportion_explained
+from ._ceiling import noise_ceiling as noise_ceiling

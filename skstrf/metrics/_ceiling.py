@@ -1,9 +1,13 @@
 """Noise ceilings from repeated responses."""
 
+from collections.abc import Mapping
 from itertools import combinations
 from math import comb
+from typing import overload
 
 import numpy as np
+import pandas as pd
+from scipy import fft, ndimage, special
 
 from .._engine import agreement, column_means
 from .._inputs import Trials, TrialsLike, mean_over_repeats, read_responses, split_trials
@@ -11,6 +15,8 @@ from .._utils import RandomState, as_random_state, check_choice
 from ._inputs import read_pair
 
 _MAX_SPLITS = 126
+# Of pure noise, this share of the channels gets a ceiling.
+_LEVEL = 0.001
 
 
 def _require_repeats(responses: Trials) -> list[np.ndarray]:
@@ -21,6 +27,13 @@ def _require_repeats(responses: Trials) -> list[np.ndarray]:
             f"(n_repeats, n_times, n_channels). Trial 0 has shape {responses.arrays[0].shape}."
         )
     return trials
+
+
+def _read_repeats(y: TrialsLike) -> list[np.ndarray]:
+    items, layout = split_trials(y, "y")
+    if layout == "single" or (layout == "stacked" and np.ndim(items[0]) == 2):
+        y = [np.asanyarray(y)]
+    return _require_repeats(read_responses(y, in_trials=True, keep_repeats=True))
 
 
 def _centred(trial: np.ndarray) -> np.ndarray:
@@ -40,6 +53,39 @@ def _trial_power(trial: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     n_times, n_pairs = (count > 1).sum(axis=0), (count * (count - 1)).sum(axis=0)
     power = (total**2 - squares).sum(axis=0) / np.maximum(n_pairs, 1)
     return power * n_times / np.maximum(n_times - 1, 1), n_times * (n_times > 1)
+
+
+def _shares_signal(trials: list[np.ndarray], level: float) -> np.ndarray:
+    """Tell in which channels the repeats agree more than noise does.
+
+    This is an F test of the mean response against the deviations from it. Slow noise agrees more
+    by chance, so the degrees of freedom come from the noise's spectrum (Satterthwaite, 1946).
+    """
+    if not 0 < level <= 1:
+        raise ValueError(f"level must be a probability above 0, such as 0.001; got {level!r}.")
+    between, within, size, spread, spread_within = np.zeros((5, trials[0].shape[2]))
+    for trial in (trial for trial in trials if len(trial) > 1):
+        total, squares, count = 0j, 0.0, 0
+        for repeat in trial:
+            centred = np.nan_to_num(_centred(repeat)).astype(float)
+            spectrum = fft.rfft(centred, axis=0, norm="ortho")
+            total, squares = total + spectrum, squares + np.abs(spectrum) ** 2
+            count = count + centred.any(axis=0)
+        dof, shared = np.maximum(count - 1, 1), np.abs(total) ** 2 / np.maximum(count, 1)
+        noise = np.maximum(squares - shared, 0) / dof
+        # Without a signal the mean is noise too, but a strong rhythm must not pass for it.
+        most = 10 * ndimage.uniform_filter1d(noise, 5, axis=0)
+        pooled = (dof * noise + np.minimum(shared, most)) / (dof + 1)
+        # The square of an estimate exceeds that of the true spectrum by its own variance.
+        variance = (pooled**2).sum(axis=0) * (dof + 1) / (dof + 2)
+        size += pooled.sum(axis=0)
+        between += shared.sum(axis=0) * (count > 1)
+        within += noise.sum(axis=0)
+        spread, spread_within = spread + variance, spread_within + variance / dof
+    with np.errstate(divide="ignore", invalid="ignore"):
+        dofs = 2 * size**2 / spread, 2 * size**2 / spread_within
+        pvalues = special.fdtrc(*dofs, between / within)
+    return np.where(within > 1e-12 * between, pvalues <= level, between > 0)
 
 
 def _weighted_mean(pairs: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
@@ -109,11 +155,96 @@ def signal_power(y: TrialsLike) -> np.ndarray:
         In squared units of ``y``. Unbiased, so it can be negative. NaN where no trial has two
         repeats.
     """
-    items, layout = split_trials(y, "y")
-    if layout == "single" or (layout == "stacked" and np.ndim(items[0]) == 2):
-        y = [np.asanyarray(y)]
-    trials = _require_repeats(read_responses(y, in_trials=True, keep_repeats=True))
-    return _weighted_mean([_trial_power(trial) for trial in trials])
+    return _weighted_mean([_trial_power(trial) for trial in _read_repeats(y)])
+
+
+def _variance(series: list[np.ndarray]) -> np.ndarray:
+    """Pool the variance within each of some (n_times, n_channels)."""
+    squares = sum(np.nansum(_centred(own).astype(float) ** 2, axis=0) for own in series)
+    return squares / sum(np.maximum((~np.isnan(own)).sum(axis=0) - 1, 0) for own in series)
+
+
+def _ceiling(trials: list[np.ndarray], of: str, level: float) -> np.ndarray:
+    if of == "mean":
+        series = [mean_over_repeats(trial) for trial in trials]
+    else:
+        series = [repeat for trial in trials for repeat in trial]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        share = _weighted_mean([_trial_power(trial) for trial in trials]) / _variance(series)
+        is_told = _shares_signal(trials, level) & (share > 0)
+        return np.where(is_told, np.sqrt(np.minimum(share, 1)), np.nan)
+
+
+def _from_others(y: Mapping[str, TrialsLike], level: float) -> pd.DataFrame:
+    """Correlate each subject with the others' mean, and correct for the noise in that mean."""
+    read = [read_responses(own, in_trials=split_trials(own)[1] != "single") for own in y.values()]
+    if len(read) < 2:
+        raise ValueError(f"A ceiling from other subjects needs at least 2; y has {list(y)}.")
+    forms = [([t.shape for t in own.arrays], own.names is None or list(own.names)) for own in read]
+    for subject in [name for name, form in zip(y, forms, strict=True) if form != forms[0]]:
+        raise ValueError(
+            f"{subject!r} and {next(iter(y))!r} differ in their trials' shapes or their channels. "
+            "Give all the same stimuli and channels in the same order, with NaN for any gaps."
+        )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        scales = [np.sqrt(_variance(own.arrays)) for own in read]
+        scaled = [[_centred(t) / s for t in o.arrays] for o, s in zip(read, scales, strict=True)]
+    trials, rows = [np.array(own) for own in zip(*scaled, strict=True)], []
+    for index, own in enumerate(scaled):
+        others = [np.delete(trial, index, axis=0) for trial in trials]
+        means = [mean_over_repeats(trial) for trial in others]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            unit = np.sqrt(_variance(means))
+            pairs = [np.array([a, b / unit]) for a, b in zip(own, means, strict=True)]
+        ceiling = _ceiling(pairs, "single", level)
+        if len(read) > 2:
+            ceiling = np.minimum(ceiling**2 / _ceiling(others, "mean", level), 1)
+        rows.append(ceiling)
+    return pd.DataFrame(rows, pd.Index(list(y), name="subject"), read[0].names)
+
+
+@overload
+def noise_ceiling(  # type: ignore[overload-overlap]
+    y: Mapping[str, TrialsLike], *, of: str = ..., level: float = ...
+) -> pd.DataFrame: ...
+@overload
+def noise_ceiling(y: TrialsLike, *, of: str = ..., level: float = ...) -> np.ndarray: ...
+def noise_ceiling(
+    y: TrialsLike | Mapping[str, TrialsLike], *, of: str = "mean", level: float = _LEVEL
+) -> np.ndarray | pd.DataFrame:
+    """Estimate the highest correlation with a response that its noise allows.
+
+    This is the r that the true response to the stimulus would reach (Schoppe et al. 2016). Square
+    it for R². Each trial is centred first.
+
+    Parameters
+    ----------
+    y : array of shape (n_repeats, n_times, n_channels), trials of that shape, or dict
+        Repeated responses to the same stimulus. Any part may be NaN. A dict has each subject's
+        trials, for the same stimuli and channels. A subject's ceiling then comes from the others,
+        and bounds only the part of the response that people share.
+    of : {"mean", "single"}, default="mean"
+        Whether the repeats' mean is scored, or each single repeat. A subject's own response is
+        always what is scored.
+    level : float, default=0.001
+        The p-value at which repeats count as sharing a signal. The test allows for slow noise.
+
+    Returns
+    -------
+    ndarray of shape (n_channels,), or for a dict a DataFrame of shape (n_subjects, n_channels)
+        NaN where the ceiling cannot be told from zero, so that no score is divided by noise.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> signal = rng.standard_normal((2000, 1)) * [1, 0]
+    >>> noise_ceiling(signal + rng.standard_normal((4, 2000, 2))).round(1)
+    array([0.9, nan])
+    """
+    check_choice(of, "of", ("mean", "single"))
+    if isinstance(y, Mapping):
+        return _from_others(y, level)
+    return _ceiling(_read_repeats(y), of, level)
 
 
 def normalized_corrcoef(
@@ -121,6 +252,7 @@ def normalized_corrcoef(
     y_pred: TrialsLike,
     *,
     method: str = "schoppe",
+    level: float = _LEVEL,
     random_state: RandomState = 0,
 ) -> np.ndarray:
     """Correlation as a share of the best that the noise allows.
@@ -137,13 +269,15 @@ def normalized_corrcoef(
     method : {"schoppe", "hsu"}, default="schoppe"
         Schoppe et al. (2016) divide the covariance by ``sqrt(var(y_pred) * signal_power)``.
         Hsu et al. (2004) divide r by a ceiling from split halves of the repeats.
+    level : float, default=0.001
+        As for :func:`noise_ceiling`.
     random_state : int, RandomState or None, default=0
         For ``"hsu"``: if there are more than 126 ways to halve the repeats, 126 are drawn.
 
     Returns
     -------
     ndarray of shape (n_channels,)
-        Not clipped to 1. NaN where the repeats share no signal.
+        Not clipped to 1. NaN where the ceiling cannot be told from zero.
     """
     check_choice(method, "method", ("schoppe", "hsu"))
     true, pred = read_pair(y_true, y_pred, keep_repeats=True)
@@ -162,4 +296,5 @@ def normalized_corrcoef(
             power = _weighted_mean([_trial_power(trial) for trial in trials])
             freedom = sum(np.maximum((~np.isnan(mean)).sum(axis=0) - 1, 0) for mean in means)
             ceiling = np.sqrt(power * freedom / sums.true)
-        return np.where(ceiling > 0, sums.score("corrcoef") / ceiling, np.nan)
+        is_told = _shares_signal(trials, level) & (ceiling > 0)
+        return np.where(is_told, sums.score("corrcoef") / ceiling, np.nan)
