@@ -1,7 +1,8 @@
 """Thirty simulated subjects of the reference size through skstrf run, from files to the report.
 
 The study runs in a process of its own, whose peak resident memory is reported. Three subjects run
-first, to show how that depends on their number.
+first, to show how that depends on their number. With --release, a checkout of an earlier skstrf
+runs the same study file.
 """
 
 import os
@@ -11,10 +12,11 @@ from pathlib import Path
 
 import mne
 import numpy as np
-from _common import SFREQ, TMAX, TMIN, TRIAL_LENGTHS, reference_workload, start, timed
-from bench_alice import LIMIT_MB, run
+from _common import SFREQ, TMAX, TMIN, TRIAL_LENGTHS, reference_workload, report, start, timed
+from bench_alice import run
 from scipy.io import savemat
 
+LIMIT_MB = 1000
 STUDY = """
 [data]
 format = "cnd"
@@ -55,9 +57,14 @@ def write_folder(folder, n_subjects, lengths):
         savemat(folder / f"dataSub{number}.mat", {"eeg": eeg})
 
 
+def cpu_seconds(usage):
+    return usage.ru_utime + usage.ru_stime
+
+
 def add_arguments(parser):
     parser.add_argument("--subjects", type=int, default=30)
     parser.add_argument("--estimator", default="ridge", choices=["ridge", "bayesian", "boosting"])
+    parser.add_argument("--release", type=Path, help="a checkout to compare with")
     parser.add_argument("--cv", type=int, default=5, help="outer folds, and ridge's inner ones")
 
 
@@ -81,12 +88,19 @@ def main():
             # Linux counts in kilobytes, macOS in bytes.
             megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
             print(
-                f"{count} subjects: {seconds:.0f} s ({usage.ru_utime + usage.ru_stime:.0f} s of "
+                f"{count} subjects: {seconds:.0f} s ({cpu_seconds(usage):.0f} s of "
                 f"CPU), peak resident memory {megabytes:,.0f} MB (limit {LIMIT_MB:,} MB "
                 f"{'met' if megabytes < LIMIT_MB else 'MISSED'})",
                 flush=True,
             )
-        print(f"The same command again, resuming: {timed(lambda: run(command, env))[0]:.0f} s")
+        again = cpu_seconds(run(command, env))
+        print(f"The same command again, with nothing to fit: {again:.1f} s of CPU", flush=True)
+        if args.release:
+            path.write_text(f'output = "release"\n{study}')
+            os.chdir(temporary)
+            theirs = cpu_seconds(run(command, env | {"PYTHONPATH": str(args.release)}))
+            report("Files to report", cpu_seconds(usage), "the release", theirs, floor=4, aim=10)
+            os.chdir(Path(__file__).parent)
 
 
 if __name__ == "__main__":

@@ -103,6 +103,10 @@ class OutputFolder:
         self._written.add(name)
         return path
 
+    def withdraw(self, name: str) -> None:
+        """Delete a file that this run wrote."""
+        self._delete(name)
+
     def finish(self, report: Report | None = None) -> None:
         """Delete what the study wrote earlier but not now, and write the report and its figures."""
         for name, content in (report.files if report else {}).items():

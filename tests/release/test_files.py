@@ -101,6 +101,7 @@ def test_a_study_file_runs_again_in_its_output_folder(release, name, stored, tmp
     results = run_study_file(folder / "study.toml", report=False)
     assert (results.n_fitted, results.n_reused) == (2, 0)
     for path in (release / "run/results").glob("*.csv"):
-        assert set(pd.read_csv(path)) <= set(pd.read_csv(folder / "results" / path.name)), path
+        columns = set(pd.read_csv(path)) - {"control", "controlled"}
+        assert columns <= set(pd.read_csv(folder / "results" / path.name)), path
     before = pd.read_csv(release / "run/results/scores.csv")
     np.testing.assert_allclose(results.scores["score"], before["score"], atol=0.01)

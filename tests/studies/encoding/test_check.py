@@ -113,12 +113,13 @@ def test_a_bad_setting_is_named(lab, parts, message):
         ('{ kind = "envelope", channel = "{trial}" }', "the channels 0 to 0, and no 1"),
         ('{ kind = "nolab:Prosody" }', "nolab.py"),
         ('{ kind = "edges", of = "p" }', "made from itself"),
-        ('{ kind = "array", file = "data/participants.tsv" }', "needs the key sfreq"),
+        ('{ kind = "array", file = "values.npy" }', "needs the key sfreq"),
         ('{ kind = "envelope", tmax = 600 }', "milliseconds"),
         ('"envelope"', 'Write it as { kind = "envelope" }'),
     ],
 )
 def test_a_bad_predictor_is_named(lab, predictor, message):
+    np.save(lab / "values.npy", np.zeros(512))
     path = write_study(lab, data=ONE, predictors=f"p = {predictor}", models='m = ["p"]')
     assert message in problems(path)
 

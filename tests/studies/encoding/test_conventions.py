@@ -11,7 +11,7 @@ from tests.studies.encoding.conftest import write_study
 
 ONE = 'subjects = ["S01"]\n'
 BANDS = 'bands = { kind = "erb", n_bands = 2 }\n'
-POOL = '[validation]\npool = true\ncontrol = "none"\n'
+POOL = "[validation]\npool = true\n"
 
 
 def test_bad_channels_are_interpolated_as_mne_does(lab):
@@ -63,7 +63,6 @@ def test_pooling_leaves_the_score_of_blocks_of_time_as_it_is(lab):
     [
         ({"predictors": BANDS + 'x = { kind = "sum", of = "bands", weights = [1] }'}, "a number"),
         ({"predictors": 'x = { kind = "envelope", band = [1, 40] }'}, "band reaches 40"),
-        ({"estimator": "[validation]\npool = true"}, "pool has no control"),
         ({"estimator": '[validation]\nbaseline = { b = "a" }'}, "names no model 'b'"),
         ({"data": "interpolate = true"}, "lacks positions"),
     ],

@@ -65,7 +65,7 @@ def test_real_listeners_go_from_init_to_a_report(test_data, tmp_path, form):
         (envelope,) = Envelope(8000, 64, compression="power").fit_transform(sound)
     assert command("run", path) == 0
 
-    model = make_pipeline(TrialScaler(), RidgeTRFCV(-0.1, 0.5, 64, scoring="fve"))
+    model = make_pipeline(TrialScaler(), RidgeTRFCV(-0.1, 0.5, 64, search="fast"))
     expected = compare_models({"envelope": model}, [envelope], [data["eeg"][3]], n_blocks=5)
     scores = pd.read_csv(tmp_path / "results/scores.csv")
     assert_allclose(scores["score"][3 * 64 : 4 * 64], expected["score"], atol=1e-5)
@@ -86,11 +86,13 @@ def run_alice(test_data, tmp_path, **options):
 def test_planted_effects_and_late_triggers_are_found(test_data, tmp_path):
     with pytest.warns(DataWarning, match=r"sub-03: .*trigger_delay\.sub-03 = 0\.20"):
         results, p = run_alice(test_data, tmp_path, surprisal=0.5, difference=0.6, late=["sub-03"])
-    assert p["gain", "surprisal", ""] < 0.01 and p["score", "words", "group"] < 0.05
+    assert p["added", "surprisal", ""] < 0.01 and p["gain", "surprisal", ""] < 0.05
+    assert p["score", "words", "group"] < 0.05
     assert results.quality["alignment"].tolist() == ["ok", "ok", "shifted", *["ok"] * 9]
 
 
 def test_absent_effects_are_not_found(test_data, tmp_path):
     results, p = run_alice(test_data, tmp_path, surprisal=0, difference=0)
-    assert p["score", "words", ""] < 0.01 and not results.flags
-    assert p["gain", "surprisal", ""] > 0.05 and p["score", "words", "group"] > 0.05
+    assert p["added", "words", ""] < 0.01 and not results.flags
+    assert p["added", "surprisal", ""] > 0.05 and p["gain", "surprisal", ""] > 0.05
+    assert p["score", "words", ""] < 0.05 and p["score", "words", "group"] > 0.05

@@ -25,7 +25,7 @@ pytestmark = pytest.mark.filterwarnings("error::skstrf.exceptions.SkstrfWarning"
 
 ONE, TWO = 'subjects = ["S01"]', 'subjects = ["S01", "S02"]'
 LADDER = 'acoustic = ["envelope"]\nwords = ["envelope", "words"]'
-RIDGE = make_pipeline(features.TrialScaler(), RidgeTRFCV(0, 0.35, 64, scoring="fve"))
+RIDGE = make_pipeline(features.TrialScaler(), RidgeTRFCV(0, 0.35, 64, search="fast"))
 
 
 def run(folder, **parts):
@@ -56,16 +56,13 @@ def predictors_of(path):
     return [join_frames(plan.used, trial, round(64 * trial.duration)) for trial in trials]
 
 
-def test_nested_models_get_the_control_and_others_do_not(lab):
-    results = run(lab, data=ONE, models=LADDER + '\nalone = ["words"]')
-    models = {"acoustic": (RIDGE, [0]), "words": RIDGE}
-    expected = compare_models(models, *by_hand(lab), control="conditional")
-    columns = ["score", "gain", "control"]
-    assert_allclose(results.scores[columns][:16], expected[columns], atol=1e-6)
-    assert results.summary["controlled"].tolist() == [None, True, False]
-    score = results.summary["score"]
-    assert results.summary["gain"][2] == pytest.approx(score[2] - score[1])
-    assert "The gain of alone over words was the difference" in results.methods
+def test_scores_and_gains_are_those_of_compare_models(lab):
+    # Version 1 of the file had the key control.
+    results = run(lab, data=ONE, models=LADDER, statistics='[validation]\ncontrol = "conditional"')
+    expected = compare_models({"acoustic": (RIDGE, [0]), "words": RIDGE}, *by_hand(lab))
+    assert list(results.scores) == list(expected)
+    assert_allclose(results.scores[["score", "gain"]], expected[["score", "gain"]], atol=1e-6)
+    assert results.tests.query("measure == 'added'")["pvalue_corrected"].max() < 0.05
 
 
 def test_a_backward_model_decodes_and_gives_forward_patterns(lab):
@@ -74,7 +71,7 @@ def test_a_backward_model_decodes_and_gives_forward_patterns(lab):
     save(read, lab, "S02")
     results = run(lab, data=TWO, estimator='direction = "backward"')
     X, y = by_hand(lab)
-    decoder = make_pipeline(features.TrialScaler(), RidgeTRFCV(-0.35, 0, 64, scoring="fve"))
+    decoder = make_pipeline(features.TrialScaler(), RidgeTRFCV(-0.35, 0, 64, search="fast"))
     expected = compare_models({"m": decoder}, y, [x[:, :1] for x in X])
     assert results.scores["channel"].tolist() == ["envelope"] * 2
     assert results.scores["score"][0] == pytest.approx(expected["score"][0], abs=1e-6)
@@ -201,8 +198,11 @@ def test_intracranial_channels_are_not_matched_by_name(lab):
             subject,
         )
     results = run_study_file(write_study(lab, data=TWO))
-    assert results.tests["measure"].tolist() == ["score"]
-    assert results.tests["pvalue_channels"].isna().all()
+    assert results.electrodes.query("measure == 'response'").groupby("subject").size().tolist() == [
+        8,
+        5,
+    ]
+    assert results.tests.query("measure == 'score'")["pvalue_channels"].isna().all()
     assert_allclose(results.peaks["latency"], N1, atol=0.016)
 
 
@@ -227,9 +227,10 @@ def test_a_damaged_subject_is_named_everywhere_and_names_stay_text(lab, capsys):
     assert re.search('<header class="failed">.*1 of 6 subjects.*S03.*</header>', page)
     assert "<b>" not in page and "=&lt;b&gt;$x^$" in page and "S03_raw.fif" in page
     assert re.findall("<h2>(.*?)</h2>", page) == [
-        *("Data quality", "Scores", "Effect of group", "Kernels", "Peaks", "Methods", "Study file")
+        *("Findings", "Participants", "Data quality", "Predictors", "Scores", "Effect of group"),
+        *("Kernels", "Peaks", "Methods", "Study file"),
     ]
-    assert len(list(lab.glob("results/figures/*.svg"))) == page.count("<img") == 6
+    assert len(list(lab.glob("results/figures/*.svg"))) == page.count("<img") == 7
 
     damaged.write_bytes(whole)
     results = run_study_file(path, report=False)

@@ -88,16 +88,19 @@ def fit_subjects(
 
     def save_model(key: Key, result: Result) -> Result:
         if "model" in result:
-            name = f"models/{file_name(key[2])}/{file_name(key[0], *key[3:])}.trf.npz"
+            name = saved[key] = f"models/{file_name(key[2])}/{file_name(key[0], *key[3:])}.trf.npz"
             folder.write(name, result.pop("model").tobytes())
         return result
 
+    saved: dict[Key, str] = {}
     with progress_bar(desc="Fits", total=n_pieces, enabled=progress) as bar:
         work = Work(open_store(folder.path), bar, n_jobs, save_model)
         work.run_subjects(subjects, pieces_of, compute_piece)
     if len(work.failed) == len(subjects):
         raise work.failed[subjects[0]]
     done = {key: result for key, result in work.results.items() if key[0] not in work.failed}
+    for key in saved.keys() - done.keys():
+        folder.withdraw(saved[key])
     repeat_warnings(done.values())
     return Fits(
         [subject for subject in subjects if subject not in work.failed],

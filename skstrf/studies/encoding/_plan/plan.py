@@ -277,7 +277,7 @@ class Plan:
                 own.set_params(bands=bands)
             return make_pipeline(self.scaler(model), own)
         spec, (tmin, tmax) = self.study.estimator, self.window(model)
-        options = dict(spec.options)
+        options = ({"search": "fast"} if spec.kind == "ridge" else {}) | spec.options
         if self.backward:
             tmin, tmax, options["nan_policy"] = -tmax, -tmin, "omit"
         elif spec.kind in ("banded", "bayesian"):

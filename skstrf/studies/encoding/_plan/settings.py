@@ -62,6 +62,8 @@ def check_settings(plan: Plan, problems: Problems) -> None:
         )
     if plan.backward and (spec.balance or study.validation.pool):
         problems.append("[estimator] A backward model takes neither balance nor pool. Remove them.")
+    if plan.backward and spec.kind == "banded":
+        problems.append('[estimator] A backward model has no bands. Write kind = "ridge".')
     if plan.backward and any(
         getattr(p.spec, key) is not None for p in plan.used for key in ("tmin", "tmax")
     ):

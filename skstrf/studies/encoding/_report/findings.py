@@ -55,7 +55,8 @@ def _predictors(tests: pd.DataFrame) -> list[str]:
     # What holds beside all other predictors needs no sentence for a step up to it.
     unique = asked[asked["measure"] == "unique"]
     settled = unique.loc[unique["pvalue_corrected"] <= LEVEL, "predictor"]
-    asked = asked[(asked["measure"] == "unique") | ~asked["predictor"].isin(settled)]
+    is_open = [not set(names.split(" + ")) & set(settled) for names in asked["predictor"]]
+    asked = asked[(asked["measure"] == "unique") | np.array(is_open, bool)]
     for (name, words), rows in asked.groupby(["predictor", "contrast"], sort=False):
         beside = "" if words == "alone" else f" {words}"
         if not len(passed := rows[rows["pvalue_corrected"] <= LEVEL].drop_duplicates("region")):
@@ -72,7 +73,9 @@ def _sentence(group: Group, row: Any, where: str) -> str:
     if row.measure == "kernel":
         evidence = f"({_extent(group, row)}corrected {format_p(row.pvalue_corrected)})"
         if not row.effect:
-            return f"The contrast of kernels {row.predictor} differs from 0{where} {evidence}."
+            return (
+                f"The kernels of {row.predictor.replace(' - ', ' and ')} differ{where} {evidence}."
+            )
         return f"The kernel of {row.predictor} depends on {_effect(row.effect)}{where} {evidence}."
     evidence = _evidence(row, 1000, " ms") if row.measure.endswith("latency") else _evidence(row)
     if row.effect:
@@ -80,7 +83,7 @@ def _sentence(group: Group, row: Any, where: str) -> str:
         measure = row.measure.replace("_", " ")
         return f"The {measure}{of} depends on {_effect(row.effect)}{where} ({evidence})."
     if row.family == "decoding":
-        return f"Attention is decoded above chance: {row.measure} is higher by {evidence}."
+        return f"The {row.measure} of decoding attention is above chance (by {evidence})."
     return f"The model {row.model} predicts better than its baseline{where} (gain {evidence})."
 
 
