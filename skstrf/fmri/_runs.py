@@ -7,6 +7,7 @@ from fnmatch import filter as matching
 from pathlib import Path
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from .._formats import read_table
 from .._utils import brief, import_optional
@@ -47,7 +48,7 @@ def choose_space(spaces: Sequence[str], wanted: str | None, where: object) -> st
     return wanted if wanted in present else alike[0]
 
 
-def lanczos_weights(positions: np.ndarray, n_samples: int, width: float = 1) -> np.ndarray:
+def lanczos_weights(positions: np.ndarray, n_samples: int, width: float = 1) -> csr_array:
     """Return the weights (n_positions, n_samples) that interpolate a series between its samples.
 
     They pass what is slower than one cycle in ``2 * width`` samples. Beyond its ends, the series
@@ -57,10 +58,9 @@ def lanczos_weights(positions: np.ndarray, n_samples: int, width: float = 1) -> 
     samples = np.floor(positions).astype(int)[:, None] + np.arange(-reach, reach + 1)
     distances = (samples - positions[:, None]) / width
     taps = np.sinc(distances) * np.sinc(distances / _LOBES) * (np.abs(distances) < _LOBES)
-    weights = np.zeros((len(positions), n_samples))
-    where = np.arange(len(positions))[:, None], samples.clip(0, n_samples - 1)
-    np.add.at(weights, where, taps / taps.sum(axis=1, keepdims=True))
-    return weights
+    taps /= taps.sum(axis=1, keepdims=True)
+    where = np.indices(taps.shape)[0].ravel(), samples.clip(0, n_samples - 1).ravel()
+    return csr_array((taps.ravel(), where), shape=(len(positions), n_samples))
 
 
 class Run:

@@ -11,3 +11,4 @@ from ._templates import natural_order as natural_order
 from ._sources import are_sources as are_sources
 from ._sources import as_source_estimate as as_source_estimate
 from ._fmriprep import read_fmriprep as read_fmriprep
+from ._survey import Survey as Survey

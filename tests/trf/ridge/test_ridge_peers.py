@@ -71,7 +71,8 @@ def test_speech_eeg_gives_the_reference_scores(
     r = corrcoef(y, predicted)
     assert_allclose([r.mean(), r.max()], by_block, atol=5e-5)
     assert names[r.argmax()] == best
-    assert np.nanmean(normalized_corrcoef(y, predicted[0])) == pytest.approx(schoppe, abs=5e-4)
+    normalized = normalized_corrcoef(y, predicted[0], level=1)
+    assert np.nanmean(normalized) == pytest.approx(schoppe, abs=5e-4)
     r = corrcoef(y, cross_val_predict(model, X, y, cv=10))
     assert_allclose([r.mean(), r.max()], by_trial, atol=5e-5)
     eeg = (y - y.mean(axis=1, keepdims=True)) / y.std(axis=1, keepdims=True)
