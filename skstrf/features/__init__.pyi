@@ -11,6 +11,7 @@ from .audio._erb import ERBSpectrogram as ERBSpectrogram
 from .audio._gammatone import GammatoneSpectrogram as GammatoneSpectrogram
 from .audio._onsets import OnsetDetector as OnsetDetector
 from .audio._pitch import Pitch as Pitch
+from .audio._speech_model import SpeechModelEmbedder as SpeechModelEmbedder
 from .epochs._base import EpochTransformer as EpochTransformer
 from .epochs._continuous import RecordingTransformer as RecordingTransformer
 from .epochs._continuous import cut_windows as cut_windows
@@ -24,8 +25,10 @@ from .epochs._references import ShaftMeanReference as ShaftMeanReference
 from .epochs._regions import RegionPooler as RegionPooler
 from .epochs._spectra import BandPower as BandPower
 from .epochs._spectra import STFTSpectrogram as STFTSpectrogram
+from .words._annotator import WORD_COLUMNS as WORD_COLUMNS
 from .words._annotator import LanguageModelAnnotator as LanguageModelAnnotator
 from .words._cohort import Cohort as Cohort
 from .words._events import EventImpulses as EventImpulses
 from .words._language_model import LanguageModelEmbedder as LanguageModelEmbedder
 from .words._phonetic import PhoneticFeatures as PhoneticFeatures
+from .words._transcript import with_leading_spaces as with_leading_spaces

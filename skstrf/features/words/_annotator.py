@@ -16,9 +16,10 @@ from ..._inputs import Names, Record, Records, object_array
 from ..._utils import brief, check_choice, check_count, check_flag, progress_bar
 from .._base import read_names
 from .._records import naming_trial
+from ..pretrained._cache import ModelCache
+from ..pretrained._source import read_layers
 from ._base import RecordTransformer
-from ._hugging_face import find_sources, read_layers
-from ._model_cache import ModelCache
+from ._hugging_face import find_sources
 from ._tables import (
     ALL_TIERS,
     find_column,
@@ -33,7 +34,7 @@ from ._transcript import are_phones, spaced, with_leading_spaces, without_capita
 from ._word_scorer import BITS, STATIC, WordScorer
 
 _MEASURES = ("surprisal", "entropy")  # in the order of the scorer's columns
-_WORD_COLUMNS = ("word", "label", "text")
+WORD_COLUMNS = ("word", "label", "text")
 
 
 class LanguageModelAnnotator(RecordTransformer):
@@ -266,7 +267,7 @@ class LanguageModelAnnotator(RecordTransformer):
         return WordScorer(model, tokenizer, context, stride, self.pooling, self.dtype)
 
     def _read_words(self, record: Record) -> tuple[pd.DataFrame, list[str]]:
-        candidates = _WORD_COLUMNS if self.word_column is None else (self.word_column,)
+        candidates = WORD_COLUMNS if self.word_column is None else (self.word_column,)
         onset, where = self.onset_column, origin(record)
         table = read_events(
             record, onset, self.tier, usual_tier="words", needs_onset=False, text=candidates

@@ -12,8 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._inputs import Names
 from ..._utils import brief, check_choice, check_count, check_flag
-from ._hugging_face import find_sources, read_layers
-from ._model_cache import ModelCache
+from ..pretrained._cache import ModelCache
+from ..pretrained._source import read_layers
+from ._hugging_face import find_sources
 from ._text_encoder import Encoder
 from ._unit_scaling import UnitScaling
 

@@ -4,10 +4,9 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
-from packaging.version import Version
-
 from ..._utils import import_optional
-from ._hugging_face import LOCK, Source
+from ..pretrained._source import LOCK, Source
+from ..pretrained._weights import load_once, load_weights
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -16,7 +15,6 @@ if TYPE_CHECKING:
     from transformers.utils import ModelOutput
 
 _BLOCKS: "WeakKeyDictionary[PreTrainedModel, tuple[Module | None, bool]]" = WeakKeyDictionary()
-_LOADED: dict[tuple[Any, ...], tuple[Any, Any]] = {}  # one model at a time
 _PROBE_LENGTH = 8  # tokens, in the pass that measures a model as it is loaded
 # A causal model's earlier states move only by rounding when a later token changes. As a share of
 # that token's own change, this is above rounding in float32 and far below BERT's.
@@ -30,12 +28,7 @@ def load_network(
 
     That is the ``widths`` of its hidden states, ``has_last_block`` and ``n_parameters``.
     """
-    key = (source, dtype, device, causal)
-    with LOCK:
-        if key not in _LOADED:
-            _LOADED.clear()  # first, so that a series of checkpoints needs room for only one
-            _LOADED[key] = _load_network(*key)
-        return _LOADED[key]
+    return load_once(_load_network, source, dtype, device, causal)
 
 
 def _auto_class(source: Source, causal: bool) -> Any:
@@ -63,35 +56,7 @@ def _load_network(
     source: Source, dtype: str, device: str, causal: bool
 ) -> "tuple[PreTrainedModel, dict[str, Any]]":
     torch = import_optional("torch", extra="lm")
-    transformers = import_optional("transformers", extra="lm")
-    renamed = Version(transformers.__version__) >= Version("4.56")
-    options = {"dtype" if renamed else "torch_dtype": getattr(torch, dtype)}
-    auto_class = _auto_class(source, causal)
-    if source.seed is None:
-        whole, report = source.load(auto_class, output_loading_info=True, **options)
-    else:
-        config = source.load(transformers.AutoConfig)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(source.seed)
-            whole = auto_class.from_config(config, trust_remote_code=source.trust_remote_code)
-        whole, report = whole.to(getattr(torch, dtype)), {"missing_keys": []}
-    network = whole.get_encoder() if hasattr(whole, "encoder") and _has_decoder(whole) else whole
-    used = {id(weight) for weight in network.parameters()}
-    # Older versions of transformers report names as the model with a head would have them.
-    prefix = f"{whole.base_model_prefix}."
-    missing = {name.removeprefix(prefix) for name in report["missing_keys"]}
-    # Neither the pooler nor a decoder feeds the hidden states.
-    lacking = [
-        name
-        for name, weight in whole.named_parameters()
-        if name.removeprefix(prefix) in missing and id(weight) in used and "pooler" not in name
-    ]
-    if lacking:
-        raise ValueError(
-            f"{source.name} lacks {len(lacking)} of its weights, such as {lacking[0]!r}, which "
-            "would be left random. Check that its config.json belongs to its weights."
-        )
-    network.to(device).eval()
+    network, whole = load_weights(source, _auto_class(source, causal), dtype, device)
     _BLOCKS[network] = _find_blocks(network)
     layers, last_block, _ = forward(network, [[0] * _PROBE_LENGTH])
     if causal:
@@ -106,10 +71,6 @@ def _load_network(
         "has_last_block": bool(last_block),
         "n_parameters": _count_parameters(whole),
     }
-
-
-def _has_decoder(model: "PreTrainedModel") -> bool:
-    return bool(model.config.is_encoder_decoder or hasattr(model, "decoder"))
 
 
 def _count_parameters(model: "PreTrainedModel") -> int:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..._utils import progress_bar
+from ..pretrained._cache import ModelCache, key_of
+from ..pretrained._source import LOCK, Source, check_finite
 from . import _hugging_face as hf
 from . import _networks
-from ._model_cache import ModelCache, key_of
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -20,8 +21,8 @@ if TYPE_CHECKING:
 class Encoder:
     """Everything that decides a text's pooled states, and so the key of the cache."""
 
-    model: hf.Source
-    tokenizer: hf.Source
+    model: Source
+    tokenizer: Source
     pooling: str
     add_special_tokens: bool
     start_token: bool
@@ -62,7 +63,7 @@ class Encoder:
         if not self.start_token:
             side = {"truncation_side": "left"} if self._keeps_end else {}
             cut = {"truncation": True, "max_length": self.max_length} if self.max_length else {}
-            with hf.LOCK:
+            with LOCK:
                 tokenizer = hf.load_tokenizer(self.tokenizer, **side)
                 tokens = tokenizer(texts, add_special_tokens=self.add_special_tokens, **cut)
             return tokens["input_ids"]
@@ -117,7 +118,7 @@ class Encoder:
                         network, [tokens[text] for text in batch]
                     )
                     pooled = np.hstack([self._pool(layer) for layer in [*layers, *last_block]])
-                    hf.check_finite(pooled, self.model, self.dtype)
+                    check_finite(pooled, self.model, self.dtype)
                     for text, row in zip(batch, pooled, strict=True):
                         cache.put(text, row[:size].copy())
                         yield text, row[:size]

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..._utils import progress_bar
+from ..pretrained._cache import ModelCache, digest
+from ..pretrained._source import Source, check_finite
 from . import _hugging_face as hf
 from . import _networks
-from ._model_cache import ModelCache, digest
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -38,8 +39,8 @@ def windows(n_tokens: int, context: int, stride: int) -> Iterator[tuple[int, int
 class WordScorer:
     """Everything that decides a word's values, and so the key of the cache."""
 
-    model: hf.Source
-    tokenizer: hf.Source
+    model: Source
+    tokenizer: Source
     context: int
     stride: int
     pooling: str
@@ -89,7 +90,7 @@ class WordScorer:
                 results[part] = known
         if missing := {part: width for part, width in wanted.items() if part not in results}:
             for part, values in self._compute(words, missing, device, progress).items():
-                hf.check_finite(values, self.model, self.dtype)
+                check_finite(values, self.model, self.dtype)
                 cache.put(f"{text} {part}", values)
                 results[part] = values
         return results

@@ -1,6 +1,7 @@
 import pytest
 
-from skstrf.features.words import _model_cache, _networks
+from skstrf.features.pretrained import _cache
+from skstrf.features.words import _networks
 
 
 @pytest.fixture
@@ -13,6 +14,6 @@ def passes(monkeypatch):
             batches.append(tokens)
         return forward(network, tokens, **options)
 
-    _model_cache._MEMORY.clear()
+    _cache._MEMORY.clear()
     monkeypatch.setattr(_networks, "forward", counted)
     return batches

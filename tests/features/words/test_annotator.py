@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from skstrf.features import EventImpulses, LanguageModelAnnotator, PhoneticFeatures, TrialUnion
-from skstrf.features.words import _model_cache, _networks
+from skstrf.features.pretrained import _cache, _weights
 from skstrf.features.words._word_scorer import windows
 
 from .aligned import PHONES, write_textgrid
@@ -58,7 +58,7 @@ def test_distilgpt2_equals_one_word_at_a_time(passes):
     assert len(passes) == 1
     tokenizer = transformers.AutoTokenizer.from_pretrained(NAME)
     assert passes[0][0] == tokenizer.encode(f"<|endoftext|> {text}")
-    model = next(iter(_networks._LOADED.values()))[0]
+    model = next(iter(_weights._LOADED.values()))[0]
     before, rows = [tokenizer.bos_token_id], []
     for word in words:
         tokens = tokenizer.encode(word if word in ("'s", ",") else f" {word}")
@@ -204,10 +204,10 @@ def test_blocks_of_a_story_share_one_reading(tiny, passes):
 
 def test_the_disk_cache_needs_no_model_and_follows_the_settings(tiny, tmp_path, passes):
     first = values(annotate(tiny, STORY, cache_dir=tmp_path))
-    _networks._LOADED.clear()
-    _model_cache._MEMORY.clear()
+    _weights._LOADED.clear()
+    _cache._MEMORY.clear()
     changed = annotate(tiny, STORY, cache_dir=tmp_path)
-    assert not _networks._LOADED
+    assert not _weights._LOADED
     changed.lm_embedding[0][:] = 0
     for path in tmp_path.rglob("*.npy"):
         path.write_bytes(b"")

@@ -16,7 +16,8 @@ from sklearn.pipeline import make_pipeline
 
 from skstrf import rsa
 from skstrf.features import LanguageModelEmbedder
-from skstrf.features.words import _hugging_face, _model_cache, _networks
+from skstrf.features.pretrained import _cache, _source, _weights
+from skstrf.features.words import _hugging_face, _networks
 from skstrf.features.words._text_encoder import Encoder
 from skstrf.features.words._unit_scaling import UnitScaling
 from skstrf.metrics import make_rsa_scorer
@@ -201,10 +202,10 @@ def test_a_repositorys_code_runs_only_when_trusted(tmp_path, monkeypatch):
 
 
 def test_the_cache_keeps_the_names_that_release_0_1_0_gave():
-    source = _hugging_face.Source("lab/model", None, "1" * 40)
+    source = _source.Source("lab/model", None, "1" * 40)
     encoder = Encoder(source, source, "mean", True, False, None, "float32")
     assert encoder.key == "v1-58a01eaeb442e3972dc59453bdef7866"
-    assert _model_cache.digest("tone known") == "20217f86c5016d2a3b12f8274433f70e"
+    assert _cache.digest("tone known") == "20217f86c5016d2a3b12f8274433f70e"
 
 
 def test_a_search_finds_the_layer_that_made_the_patterns(passes):
@@ -254,12 +255,12 @@ def test_disk_cache_needs_no_model_and_survives_damage(tmp_path, passes):
 
     def restart():
         passes.clear()
-        _networks._LOADED.clear()
-        _model_cache._MEMORY.clear()
+        _weights._LOADED.clear()
+        _cache._MEMORY.clear()
 
     restart()
     assert_array_equal(clone(embedder).fit_transform(["c", "a b"]), first[::-1])
-    assert not _networks._LOADED
+    assert not _weights._LOADED
     next((tmp_path / "cache").rglob("*.npy")).write_bytes(b"\x93NUM")
     next((tmp_path / "cache").rglob("*.json")).write_text("{")
     restart()
@@ -299,9 +300,9 @@ def test_the_revision_reaches_the_hub_and_keys_the_cache(tmp_path, monkeypatch):
 def test_without_download_the_cached_model_is_read_with_no_network(monkeypatch, passes):
     online = LanguageModelEmbedder(NAME).fit()
     expected, attempts = online.transform(TEXTS), []
-    _networks._LOADED.clear()
+    _weights._LOADED.clear()
     _hugging_face.load_tokenizer.cache_clear()
-    _model_cache._MEMORY.clear()
+    _cache._MEMORY.clear()
     # Sending covers the connections that are open already.
     for owner, name in [
         (socket.socket, "connect"),
@@ -319,10 +320,10 @@ def test_without_download_the_cached_model_is_read_with_no_network(monkeypatch, 
 
 def test_memory_cache_is_bounded(tmp_path, passes, monkeypatch):
     save_tiny(tmp_path)
-    monkeypatch.setattr(_model_cache, "_MEMORY", LRUCache(600, _model_cache._MEMORY.getsizeof))
+    monkeypatch.setattr(_cache, "_MEMORY", LRUCache(600, _cache._MEMORY.getsizeof))
     found = LanguageModelEmbedder(tmp_path).fit_transform(list("abcdefgh"))
     assert len(np.unique(found, axis=0)) == 8
-    assert 0 < _model_cache._MEMORY.currsize <= 600
+    assert 0 < _cache._MEMORY.currsize <= 600
 
 
 def test_data_frames_in_and_out(tmp_path):

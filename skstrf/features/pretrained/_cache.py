@@ -1,4 +1,4 @@
-"""Remember what a language model gave, in memory and in a folder."""
+"""Remember what a pretrained model gave, in memory and in a folder."""
 
 import hashlib
 import json

@@ -1,0 +1,3 @@
+"""What the language and speech models share: finding, loading and caching."""
+
+__all__: list[str] = []
