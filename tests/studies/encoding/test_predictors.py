@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from skstrf.studies.encoding import read_plan
 from skstrf.studies.encoding._predictors import join_frames
-from skstrf.studies.encoding._predictors.events import FromWords
+from skstrf.studies.encoding._predictors.pretrained import FromWords
 
 HEARD = {"ann": ["owl", "hen", "elk"], "bob": ["owl", "hen", "yak"]}
 ARRAY = 'x = { kind = "array", file = "{stimulus}.csv", sfreq = 10 }'
@@ -76,7 +76,7 @@ def test_components_come_from_the_subjects_own_stimuli(root, monkeypatch, kind, 
         for name in ("owl", "hen", "elk", "yak"):
             (root / f"{name}.tsv").write_text(f"onset\tword\n0.1\t{name}\n")
         monkeypatch.setattr(FromWords, "load", embed)
-        monkeypatch.setattr("skstrf.studies.encoding._predictors.events.find_spec", bool)
+        monkeypatch.setattr("skstrf.studies.encoding._predictors.pretrained.find_spec", bool)
         lines = 'x = { kind = "embedding", file = "{stimulus}.tsv", '
     made, together = predictor(root, lines + "n_components = 1 }")
     alone = predictor(root, lines + "n_components = 1 }", 'exclude = "bob"')[1]

@@ -9,8 +9,9 @@ from .._data import Trial
 from .._study_file import Kind, PredictorKeys
 from .arrays import FromArray, FromFolder
 from .base import FromFrames, FromSum, Predictor, Sources
-from .events import FromEvents, FromWords
+from .events import FromCohort, FromEvents
 from .own import FromOwnClass
+from .pretrained import FromSpeech, FromWords
 from .sounds import FromSound, band_pass
 
 __all__ = ["Predictor", "Sources", "band_pass", "join_frames", "make_predictors"]
@@ -18,7 +19,9 @@ __all__ = ["Predictor", "Sources", "band_pass", "join_frames", "make_predictors"
 _CLASSES: dict[str, type[Predictor]] = {
     "sound": FromSound,
     "events": FromEvents,
+    "cohort": FromCohort,
     "words": FromWords,
+    "speech": FromSpeech,
     "frames": FromFrames,
     "sum": FromSum,
     "array": FromArray,

@@ -84,6 +84,8 @@ class Predictor:
         self.step: Any = None
         #: The revision of a pretrained model.
         self.version: str | None = None
+        #: Which of several layers its own frames are.
+        self.layer: int | None = None
 
     @property
     def n_curves(self) -> int:
@@ -93,7 +95,7 @@ class Predictor:
     @property
     def is_acoustic(self) -> bool:
         """Whether it is computed from a waveform."""
-        return self.other.is_acoustic if self.other else self.kind.source == "sound"
+        return self.other.is_acoustic if self.other else self.kind.source in ("sound", "speech")
 
     @property
     def is_comparable(self) -> bool:
@@ -152,10 +154,20 @@ class Predictor:
         self.records.setdefault(digest := self.digest(record), record)
         self.heard.setdefault(trial.row["subject"], set()).add(digest)
 
+    def lowest_rates(self) -> dict[str | None, float]:
+        """Give the lowest rate among each subject's sounds, and under None among all."""
+        sounds = {digest: own["audio"] for digest, own in self.records.items() if "audio" in own}
+        rates = {digest: self.sources.shape(sound)[2] for digest, sound in sounds.items()}
+        usual = min(rates.values(), default=self.sfreq)
+        return {None: usual} | {
+            subject: min((rates[digest] for digest in digests & set(rates)), default=usual)
+            for subject, digests in self.heard.items()
+        }
+
     def frames_of(self, trial: Trial) -> np.ndarray:
         """Return a trial's frames, which subjects who heard the same share."""
         record, subject = self.record(trial), trial.row["subject"]
-        key = self.name, self.digest(record), frozenset(self.heard[subject])
+        key = self.name, self.layer, self.digest(record), frozenset(self.heard[subject])
         if (frames := self.sources.frames.get(key)) is None:
             frames = np.asarray(self.frames(record | {"subject": subject}), float)
             if frames.nbytes <= _KEPT_BYTES:
@@ -191,10 +203,15 @@ class Stored(Predictor):
         """Run a record through the step."""
         raise NotImplementedError
 
+    def step_for(self, record: Record) -> Any:
+        """Return the step that a record goes through."""
+        return self.step
+
     def _piece(self, record: Record) -> Piece:
-        settings = {"step": clone(self.step), "version": self.version, "input": self.digest(record)}
+        step = self.step_for(record)
+        settings = {"step": clone(step), "version": self.version, "input": self.digest(record)}
         key = self.spec.kind, fingerprint(settings)[:16]
-        return Piece(key, settings, (self.compute, self.step, record))
+        return Piece(key, settings, (self.compute, step, record))
 
     def pieces(self) -> Iterator[Piece]:
         """Yield a piece for each record."""
@@ -204,7 +221,7 @@ class Stored(Predictor):
         """Return a record's result, from the store if it is there."""
         piece = self._piece(record)
         return self.sources.store.load(piece.name, piece.settings) or self.compute(
-            self.step, record
+            *piece.arguments[1:]
         )
 
 

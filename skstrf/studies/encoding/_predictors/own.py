@@ -77,7 +77,7 @@ class FromOwnClass(Predictor):
         }
         return {name: value for name, value in record.items() if value is not None}
 
-    def _build(self, folder: Path) -> Any:
+    def _build(self, folder: Path, subject: str | None) -> Any:
         module_name, _, name = self.spec.kind.partition(":")
         try:
             module = importlib.import_module(module_name)
@@ -90,9 +90,8 @@ class FromOwnClass(Predictor):
             advice = suggest(name, classes) if classes else "It needs fit and transform."
             raise ValueError(f"{module.__file__} has no transformer {name!r}. {advice}")
         known, rates = inspect.signature(classes[name]).parameters, {"sfreq": self.sfreq}
-        sounds = [record["audio"] for record in self.records.values() if "audio" in record]
-        if "sfreq_out" in known and sounds and not self.other:
-            rates["sfreq"] = min(self.sources.shape(sound)[2] for sound in sounds)
+        if "sfreq_out" in known and not self.other:
+            rates["sfreq"] = self.lowest_rates()[subject]
         rates["sfreq_out"] = self.sfreq
         return classes[name](**{n: rates[n] for n in rates if n in known} | self.spec.options)
 
@@ -102,9 +101,22 @@ class FromOwnClass(Predictor):
             list(self.other.pieces())
             self.other.prepare()
             self._frames, self._is_comparable = learn_by_subject(self.heard, self._run)
-        else:
-            # What it learns from records, such as a vocabulary, fixes the columns for everyone.
-            self._frames = dict.fromkeys([None, *self.heard], self._run(list(self.records), None))
+            return
+        # What it learns from records, such as a vocabulary, fixes the columns for everyone.
+        rates, everything = self.lowest_rates(), list(self.records)
+        at_rate = {rates[None]: (pooled := self._run(everything, None))}
+        for subject, rate in rates.items():
+            if rate not in at_rate:
+                own = at_rate[rate] = self._run(everything, subject)
+                if own[everything[0]].shape[1] != len(self.columns):
+                    raise ValueError(
+                        f"sounds at {rates[None]:g} and {rate:g} Hz give different numbers of "
+                        "columns. Fix their number, or save all sounds at one rate."
+                    )
+                self._is_comparable &= len(self.columns) == 1 or all(
+                    np.array_equal(own[digest], pooled[digest]) for digest in everything
+                )
+        self._frames = {subject: at_rate[rate] for subject, rate in rates.items()}
 
     def _run(self, digests: list[str], subject: str | None) -> Values:
         """Fit the transformer to some records, and transform them."""
@@ -115,7 +127,7 @@ class FromOwnClass(Predictor):
         else:
             lengths = [record["duration"] for record in records]
         with _running_code_in(folder):
-            step = self._build(folder)
+            step = self._build(folder, subject)
             if self.other:
                 step.fit(np.concatenate(inputs))
                 outputs = [step.transform(frames) for frames in inputs]

@@ -10,7 +10,9 @@ ESTIMATORS = {
     "boosting": "BoostingTRF",
     "bayesian": "BayesianTRF",
 }
-Source = Literal["sound", "events", "words", "frames", "sum", "array", "cnd", "own"]
+Source = Literal[
+    "sound", "speech", "events", "cohort", "words", "frames", "sum", "array", "cnd", "own"
+]
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,8 @@ class Kind:
     Attributes
     ----------
     source : str
-        What it is made from. ``"words"`` are events that a language model reads first,
+        What it is made from. ``"speech"`` is a sound that a speech model hears first, ``"words"``
+        are events that a language model reads first, ``"cohort"`` is events and a lexicon,
         ``"frames"`` and ``"sum"`` are another predictor, and ``"own"`` is whatever the user's
         class reads.
     class_name : str or None
@@ -42,6 +45,11 @@ class Kind:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     summed: bool = False
 
+    @property
+    def is_pretrained(self) -> bool:
+        """Whether a model of language or of speech gives it."""
+        return self.source in ("speech", "words")
+
     def transformer(self) -> Any:
         """Return the class, if there is one."""
         from .... import features
@@ -62,6 +70,8 @@ _SOUND = {"sound": False, "channel": False}
 _WAVE = _SOUND | {"band": False}
 _TABLE = {"sound": False, "file": False, "stimulus_column": False}
 _ARRAY = _SOUND | {"file": False, "variable": False, "sfreq": False}
+_VECTORS = _TABLE | {"n_components": True}
+_SPEECH = _SOUND | {"n_components": True, "sfreq": False}
 _ONSETS = {"output": "onsets", "n_bands": 1}
 _LM, _GAMMATONE = "LanguageModelAnnotator", "GammatoneSpectrogram"
 
@@ -71,13 +81,22 @@ KINDS = {
     "onsets": Kind("sound", _GAMMATONE, "acoustic onsets", _WAVE, _ONSETS, summed=True),
     "erb": Kind("sound", "ERBSpectrogram", "an ERB-scaled spectrogram", _WAVE, summed=True),
     "pitch": Kind("sound", "Pitch", "pitch", _SOUND),
+    "speech_model": Kind(
+        "speech",
+        "SpeechModelEmbedder",
+        "principal components of a speech model's states, from windows that end with each frame",
+        _SPEECH,
+    ),
     "events": Kind("events", "EventImpulses", "annotated events", _TABLE | {"columns": False}),
     "phonetic": Kind("events", "PhoneticFeatures", "phonetic features", _TABLE),
+    "cohort": Kind(
+        "cohort", "Cohort", "phonemes' surprisal or cohort entropy", _TABLE | {"columns": False}
+    ),
     "surprisal": Kind("words", _LM, "each word's surprisal in bits", _TABLE),
     "entropy": Kind("words", _LM, "the entropy of the prediction at each word", _TABLE),
-    "embedding": Kind(
-        "words", _LM, "principal components of word embeddings", _TABLE | {"n_components": True}
-    ),
+    "embedding": Kind("words", _LM, "principal components of word embeddings", _VECTORS),
+    "static": Kind("words", _LM, "principal components of word vectors without context", _VECTORS),
+    "position": Kind("words", _LM, "the number of words before each word", _TABLE),
     "edges": Kind("frames", "OnsetDetector", "auditory edges", {"of": True}, summed=True),
     "adaptrans": Kind("frames", "AdapTrans", "adapting ON and OFF responses", {"of": True}),
     "sum": Kind("sum", None, "a sum of columns", {"of": True, "weights": False}),
