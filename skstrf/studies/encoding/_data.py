@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 INTRACRANIAL = {"ecog", "seeg", "dbs"}
 #: For each type of channel, its customary unit, and the factor from MNE's.
 SCALES = {"mag": ("fT", 1e15), "grad": ("fT/cm", 1e13)}
+SCALES["bold"] = "s.d.", 1.0
 SCALES |= dict.fromkeys(["eeg", *INTRACRANIAL], ("µV", 1e6))
 
 
@@ -75,7 +76,7 @@ class Recordings:
         spec = self.spec
         picks = list(dict.fromkeys([*(spec.channels or ["data"]), *self.references]))
         options: dict[str, Any] = vars(spec) | {"picks": picks, "external": bool(self.references)}
-        for name in ("stimuli", "participants", "trials"):
+        for name in ("stimuli", "participants", "trials", "mask", "atlas"):
             options[name] = options[name] and base / Path(options[name]).expanduser()
         if spec.amplitude:
             options["sfreq"] = None
@@ -110,6 +111,8 @@ class Recordings:
 
     def info(self, subject: str) -> "Info":
         """Describe the channels that are analysed."""
+        if self.spec.format == "fmriprep":
+            return self.data.infos[subject]
         import mne
 
         info, spec = self.data.infos[subject].copy(), self.spec
@@ -144,6 +147,8 @@ class Recordings:
 
     def load(self, subject: str) -> list[pd.DataFrame]:
         """Read a subject's trials: referenced, at the study's rate, and aligned with the sound."""
+        if self.spec.format == "fmriprep":
+            return list(self.data.y[subject])
         spec, info, trials = self.spec, self.info(subject), []
         names, weights = info.ch_names, cache(partial(_interpolation_weights, info))
         delay = round(self.delays[subject] * self.sfreq)

@@ -44,9 +44,9 @@ _MAD = 1.4826
 
 
 def measure_subject(
-    probe: list[np.ndarray], y: list[pd.DataFrame], sfreq: float, info: "Info"
+    probe: list[np.ndarray] | None, y: list[pd.DataFrame], sfreq: float, info: "Info"
 ) -> Bunch:
-    """Summarise a subject's trials. ``probe`` has a predictor's columns for each of them."""
+    """Summarise a subject's trials. A ``probe`` of a predictor's columns checks the alignment."""
     arrays, names = [trial.to_numpy() for trial in y], np.array(y[0].columns)
     spread = np.nan_to_num(column_statistics(arrays)[1])
     good, n_times = spread > 0, sum(map(len, arrays))
@@ -56,7 +56,10 @@ def measure_subject(
     # Types of channel differ in their units, so each is judged among its own.
     sizes = pd.Series(spread).where(good).groupby(info.get_channel_types()).transform("median")
     size = sizes.dropna().iloc[0]
-    kernel, times = _wide_kernel(probe, [trial[:, good] / spread[good] for trial in arrays], sfreq)
+    kernel, times, channels = None, None, []
+    if probe is not None:
+        scaled = [trial[:, good] / spread[good] for trial in arrays]
+        (kernel, times), channels = _wide_kernel(probe, scaled, sfreq), names[good].tolist()
     row = {
         "trials": len(y),
         "minutes": n_times / sfreq / 60 * (1 - missing),
@@ -68,7 +71,7 @@ def measure_subject(
         "amplitude": float(size),
     }
     loud = names[spread > _SIZE_RATIO * sizes.to_numpy()].tolist()
-    return Bunch(row=row, loud=loud, kernel=kernel, times=times, channels=names[good].tolist())
+    return Bunch(row=row, loud=loud, kernel=kernel, times=times, channels=channels)
 
 
 def _wide_kernel(

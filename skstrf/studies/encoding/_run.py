@@ -14,8 +14,11 @@ from ...exceptions import DataWarning, InferenceWarning, SkstrfWarning
 from ._fits import fit_plan
 from ._plan import Plan, open_output, read_plan
 from ._quality import BETWEEN_FLAGS, check_alignment, tabulate_quality
-from ._report import describe_methods, state_findings
-from ._statistics import analyze, make_tables
+from ._report import describe_methods, state_findings, voxel_findings
+from ._statistics import analyze, make_maps, make_tables, write_maps, write_sources
+
+# With single voxels these are empty, or are written as maps.
+_NOT_FOR_VOXELS = ("clusters", "peaks", "kernels", "best_layers")
 
 
 def run_study_file(
@@ -104,14 +107,23 @@ def run_plan(plan: Plan, *, report: bool, n_jobs: int | None, progress: bool) ->
             tables = make_tables(plan, fits, group) | {"quality": quality, "trials": plan.table}
             results.update({name: table for name, table in tables.items() if name != "kernels"})
             results.update(folder=plan.folder, flags=_list_flags(quality, alignment), report=None)
-            results.methods = describe_methods(plan, group, quality, results.failed)
+            maps = make_maps(plan, fits, group, tables.get("best_layers"))
+            results.methods = describe_methods(
+                plan, group, quality, results.failed, "ceiling" in results.scores
+            )
             results.findings = state_findings(plan, group, results.tests)
+            results.findings += voxel_findings(plan, results.scores)
             if report:
                 from ._report.page import make_report
 
-                results.report = make_report(plan, results, group, alignment, plan.notes + notes)
+                results.report = make_report(
+                    plan, results, group, alignment, plan.notes + notes, maps
+                )
         for name, table in tables.items():
-            folder.write(f"{name}.csv", table)
+            if not plan.voxelwise or name not in _NOT_FOR_VOXELS:
+                folder.write(f"{name}.csv", table)
+        write_maps(folder, maps)
+        write_sources(folder, plan, fits, group)
         settings = {"format_version": 1, "skstrf_version": __version__, **asdict(plan.study)}
         text = json.dumps(settings, indent=2, ensure_ascii=False, default=str)
         folder.write("settings.json", f"{text}\n".encode())

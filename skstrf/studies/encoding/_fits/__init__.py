@@ -2,6 +2,7 @@
 
 from .planned import fit_plan, store_predictors
 from .results import (
+    CEILING,
     CHOICE,
     DECODING,
     LAYER,
@@ -13,12 +14,16 @@ from .results import (
     open_store,
 )
 from .subjects import run_study
+from .voxels import N_COMPONENTS, WHOLE
 
 __all__ = [
+    "CEILING",
     "CHOICE",
     "DECODING",
     "LAYER",
+    "N_COMPONENTS",
     "SUMMARY",
+    "WHOLE",
     "Case",
     "Fits",
     "file_name",

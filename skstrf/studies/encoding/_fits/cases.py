@@ -12,13 +12,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Trials:
-    """Trials with their stimuli's ``labels``. Equal numbers in ``groups`` are held out together."""
+    """Trials with their stimuli's ``labels``. Equal numbers in ``groups`` are held out together.
+
+    The last ``n_test`` trials are scored, and never trained on.
+    """
 
     X: list[pd.DataFrame]
     y: list[pd.DataFrame]
     labels: list[str]
     groups: np.ndarray
     rows: np.ndarray
+    n_test: int = 0
 
     def take(self, indices: np.ndarray | list[int]) -> "Trials":
         """Keep some trials. ``rows`` says where in the subject's table they stand."""
@@ -75,6 +79,9 @@ def split_conditions(plan: "Plan", subject: str, trials: Trials) -> dict["Cell",
 def choose_folds(plan: "Plan", trials: Trials, n_stimuli: int) -> dict[str, Any]:
     """Return the arguments of a comparison. ``n_stimuli`` is the least in any condition."""
     cv = plan.study.validation.cv
+    if trials.n_test:
+        train, test = np.split(np.arange(len(trials.y)), [-trials.n_test])
+        return {"cv": [(train, test)], "groups": trials.groups}
     if plan.holds_out_time(n_stimuli):
         # Blocks of time keep a stimulus's repeats together by themselves.
         return {"cv": cv, "n_blocks": cv}

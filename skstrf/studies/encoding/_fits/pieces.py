@@ -17,6 +17,7 @@ from ....features import TrialScaler
 from ....stats import Unit
 from ..._work import Result
 from .._scaling import BalancedScaler
+from .repeats import only
 
 
 def compute_piece(function: Callable[..., Result], *arguments: object) -> Result:
@@ -36,9 +37,11 @@ def repeat_warnings(results: Iterable[Result]) -> None:
     warn_once(caught)
 
 
-def fit_unit(unit: Unit, scored: bool, backward: bool) -> Result:
+def fit_unit(unit: Unit, scored: bool, backward: bool, has_test: bool = False) -> Result:
     """Return a unit's ``kernel`` and, if it is ``scored``, its scores and its saved ``model``."""
     result: Result = unit.score() if scored else {}
+    if has_test:
+        unit = only(unit, unit.splits.pairs[0][0])
     fitted = unit.fit()
     if not all(hasattr(final_step(fitted), name) for name in ("coef_", "times_")):
         return result

@@ -19,7 +19,9 @@ from .cases import Trials, choose_folds, split_conditions
 from .pieces import fit_unit
 from .pooled import fit_pooled
 from .questions import choose_electrodes, decode, score_layer, summarize
+from .repeats import estimate_ceiling, repeated, with_test
 from .results import (
+    CEILING,
     CHOICE,
     DECODING,
     LAYER,
@@ -31,6 +33,7 @@ from .results import (
     fit_subjects,
     open_store,
 )
+from .voxels import fit_voxels, principal_components
 
 if TYPE_CHECKING:
     from .._plan import Plan
@@ -74,20 +77,23 @@ def _case_pieces(plan: "Plan", case: Case, trials: Trials, n_stimuli: int) -> It
     folds = choose_folds(plan, trials, n_stimuli)
     units, shared = _units(plan, subject, trials, folds), [plan.backward, study.validation.pool]
     # The recording is by far the largest input, and all of these pieces have it.
-    signal = fingerprint(trials.y)
+    signal, has_test = fingerprint(trials.y), bool(trials.n_test)
 
     def inputs(unit: Unit) -> dict[str, Any]:
         return unit.inputs() | {"X" if plan.backward else "y": signal, "how": shared}
 
     for name, unit in units.items():
-        work = (
-            (fit_pooled, unit) if study.validation.pool else (fit_unit, unit, True, plan.backward)
-        )
+        work: tuple[Any, ...] = fit_unit, unit, True, plan.backward, has_test
+        if plan.voxelwise or study.validation.pool:
+            work = fit_voxels if plan.voxelwise else fit_pooled, unit
         yield _piece((subject, SCORED, name, *cell), inputs(unit), *work)
     for name in plan.refits:
-        model = plan.kernel_estimator(name, sum(map(np.count_nonzero, trials.measured())))
+        training = trials.measured()[: len(trials.y) - trials.n_test]
+        model = plan.kernel_estimator(name, sum(map(np.count_nonzero, training)))
         unit = replace(units[name], model=(model, plan.columns(name)))
-        yield _piece((subject, REFIT, name, *cell), inputs(unit), fit_unit, unit, False, False)
+        yield _piece(
+            (subject, REFIT, name, *cell), inputs(unit), fit_unit, unit, False, False, has_test
+        )
     for model, predictor in plan.layered:
         heard = [plan.recordings.trials(subject)[row] for row in trials.rows]
         for number, layer in predictor.layers.items():
@@ -114,28 +120,45 @@ def _case_pieces(plan: "Plan", case: Case, trials: Trials, n_stimuli: int) -> It
         )
 
 
+def _subject_pieces(plan: "Plan", subject: str, trials: Trials, measured: Bunch) -> Iterator[Piece]:
+    """Yield the fits and the noise ceiling of each condition."""
+    is_test = plan.is_test[subject][trials.rows] if plan.is_test else np.zeros(len(trials.y), bool)
+    if is_test.all():
+        raise ValueError("Its training trials are bad throughout. Exclude it.")
+    parts = split_conditions(plan, subject, trials.take(np.flatnonzero(~is_test)))
+    n_stimuli, used = min(len(set(part.groups)) for part in parts.values()), 0
+    for cell, part in parts.items():
+        in_cell = np.array([plan.trial_cells[subject][row] == cell for row in trials.rows])
+        test = trials.take(np.flatnonzero(is_test & in_cell))
+        used += sum(map(np.count_nonzero, [*part.measured(), *test.measured()]))
+        whole = with_test(part, test) if plan.is_test else part
+        yield from _case_pieces(plan, (subject, *cell), whole, n_stimuli)
+        sets = repeated(test, True) if plan.is_test else repeated(part, False)
+        if sets and not plan.backward:
+            own = sets, "mean" if plan.is_test else "single", plan.study.validation.scoring
+            yield _piece((subject, CEILING, "", *cell), own, estimate_ceiling, *own)
+    if plan.within:
+        measured.row["minutes_in_conditions"] = used / plan.recordings.sfreq / 60
+
+
 def _read_subject(plan: "Plan", subject: str) -> tuple[Bunch, list[Piece]]:
     """Load a subject. Return what the checks of quality need, and the pieces."""
     X, y = plan.load(subject, plan.used)
     probe = [x[plan.used[0].columns].to_numpy() for x in X]
-    measured = measure_subject(probe, y, plan.recordings.sfreq, plan.infos[subject])
+    measured = measure_subject(
+        None if plan.is_fmri else probe, y, plan.recordings.sfreq, plan.infos[subject]
+    )
     varies = np.ptp([bound for x in X for bound in (x.min(), x.max())], axis=0) > 0
     names = {owner.name for owner, own in zip(plan.owners(), varies, strict=True) if own}
     measured.flat = [predictor.name for predictor in plan.used if predictor.name not in names]
     trials = Trials(X, y, plan.labels[subject], plan.stimuli[subject], np.arange(len(y)))
     # A trial that is bad throughout would make an empty fold.
     trials = trials.take(np.flatnonzero([own.any() for own in trials.measured()]))
-    parts = split_conditions(plan, subject, trials)
-    if plan.within:
-        used = sum(np.count_nonzero(own) for part in parts.values() for own in part.measured())
-        measured.row["minutes_in_conditions"] = used / plan.recordings.sfreq / 60
-    n_stimuli = min(len(set(part.groups)) for part in parts.values())
-    pieces = [
-        p for c, own in parts.items() for p in _case_pieces(plan, (subject, *c), own, n_stimuli)
-    ]
+    pieces = list(_subject_pieces(plan, subject, trials, measured))
     cells = [plan.trial_cells[subject][row] for row in trials.rows]
     X = [plan.questions.extend(x.to_numpy(), c) for x, c in zip(trials.X, cells, strict=True)]
-    tests, arguments = plan.questions.tests, (X, trials.y, trials.labels)
+    y = principal_components(trials.y) if plan.voxelwise else trials.y
+    tests, arguments = plan.questions.tests, (X, y, trials.labels)
     summary = _piece(
         (subject, SUMMARY, ""), [tests.settings, arguments], summarize, tests, *arguments
     )
@@ -183,6 +206,7 @@ def fit_plan(
     per_case += sum(len(predictor.layers) for _, predictor in plan.layered)
     cells = [set(own) & set(plan.cells or [()]) for own in plan.trial_cells.values()]
     n_pieces = sum(1 + per_case * len(own) for own in cells)
+    n_pieces += int((plan.headers["stimuli"] < plan.headers["trials"]).sum()) * (not plan.backward)
     return fit_subjects(
         plan.recordings.subjects, pieces_of, n_pieces, folder, n_jobs, progress
     ), measured

@@ -1,7 +1,5 @@
 """Cross-validate as Eelbrain does: join the folds' predictions, and average their kernels."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ...._trf import get_kernel
@@ -9,16 +7,15 @@ from ...._utils import mean_of_scored
 from ....metrics import corrcoef, proportion_explained
 from ....stats import Unit
 from ..._work import Result
+from .repeats import only
 
 
 def fit_pooled(unit: Unit) -> Result:
     """Return the folds' mean ``scores`` and ``kernel``, and the ``pooled`` scores by column."""
     inputs, measured, predicted, scores, kernels = unit.inputs(), [], [], [], []
-    X, y, groups = inputs["X"], inputs["y"], inputs["groups"]
+    X, y = inputs["X"], inputs["y"]
     for train, test in inputs["folds"]:
-        data = replace(unit.data, x=[unit.data.x[i] for i in train]).with_y([y[i] for i in train])
-        splits = replace(unit.splits, groups=None if groups is None else groups[train])
-        model = replace(unit, data=data, splits=splits).fit()
+        model = only(unit, train).fit()
         if not (hasattr(model[-1], "coef_") and hasattr(model[-1], "times_")):
             raise ValueError(
                 f"The study needs kernels, but {type(model[-1]).__name__} has no coef_ and times_. "

@@ -19,7 +19,7 @@ from .pieces import compute_piece, repeat_warnings
 Case = tuple[str, ...]
 #: The second part of a piece's key, (subject, kind, model, *levels).
 SCORED, REFIT, CHOICE, DECODING, SUMMARY = "model", "kernels", "electrodes", "decoding", "sums"
-LAYER = "layer"
+LAYER, CEILING = "layer", "ceiling"
 
 
 @dataclass

@@ -13,7 +13,7 @@ import pandas as pd
 
 from ...._formats import ARRAY_SUFFIXES, EVENT_SUFFIXES, SOUND_SUFFIXES, audio_duration
 from ...._utils import brief, progress_bar
-from ....io import natural_order, survey
+from ....io import Survey, natural_order, survey
 from .._words import counted, listed
 
 if TYPE_CHECKING:
@@ -193,9 +193,11 @@ def _choose_tasks(folder: Folder, events_only: bool) -> None:
     folder.recordings, folder.events = table, events[events["recording"].isin(table["recording"])]
 
 
-def read_folder(root: Path, base: Path, *, events_only: bool) -> Folder:
+def read_folder(
+    root: Path, base: Path, *, events_only: bool, found: Survey | None = None
+) -> Folder:
     """Read the names, the events, and a header of each subject. Keys start from ``base``."""
-    found = survey(root)
+    found = found or survey(root)
     home, media = _find_stimuli(found.others, found.is_bids)
     direct = [name for name in _ending_in(media, SOUND_SUFFIXES) if "/" not in name]
     sounds = {key: name for name in direct for key in (Path(name).stem, name)}

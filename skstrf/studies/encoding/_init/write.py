@@ -13,6 +13,7 @@ from ...._utils import atomic_path, brief
 from .._data import Recordings
 from .._study_file import read_data_table
 from .._words import counted
+from .fmriprep import find_derivatives, fmri_lines, fmri_sections, read_runs
 from .folder import Folder, read_folder, relative
 from .guesses import candidate_starts, likely_keys, likely_remedies, table_to_complete
 from .lines import data_line, line
@@ -112,7 +113,7 @@ def write_study_file(
     Parameters
     ----------
     folder : Path
-        BIDS, CND, or plain recordings and sounds.
+        BIDS, also with fMRIPrep's derivatives, CND, or plain recordings and sounds.
     path : Path
         The study file. If the folder does not state which sound played when, a ``trials.csv`` to
         complete is written beside it.
@@ -138,10 +139,17 @@ def write_study_file(
             raise ValueError(f"{folder} is CND, which has no events. Leave out --events-only.")
         sections = _cnd_sections(folder, base)
     else:
-        found = read_folder(folder, base, events_only=events_only)
+        if fmri := find_derivatives(folder):
+            found = read_runs(*fmri, base, events_only=events_only)
+        else:
+            found = read_folder(folder, base, events_only=events_only)
         notes = found.notes
         predictors = event_predictors(found) if events_only else sound_predictors(found)
-        models = model_sections(predictors, found.infos[0].ch_names, found.participants)
+        if fmri:
+            models, signal = fmri_sections(found, predictors), fmri_lines()
+        else:
+            models = model_sections(predictors, found.infos[0].ch_names, found.participants)
+            signal = signal_lines(found.infos, is_cnd=False)
         if events_only:
             trials = [data_line("sound", False, "a study of the events alone")]
         elif found.played:
@@ -152,7 +160,7 @@ def write_study_file(
             *(data_line(key, value) for key, value in found.keys.items()),
             *trials,
             *predictors.data,
-            *signal_lines(found.infos, is_cnd=False),
+            *signal,
             data_line("exclude", list(found.recordings["subject"][:1]), active=False),
         ]
         sections = {"[data]": lines} | models

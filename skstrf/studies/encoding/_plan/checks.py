@@ -19,7 +19,9 @@ from .._data import Recordings, Trial
 from .._fits import model_files, open_store
 from .._predictors import Predictor, Sources, make_predictors
 from .._study_file import Kind, PredictorKeys, Problems, Study, read_study_file, suggest
+from .._volumes import at_fine_rate, at_volumes
 from .design import check_channels, check_conditions, check_design, check_talkers
+from .holding import check_test, check_voxelwise
 from .plan import Plan
 from .settings import check_estimator, check_settings
 
@@ -27,6 +29,9 @@ from .settings import check_estimator, check_settings
 _MOST_LISTED = 8
 _TABLES = "scores summary tests clusters channels electrodes kernels peaks decoding quality trials"
 _OUTPUTS = [f"{name}.csv" for name in [*_TABLES.split(), "layers", "best_layers"]]
+_MAPS = ["nii.gz", "func.gii", "stc", "h5"]
+_OUTPUTS += [f"maps/*_ceiling*.{kind}" for kind in _MAPS]
+_OUTPUTS += [f"maps/*/*_{name}*.{kind}" for name in ("score", "gain") for kind in _MAPS]
 _OUTPUTS += ["methods.txt", "settings.json", "figures/figure-[0-9][0-9]-*.svg"]
 
 
@@ -70,14 +75,19 @@ def _read_plan(path: Path, progress: bool) -> Plan:
     if plan is None:
         problems.raise_any(path)
     assert plan is not None
-    sources = Sources(plan.recordings, path.parent, open_store(plan.folder))
+    recordings = at_fine_rate(plan.recordings) if plan.is_fmri else plan.recordings
+    sources = Sources(recordings, path.parent, open_store(plan.folder))
     plan.predictors, plan.digest = make_predictors(specs, sources), sources.digest
+    if plan.is_fmri:
+        plan.predictors = at_volumes(plan.predictors, plan.recordings)
     _read_headers(plan, sources, problems, progress)
     if len(plan.headers):
         check_design(plan, problems)
         check_conditions(plan, problems)
         check_channels(plan, problems)
         check_settings(plan, problems)
+        check_test(plan, problems)
+        check_voxelwise(plan, problems)
     if not problems:
         check_talkers(plan, problems)
         with problems.caught("[estimator] "):
@@ -163,6 +173,10 @@ def _name_stimuli(
         plan.lengths[name] = max(plan.lengths.get(name, 0), length)
 
 
+def _tail(plan: Plan, trial: Trial) -> float:
+    return trial.row["tail"] if plan.is_fmri else 0
+
+
 def _read_headers(plan: Plan, sources: Sources, problems: Problems, progress: bool) -> None:
     rows, found = {}, {name: Problems() for name in plan.predictors}
     predictors, heard, durations = list(plan.predictors.values()), {}, {}
@@ -175,7 +189,7 @@ def _read_headers(plan: Plan, sources: Sources, problems: Problems, progress: bo
             continue
         stimuli = _label_stimuli(heard[subject])
         plan.infos[subject], plan.stimuli[subject] = info, stimuli
-        seconds = durations[subject] = [trial.duration for trial in trials]
+        seconds = durations[subject] = [trial.duration + _tail(plan, trial) for trial in trials]
         rows[subject] = (
             len(trials),
             stimuli.max() + 1,

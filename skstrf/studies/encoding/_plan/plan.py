@@ -56,6 +56,8 @@ class Plan:
         name, its number of samples.
     levels, trial_cells : dict
         The levels of each factor that varies within subjects, and each subject's trials' levels.
+    is_test : dict
+        For each subject, which trials are test trials. Empty without ``[validation] test``.
     digest : callable
         Digests a file, once.
     notes : list of str
@@ -79,6 +81,7 @@ class Plan:
     lengths: dict[str, int] = field(default_factory=dict)
     levels: dict[str, list[str]] = field(default_factory=dict)
     trial_cells: dict[str, list[Cell]] = field(default_factory=dict)
+    is_test: dict[str, np.ndarray] = field(default_factory=dict)
     digest: Callable[[Path], str] = fingerprint
 
     @property
@@ -102,6 +105,16 @@ class Plan:
         return all(set(info.get_channel_types()) <= INTRACRANIAL for info in self.infos.values())
 
     @property
+    def is_fmri(self) -> bool:
+        """Whether the recordings are fMRIPrep's."""
+        return self.study.data.format == "fmriprep"
+
+    @property
+    def voxelwise(self) -> bool:
+        """Whether the channels are voxels or vertices, whose results are maps and no tables."""
+        return self.is_fmri and not self.study.data.atlas
+
+    @property
     def used(self) -> list[Predictor]:
         """The predictors that a model or the decoding names."""
         named = {*chain(*self.study.models.values()), *self.study.decoding.attention}
@@ -114,6 +127,8 @@ class Plan:
     def holds_out_time(self, n_stimuli: int) -> bool:
         """Tell whether blocks of time are held out of so many stimuli, and not whole ones."""
         hold_out = self.study.validation.hold_out
+        if self.study.validation.test:
+            return False
         return hold_out == "time" or (hold_out == "auto" and n_stimuli < _FEWEST_STIMULI)
 
     def count_stimuli(self, subject: str) -> int:
@@ -218,6 +233,7 @@ class Plan:
     def refits(self) -> list[str]:
         """The models whose kernels come from one penalty for all subjects."""
         searched = self.study.estimator.kind in ("ridge", "banded") and not self.backward
+        searched &= not self.voxelwise
         return self.shown if searched and self.study.kernels.alpha != "own" else []
 
     def owners(self) -> list[Predictor]:
@@ -259,7 +275,9 @@ class Plan:
     ) -> tuple[list[pd.DataFrame], list[pd.DataFrame]]:
         """Return ``X`` and ``y`` for each of a subject's trials."""
         y, trials = self.recordings.load(subject), self.recordings.trials(subject)
-        return [join_frames(predictors, *pair) for pair in zip(trials, map(len, y), strict=True)], y
+        X = [join_frames(predictors, *pair) for pair in zip(trials, map(len, y), strict=True)]
+        # Weights and predictions take the type of X.
+        return [x.astype(np.float32) for x in X] if self.voxelwise else X, y
 
     def scaler(self, model: str) -> TrialScaler:
         """Build the step that standardises a model's columns."""
@@ -278,6 +296,8 @@ class Plan:
             return make_pipeline(self.scaler(model), own)
         spec, (tmin, tmax) = self.study.estimator, self.window(model)
         options = ({"search": "fast"} if spec.kind == "ridge" else {}) | spec.options
+        if self.voxelwise and spec.kind == "ridge":
+            options.setdefault("alpha_per_target", True)
         if self.backward:
             tmin, tmax, options["nan_policy"] = -tmax, -tmin, "omit"
         elif spec.kind in ("banded", "bayesian"):

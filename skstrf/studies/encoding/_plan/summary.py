@@ -39,6 +39,8 @@ def _data(plan: "Plan", table: pd.DataFrame) -> list[tuple[str, str]]:
 
 def describe_folds(plan: "Plan") -> str:
     """Say what is held out, and for whom if the subjects differ in that."""
+    if test := plan.study.validation.test:
+        return f"the test {'stimuli' if test[1:] else 'stimulus'} {listed(map(str, test))}"
     cv, subjects = plan.study.validation.cv, list(plan.headers.index)
     in_time = [subject for subject in subjects if plan.in_time(subject)]
     blocks = f"blocks of time, in {cv} folds"

@@ -28,7 +28,7 @@ def draw_predictors(plan: Plan, subject: str) -> Figure:
     X = [join_frames(used, trial, int(trial.duration * sfreq)) for trial in trials[:count]]
     figure = new_figure(max(0.8 + 0.6 * len(used), 2.6))
     left, right = figure.subfigures(1, 2, width_ratios=[1.8, 1])
-    first = X[0][: round(_SHOWN * sfreq)]
+    first = X[0][: max(round(_SHOWN * sfreq), 100 * plan.is_fmri)]
     axes = left.subplots(len(used), squeeze=False, sharex=True)[:, 0]
     for ax, predictor in zip(axes, used, strict=True):
         values = first[predictor.columns].to_numpy()

@@ -11,6 +11,7 @@ from .._plan import Plan, describe_folds
 from .._predictors import Predictor
 from .._statistics import Group
 from .._words import counted, listed
+from .fmri import fmri_methods, voxel_methods
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "mne")
 _ESTIMATORS = {
@@ -63,6 +64,8 @@ def _data(plan: Plan, quality: pd.DataFrame, failed: dict[str, str]) -> list[str
         sentences.append(f"We excluded {listed(recordings.excluded)}.")
     if failed:
         sentences.append(f"The data of {listed(failed)} could not be analysed.")
+    if plan.is_fmri:
+        return [*sentences, *fmri_methods(plan)]
     if spec.band:
         edges = [
             f"{word} {edge:g} Hz"
@@ -113,6 +116,12 @@ def _models(plan: Plan, group: Group) -> list[str]:
         f"the {SCORES[study.validation.scoring]} of held-out data and their "
         "prediction, averaged over folds.",
     ]
+    if study.validation.test:
+        sentences[-1] = (
+            f"No model was trained on {describe_folds(plan)}. The score was the "
+            f"{SCORES[study.validation.scoring]} of the response there, averaged over any repeats, "
+            "and its prediction."
+        )
     if pairs := [f"{model} over {other}" for model, other in plan.baselines.items()]:
         sentences.append(f"The gain of {listed(pairs)} was the difference of their scores.")
     if plan.within:
@@ -134,17 +143,20 @@ def _models(plan: Plan, group: Group) -> list[str]:
             f"windows of {_in_words(study.decoding.windows)} s, which counted as right if it "
             f"correlated more with that than with {listed(names[1:])}."
         )
-    if plan.backward:
+    data = "training data" if study.validation.test else "data"
+    if plan.voxelwise:
+        sentences += voxel_methods(plan)
+    elif plan.backward:
         sentences.append("The weights were turned into forward patterns (Haufe et al., 2014).")
     elif plan.refits:
         sentences.append(
-            "Kernels came from a ridge fit to all of a subject's data, with the same penalty for "
-            f"all subjects ({study.kernels.alpha:g} times the number of samples)."
+            f"Kernels came from a ridge fit to all of a subject's {data}, with the same penalty "
+            f"for all subjects ({study.kernels.alpha:g} times the number of samples)."
         )
     elif study.validation.pool:
         sentences.append("Kernels were the mean of the folds' kernels.")
     else:
-        sentences.append("Kernels came from a fit to all of a subject's data.")
+        sentences.append(f"Kernels came from a fit to all of a subject's {data}.")
     return sentences
 
 
@@ -158,7 +170,8 @@ def _tests(plan: Plan, group: Group) -> list[str]:
     ]
     if len(group.subjects) > 1:
         sentences.append(
-            "Scores and gains were tested against zero (one-sided), as were kernels (two-sided), "
+            "Scores and gains were tested against zero (one-sided)"
+            f"{'' if plan.voxelwise else ', as were kernels (two-sided),'} "
             "by flipping the signs of subjects, and counted only if their predictors had passed."
         )
     if plan.effects and len(group.subjects) > 1:
@@ -189,13 +202,14 @@ def _tests(plan: Plan, group: Group) -> list[str]:
 
 
 def describe_methods(
-    plan: Plan, group: Group, quality: pd.DataFrame, failed: dict[str, str]
+    plan: Plan, group: Group, quality: pd.DataFrame, failed: dict[str, str], has_ceiling: bool
 ) -> str:
     """Write the paragraph."""
-    libraries = [*_LIBRARIES]
+    libraries = [*_LIBRARIES, *["nilearn"] * plan.is_fmri]
     if any(predictor.kind.source == "words" for predictor in plan.predictors.values()):
         libraries += ["torch", "transformers"]
     versions = [f"Python {platform.python_version()}", *(f"{n} {version(n)}" for n in libraries)]
     software = f"The analysis used skstrf {__version__}, with {listed(versions)}."
-    parts = [*_data(plan, quality, failed), *_models(plan, group), *_tests(plan, group), software]
-    return " ".join(parts)
+    parts = [*_data(plan, quality, failed), *_models(plan, group), *_tests(plan, group)]
+    parts += ["Noise ceilings came from repeats (Schoppe et al., 2016)."] * has_ceiling
+    return " ".join([*parts, software])

@@ -10,9 +10,9 @@ from ...._formats import read_text
 from ..._report import Report
 from .._plan import Plan
 from .._quality import USUAL_SHIFT, VISIBLE
-from .._statistics import Group, Labels
+from .._statistics import Group, Labels, Map
 from .._words import counted, listed
-from . import data_figures, kernel_figures, score_figures
+from . import brains, data_figures, kernel_figures, score_figures
 from .methods import SCORES
 from .references import list_references
 
@@ -71,7 +71,7 @@ class _Page(Report):
 
 
 def make_report(
-    plan: Plan, results: Bunch, group: Group, alignment: Bunch, notes: list[str]
+    plan: Plan, results: Bunch, group: Group, alignment: Bunch, notes: list[str], maps: list[Map]
 ) -> Report:
     """Draw the figures, and put them on one page with the tables."""
     study, total = plan.study, len(plan.recordings.subjects)
@@ -98,9 +98,12 @@ def make_report(
     _add_quality(page, plan, results, group, alignment, notes)
     _add_predictors(page, plan, results, group)
     _add_scores(page, plan, results, group)
+    _add_ceiling(page, plan, results.scores)
+    brains.add_maps(page, plan, results.scores, maps, SCORES[study.validation.scoring])
     _add_layers(page, plan, results)
     _add_effects(page, plan, results, group)
-    _add_kernels(page, plan, results, group)
+    if not plan.voxelwise:
+        _add_kernels(page, plan, results, group)
     _add_peaks(page, plan, results, group)
     _add_decoding(page, plan, results, group)
     page.add("h2", "Methods")
@@ -169,7 +172,7 @@ def _add_quality(
             notes.append(f"No {effect} is given for {absent}, who are in no test of an effect.")
         if column.dtype == object and column.value_counts().min() < _ENOUGH_IN_A_GROUP:
             notes.append(f"A group of {effect} is so small that its p-values are rough.")
-    if not group.layout.scalps and not group.layout.intracranial:
+    if not plan.is_fmri and not group.layout.scalps and not group.layout.intracranial:
         notes.append("There are no scalp maps, for want of positions. For EEG, set [data] montage.")
     if notes:
         page.add("h3", "Notes")
@@ -185,6 +188,8 @@ def _add_quality(
     lag = "shift" if alignment.relative else "peak"
     table = results.quality.drop(columns="flags").assign(**{lag: 1000 * results.quality[lag]})
     page.table(table, amplitude=f"amplitude ({group.layout.unit()})", **{lag: f"{lag} (ms)"})
+    if plan.is_fmri:
+        return
     if not alignment.curves:
         page.add(
             "p", "Alignment was not checked: the trials are too short, or the predictor is flat."
@@ -259,6 +264,29 @@ def _add_scores(page: _Page, plan: Plan, results: Bunch, group: Group) -> None:
     )
     caption = "Means over subjects. Dots: channels with a corrected p ≤ 0.05."
     page.figure(score_figures.draw_maps(plan, group), "Scalp maps", caption)
+
+
+def _add_ceiling(page: _Page, plan: Plan, scores: pd.DataFrame) -> None:
+    if "ceiling" not in scores:
+        return
+    page.add("h3", "Noise ceiling")
+    page.add(
+        "p",
+        "The ceiling is the score that the true response would reach, as estimated from the "
+        "repeats of a stimulus (Schoppe et al., 2016). A channel has one only if its repeats share "
+        "a signal, with p ≤ 0.001. These are means over such channels, and then over subjects.",
+    )
+    rows = scores.dropna(subset="ceiling")
+    if plan.voxelwise:
+        rows = rows.assign(score=rows["score_reliable"])
+    keys = ["model", *plan.within]
+    means = rows.groupby([*keys, "subject"], sort=False)[["score", "ceiling"]].mean()
+    by_model = means.groupby(keys, sort=False)
+    table = by_model.mean().assign(n_subjects=by_model.size()).reset_index()
+    if len(table):
+        page.table(table.assign(share=table["score"] / table["ceiling"]))
+    else:
+        page.add("p", "No channel has one.")
 
 
 def _add_layers(page: _Page, plan: Plan, results: Bunch) -> None:

@@ -18,6 +18,8 @@ _REFERENCES = {
     "testing of EEG- and MEG-data. Journal of Neuroscience Methods 164, 177–190.",
     "Nadeau and Bengio, 2003": "Nadeau, C. and Bengio, Y. (2003). Inference for the generalization "
     "error. Machine Learning 52, 239–281.",
+    "Schoppe et al., 2016": "Schoppe, O. et al. (2016). Measuring the performance of neural "
+    "models. Frontiers in Computational Neuroscience 10, 10.",
     "Smith and Nichols, 2009": "Smith, S. M. and Nichols, T. E. (2009). Threshold-free cluster "
     "enhancement. NeuroImage 44, 83–98.",
 }

@@ -108,7 +108,9 @@ def analyze(plan: Plan, fits: Fits, n_jobs: int | None, progress: bool) -> Group
         for model, own in by_model.items():
             run_score_tests(plan, fits, tests, answers, Labels(measure, model), own)
 
-    kernels = {model: stack_kernels(fits, model, layout) for model in plan.shown}
+    kernels = {
+        model: stack_kernels(fits, model, layout) for model in plan.shown if not plan.voxelwise
+    }
     responses = [r for model, own in kernels.items() for r in split_responses(plan, model, own)]
     electrodes = _test_electrodes(plan, fits, answers) if layout.intracranial else pd.DataFrame()
     responsive = _find_responsive(fits, layout, electrodes)
@@ -120,7 +122,7 @@ def analyze(plan: Plan, fits: Fits, n_jobs: int | None, progress: bool) -> Group
     if len(decoding := _gather_decoding(plan, fits)):
         _test_decoding(tests, decoding)
     tests.correct()
-    outliers = pd.concat(map(find_outliers, kernels.values()))
+    outliers = pd.concat([*map(find_outliers, kernels.values())] or [pd.DataFrame({"subject": []})])
     return Group(
         fits.subjects,
         cases,

@@ -1,8 +1,8 @@
 """The channels of all subjects: their types, units and neighbours."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,10 +12,13 @@ from scipy import sparse
 
 from ...._inputs import check_positions, read_adjacency, read_info
 from .._data import INTRACRANIAL, SCALES
+from .._fits import WHOLE
 from .._plan import Plan
 
 if TYPE_CHECKING:
     from mne import Info
+
+    from ....fmri import Places
 
 #: What stands for all of a patient's electrodes: the mean of those that respond.
 RESPONSIVE = "responsive electrodes"
@@ -33,11 +36,14 @@ class Layout:
         Whether they are electrodes, whose names mean other places in each patient.
     scalps : dict
         For each type whose channels can be drawn on a head, their ``mne.Info``.
+    places : Places or None
+        The voxels or regions that several subjects all have, in a template's space.
     """
 
     channels: pd.DataFrame
     intracranial: bool
     scalps: dict[str, "Info"]
+    places: "Places | None" = None
 
     @property
     def names(self) -> list[str]:
@@ -74,10 +80,37 @@ class Layout:
         return sparse.coo_array(matrix)
 
 
+def cells_of(plan: Plan, cases: pd.DataFrame) -> Iterator[tuple[dict[str, str], np.ndarray]]:
+    """Yield each condition's levels, and which cases are in it."""
+    for cell in plan.cells or [()]:
+        rows = (cases[plan.within].astype(object) == list(cell)).all(axis=1).to_numpy()
+        yield dict(zip(plan.within, cell, strict=True)), rows
+
+
+def _common_places(every: list["Places"]) -> "Places | None":
+    first, *others = every
+    if not others or not first.is_template:
+        return None
+    for own in others:
+        if own.columns.shape != first.columns.shape or (
+            own.affine is not None and not np.allclose(own.affine, first.affine, atol=1e-3)
+        ):
+            return None
+    if first.regions:
+        return first
+    inside = np.logical_and.reduce([own.columns >= 0 for own in every])
+    columns = np.where(inside, inside.cumsum().reshape(inside.shape) - 1, -1)
+    return replace(first, columns=columns) if inside.any() else None
+
+
 def find_layout(plan: Plan, subjects: list[str]) -> Layout:
     """Join the subjects' channels."""
     infos = [plan.infos[subject] for subject in subjects]
-    types = {n: t for i in infos for n, t in zip(i.ch_names, i.get_channel_types(), strict=True)}
+    types = {WHOLE: "bold"}
+    if not plan.voxelwise:
+        types = {
+            n: t for i in infos for n, t in zip(i.ch_names, i.get_channel_types(), strict=True)
+        }
     # CND files do not state their unit.
     known = {} if plan.study.data.format == "cnd" else SCALES
     rows = [(kind, *known.get(kind, ("recording's unit", 1.0))) for kind in types.values()]
@@ -87,7 +120,12 @@ def find_layout(plan: Plan, subjects: list[str]) -> Layout:
         for kind, own in channels.groupby("type", sort=False)
         if kind in ("eeg", "mag", "grad") and (info := _scalp(infos, kind, list(own.index)))
     }
-    return Layout(channels, set(types.values()) <= INTRACRANIAL, scalps)
+    return Layout(
+        channels,
+        set(types.values()) <= INTRACRANIAL,
+        scalps,
+        _common_places(infos) if plan.is_fmri else None,
+    )
 
 
 def _scalp(infos: list["Info"], kind: str, names: list[str]) -> "Info | None":

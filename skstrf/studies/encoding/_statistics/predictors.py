@@ -21,7 +21,7 @@ class Answers:
             "random_state": study.random_state,
         }
         self._options = options
-        options["shared_channels"] = not tests.layout.intracranial
+        options["shared_channels"] = not tests.layout.intracranial and not plan.voxelwise
         regions = {"": None, **study.regions}
         for key in {question.key: None for question in plan.questions.all}:
             for region, channels in regions.items():

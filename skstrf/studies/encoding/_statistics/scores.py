@@ -25,7 +25,7 @@ class Scores:
     Attributes
     ----------
     channels : ndarray of shape (n_cases, n_channels)
-        In a backward model, for each decoded column.
+        In a backward model, for each decoded column. For voxels, at the layout's places.
     folds : dict
         For each region, and "" for all channels: each case's mean over channels in each fold.
     """
@@ -58,6 +58,9 @@ def gather_scores(plan: Plan, fits: Fits, layout: Layout, model: str) -> Scores:
             placed = np.full((len(values), len(layout.names)), np.nan)
             placed[:, layout.find(result["channels"].tolist())] = values
             values = placed
+        if plan.voxelwise and layout.places:
+            shared = plan.infos[case[0]].columns[layout.places.columns >= 0]
+            values = result["map"][None, shared]
         channels.append(values[0])
         for region, names in regions.items():
             folds[region].append(mean_of_scored(values[1:, layout.find(names)], axis=1))

@@ -1,25 +1,17 @@
 """The group's results as the tables of the output folder."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 
 from ...._utils import mean_of_scored
-from .._fits import Fits
+from .._fits import CEILING, Fits
 from .._plan import Plan
 from .group import Group
 from .kernels import Response
 from .layers import tabulate_layers
-from .layout import RESPONSIVE
+from .layout import RESPONSIVE, cells_of
+from .maps import describe_voxels
 from .tests import Labels
-
-
-def _cells(plan: Plan, group: Group) -> Iterator[tuple[dict[str, str], np.ndarray]]:
-    """Yield each condition's levels, and which cases are in it."""
-    for cell in plan.cells or [()]:
-        rows = (group.cases[plan.within].astype(object) == list(cell)).all(axis=1).to_numpy()
-        yield dict(zip(plan.within, cell, strict=True)), rows
 
 
 def _scores(plan: Plan, fits: Fits) -> pd.DataFrame:
@@ -36,6 +28,10 @@ def _scores(plan: Plan, fits: Fits) -> pd.DataFrame:
                 "baseline": baseline,
             }
             columns |= {"score": result["scores"], "gain": gain, **result.get("pooled", {})}
+            if plan.voxelwise:
+                columns |= describe_voxels(plan, fits, case, model)
+            elif ceiling := fits.get(case, CEILING):
+                columns["ceiling"] = ceiling["ceiling"]
             tables.append(pd.DataFrame(columns))
     table = pd.concat(tables, ignore_index=True)
     # These labels sort and pivot in the order of the recording.
@@ -47,7 +43,7 @@ def _summary(plan: Plan, group: Group) -> pd.DataFrame:
     rows = []
     for model, scores in group.scores.items():
         for region in scores.folds:
-            for levels, own in _cells(plan, group):
+            for levels, own in cells_of(plan, group.cases):
                 score = pd.Series(scores.means(region)[own])
                 gain = pd.Series(
                     group.gains[model].means(region)[own] if model in group.gains else np.nan
@@ -59,9 +55,9 @@ def _summary(plan: Plan, group: Group) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _clusters(group: Group) -> pd.DataFrame:
+def _clusters(plan: Plan, group: Group) -> pd.DataFrame:
     rows = []
-    for labels, result in group.tests.maps.items():
+    for labels, result in () if plan.voxelwise else group.tests.maps.items():
         names = group.layout.names
         if labels.region or group.layout.intracranial:
             names = [labels.region or RESPONSIVE]
@@ -84,7 +80,7 @@ def _kernels(plan: Plan, group: Group) -> pd.DataFrame:
     """Give the mean kernel and its standard error, and each patient's own electrodes."""
     layout, tables = group.layout, []
     for response in group.responses:
-        for levels, rows in _cells(plan, group):
+        for levels, rows in cells_of(plan, group.cases):
             values = response.values[rows]
             if not layout.intracranial:
                 tables.append(_mean_kernel(response, values, layout.names).assign(**levels))
@@ -109,10 +105,14 @@ def make_tables(plan: Plan, fits: Fits, group: Group) -> dict[str, pd.DataFrame]
         "summary": _summary(plan, group),
         "tests": group.tests.table(),
     }
-    tables |= {"clusters": _clusters(group), "peaks": group.peaks, "kernels": _kernels(plan, group)}
+    tables |= {
+        "clusters": _clusters(plan, group),
+        "peaks": group.peaks,
+        "kernels": _kernels(plan, group),
+    }
     if group.layout.intracranial:
         tables["electrodes"] = group.electrodes
-    else:
+    elif not plan.voxelwise:
         tables["channels"] = group.answers.by_channel()
     tables |= tabulate_layers(plan, fits)
     return tables | ({"decoding": group.decoding} if len(group.decoding) else {})

@@ -10,7 +10,8 @@ from typing import Annotated, Any, Literal
 
 from . import values as v
 
-_RECORDINGS = ("bids", "files")
+_RECORDINGS, _BIDS, _FMRI = ("bids", "files", "fmriprep"), ("bids", "fmriprep"), ("fmriprep",)
+_SENSORS = ("bids", "cnd", "files")
 
 
 def key(
@@ -27,12 +28,12 @@ def key(
 class DataKeys:
     """``[data]``. The readers' arguments have these names, but that ``channels`` is ``picks``."""
 
-    format: Literal["bids", "cnd", "files"] = key("the folder's layout", required=True)
+    format: Literal["bids", "cnd", "files", "fmriprep"] = key("the folder's layout", required=True)
     path: v.PathText = key("the folder of the data", ".")
-    task: v.Labels | None = key("one task, or a list", only=("bids",))
-    sessions: v.Labels | None = key("the sessions to use", only=("bids",))
+    task: v.Labels | None = key("one task, or a list", only=_BIDS)
+    sessions: v.Labels | None = key("the sessions to use", only=_BIDS)
     datatype: Literal["eeg", "meg", "ieeg"] | None = key("if the task has several", only=("bids",))
-    entities: v.Entities | None = key("further parts of the names to select by", only=("bids",))
+    entities: v.Entities | None = key("further parts of the names to select by", only=_BIDS)
     recordings: v.PathText | None = key("the files, with {subject} in the path", only=("files",))
     subjects: v.Labels | None = key("the subjects to use")
     exclude: v.Labels | None = key("subjects to leave out")
@@ -55,19 +56,32 @@ class DataKeys:
     columns: v.Recodings | None = key("further columns, each recoded from another")
     sound_variable: v.Text | None = key("which array of a sound's file", only=_RECORDINGS)
     sound_sfreq: v.Positive | None = key("the rate of sounds that are arrays", only=_RECORDINGS)
-    trial_types: v.Names | None = key("keep the sounds of these trial types", only=("bids",))
+    trial_types: v.Names | None = key("keep the sounds of these trial types", only=_BIDS)
     sounds: v.Sounds = key("which mark starts which sound", {}, only=("cnd", "files"))
     ignore_marks: v.Labels = key("marks that start no trial", [], only=("files",))
 
-    channels: v.Names | None = key("the channels' names, or their type")
-    bad_channels: v.NamesBySubject = key("further bad channels, by subject", {})
-    interpolate: v.Flag = key("fill in bad EEG or MEG channels from the others", False)
-    montage: v.Text | None = key("one of MNE's montages")
-    reference: v.Names | None = key('"average", or a list of channels')
+    channels: v.Names | None = key("the channels' names, or their type", only=_SENSORS)
+    bad_channels: v.NamesBySubject = key("further bad channels, by subject", {}, only=_SENSORS)
+    interpolate: v.Flag = key(
+        "fill in bad EEG or MEG channels from the others", False, only=_SENSORS
+    )
+    montage: v.Text | None = key("one of MNE's montages", only=_SENSORS)
+    reference: v.Names | None = key('"average", or a list of channels', only=_SENSORS)
     sfreq: v.Positive | None = key("resample, in Hz")
-    band: v.Band | None = key("filter, in Hz")
-    amplitude: v.Band | None = key("analyse this band's amplitude, in Hz", only=_RECORDINGS)
-    trigger_delay: v.Seconds | v.SecondsBySubject = key("how late the triggers come, in seconds", 0)
+    band: v.Band | None = key("filter, in Hz", only=_SENSORS)
+    amplitude: v.Band | None = key("analyse this band's amplitude, in Hz", only=("bids", "files"))
+    trigger_delay: v.Seconds | v.SecondsBySubject = key(
+        "how late the triggers come, in seconds", 0, only=_SENSORS
+    )
+
+    derivatives: v.PathText = key(
+        "fMRIPrep's output, from path", "derivatives/fmriprep", only=_FMRI
+    )
+    space: v.Text | None = key("one of fMRIPrep's output spaces", only=_FMRI)
+    mask: v.PathText | None = key("analyse only these voxels", only=_FMRI)
+    atlas: v.PathText | None = key("analyse its regions' means, as channels", only=_FMRI)
+    confounds: v.Names | None = key("removed from each run", only=_FMRI)
+    tail: v.Seconds = key("the seconds that are kept after each stimulus", 10, only=_FMRI)
 
 
 @dataclass
@@ -114,6 +128,7 @@ class ValidationKeys:
 
     cv: Annotated[int, v.whole(2)] = key("the number of folds", 5)
     hold_out: Literal["auto", "stimuli", "time"] = key("whole stimuli, or blocks of time", "auto")
+    test: v.Labels = key("score on these stimuli alone; their repeats give the ceiling", [])
     scoring: Literal["corrcoef", "fve"] = key("Pearson r, or R²", "corrcoef")
     pool: v.Flag = key("also score the joined folds, and average their kernels", False)
     baseline: v.Text | v.Baselines | None = key("one model from which to measure every gain")

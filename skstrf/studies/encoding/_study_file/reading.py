@@ -117,7 +117,7 @@ def _read_data(given: Any, problems: Problems) -> DataKeys:
         if not is_known or form in (own.metadata["only"] or [form])
     }
     if is_known and form != "cnd" and "trials" not in given:
-        known["task" if form == "bids" else "recordings"] = True
+        known["recordings" if form == "files" else "task"] = True
     return _read_table(DataKeys, given, "[data]", problems, known)
 
 
