@@ -71,8 +71,9 @@ class Pretrained(Stored):
         results = {digest: self.load(record) for digest, record in self.records.items()}
         self._onsets = {digest: own.get("onsets") for digest, own in results.items()}
         names = [name for name in next(iter(results.values())) if name.startswith("layer")]
+        numbers: list[int | None] = [*sorted(int(name.removeprefix("layer")) for name in names)]
         self.layers, layers = {}, {}
-        for layer in sorted(int(name.removeprefix("layer")) for name in names) or [None]:
+        for layer in numbers or [None]:
             name = "values" if layer is None else f"layer{layer}"
             learn = partial(self._components, {d: own[name] for d, own in results.items()})
             self._values, self._is_comparable = learn_by_subject(self.heard, learn)
