@@ -55,7 +55,7 @@ def draw_map(own: Map, is_shown: np.ndarray, label: str) -> Figure | None:
     is_drawn = places.affine is not None or (
         places.space.startswith("fsaverage") and places.n_left >= _FSAVERAGE5
     )
-    if not top or not is_drawn:
+    if not top or not is_drawn or 1 in places.columns.shape:
         return None
     figure = new_figure(2.5)
     figure.set_layout_engine("none")
@@ -69,9 +69,12 @@ def draw_map(own: Map, is_shown: np.ndarray, label: str) -> Figure | None:
         if places.space.startswith("MNI152"):
             plotting.plot_glass_brain(shown, display_mode="lyrz", plot_abs=False, **options)
         else:
-            brain = image.new_img_like(images[0], 0.5 * np.isfinite(data))
-            peak = places.affine @ [*np.unravel_index(np.nanargmax(data), data.shape), 1]
-            plotting.plot_stat_map(shown, brain, peak[:3], black_bg=False, **options)
+            peak, grey = np.unravel_index(np.nanargmax(data), data.shape), 0.8 * np.isfinite(data)
+            # The mask is the background. Its largest value is drawn white, and the peak hides that.
+            grey[peak] = 1
+            brain, cuts = image.new_img_like(shown, grey), (places.affine @ [*peak, 1])[:3]
+            options |= {"black_bg": False, "draw_cross": False, "dim": 0}
+            plotting.plot_stat_map(shown, brain, cuts, **options)
     scale = ScalarMappable(Normalize(0, top), colormaps[_COLOURS])
     figure.colorbar(scale, cax=figure.add_axes((0.9, 0.15, 0.015, 0.7)), label=label)
     return figure

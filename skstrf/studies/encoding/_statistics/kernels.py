@@ -157,8 +157,9 @@ def _find_peaks(
         if mode == "gfp" and not region and not layout.intracranial:
             names = layout.of_one_type(layout.names)
             values = curve.values[:, layout.find(names)]
-            # Sources have no reference to take out, so their power is about zero, not their mean.
-            values = np.concatenate([values, -values], axis=1) if layout.are_sources else values
+            # Sources and regions have no reference, so their power is about zero, not their mean.
+            if layout.are_sources or plan.is_fmri:
+                values = np.concatenate([values, -values], axis=1)
         if np.isnan(values).all():
             continue
         yield name, layout.unit(names), _peak(values, curve.times, start, end, mode)
