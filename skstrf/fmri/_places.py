@@ -18,7 +18,7 @@ from ._images import _on_grid, _same_grid, load_image
 from ._runs import Run, space_of
 
 if TYPE_CHECKING:
-    from nibabel.filebasedimages import FileBasedImage
+    from nibabel import GiftiImage, Nifti1Image
 
 # Spaces that are one subject's own. Any other is a template.
 _OWN_SPACES = ("T1w", "T2w", "anat", "fsnative", "func", "run", "session", "boldref", "sbref")
@@ -89,7 +89,7 @@ class Places:
         """Return "bold" for each column."""
         return ["bold"] * len(self.ch_names)
 
-    def to_images(self, values: ArrayLike) -> "dict[str, FileBasedImage]":
+    def to_images(self, values: ArrayLike) -> "dict[str, Nifti1Image | GiftiImage]":
         """Put a value for each column back into the brain, with NaN elsewhere.
 
         Parameters
@@ -187,7 +187,7 @@ def label_table(atlas: Path) -> Path:
 
 
 def _surface_atlas(paths: Sequence[Path], sizes: list[int]) -> tuple[np.ndarray, dict[int, str]]:
-    labels, names = _on_surface(paths, sizes).astype(int), {}
+    labels, names = _on_surface(paths, sizes).astype(int), dict[int, str]()
     # The hemispheres may use the same numbers.
     shift = labels.max() + 1
     for path, side, first in zip(paths, ("lh", "rh"), (0, shift), strict=True):

@@ -2,6 +2,6 @@
 
 from .._utils import attach
 
-_INTERNAL = ["Resampler", "are_sources", "natural_order", "select_subjects", "survey"]
+_INTERNAL = ["Resampler", "are_sources", "natural_order", "select_subjects", "survey", "Survey"]
 
 __getattr__, __dir__, __all__ = attach(__name__, __file__, _INTERNAL)

@@ -1,5 +1,7 @@
 """One subject's model of every voxel: held-out scores, their test, and the main components."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy import fft, special
@@ -79,7 +81,7 @@ def principal_components(y: list[pd.DataFrame]) -> list[pd.DataFrame]:
     """Reduce trials to their largest components, by subspace iteration. No predictor has a say."""
     trials, ends = [trial.to_numpy() for trial in y], np.cumsum([len(trial) for trial in y])
     count = min(N_COMPONENTS, trials[0].shape[1], ends[-1])
-    weights = np.random.default_rng(0).standard_normal((trials[0].shape[1], count), np.float32)
+    weights: Any = np.random.default_rng(0).standard_normal((trials[0].shape[1], count), np.float32)
     for _ in range(_N_ITERATIONS):
         courses = np.linalg.qr(np.concatenate([np.nan_to_num(t) @ weights for t in trials]))[0]
         parts = zip(trials, np.split(courses, ends[:-1]), strict=True)

@@ -51,7 +51,8 @@ def draw_map(own: Map, is_shown: np.ndarray, label: str) -> Figure | None:
     from nilearn import image, plotting
 
     places, values = own.places, np.where(is_shown & (own.values > 0), own.values, 0)
-    images, top = list(places.to_images(values).values()), float(values.max())
+    images: list[Any] = list(places.to_images(values).values())
+    top = float(values.max())
     is_drawn = places.affine is not None or (
         places.space.startswith("fsaverage") and places.n_left >= _FSAVERAGE5
     )

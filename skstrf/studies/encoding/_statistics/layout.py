@@ -93,7 +93,7 @@ def _common_places(every: list["Places"]) -> "Places | None":
         return None
     for own in others:
         if own.columns.shape != first.columns.shape or (
-            own.affine is not None and not np.allclose(own.affine, first.affine, atol=1e-3)
+            own.affine is not None and not np.allclose(own.affine - first.affine, 0, atol=1e-3)
         ):
             return None
     if first.regions:

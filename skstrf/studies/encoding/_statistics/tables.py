@@ -21,7 +21,7 @@ def _scores(plan: Plan, fits: Fits) -> pd.DataFrame:
         for model in plan.study.models:
             result, baseline = fits.scored(case, model), plan.baselines.get(model)
             gain = result["scores"] - fits.scored(case, baseline)["scores"] if baseline else np.nan
-            columns = dict(zip(["subject", *plan.within], case, strict=True))
+            columns: dict[str, object] = dict(zip(["subject", *plan.within], case, strict=True))
             columns |= {
                 "channel": result["channels"].tolist(),
                 "model": model,
