@@ -99,6 +99,6 @@ def fmri_sections(folder: Folder, predictors: Predictors) -> dict[str, list[str]
         line("alpha_per_target", True, "each voxel gets its own penalty"),
     ]
     sections["[statistics]"].append(
-        key_line("statistics", "correction", "fdr", 'over voxels; "max" guards against any error')
+        key_line("statistics", "correction", "fdr", "over each subject's voxels")
     )
     return sections | {"[validation]": [_test_line(folder)]}

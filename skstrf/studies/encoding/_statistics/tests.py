@@ -156,6 +156,8 @@ class Tests:
         correction = self.plan.study.statistics.correction
         if adjacency is None and times is None and correction != "fdr":
             correction = "max"
+        # A few subjects have too few permutations to survive the false discovery rate over voxels.
+        correction = "max" if self.plan.voxelwise else correction
         neighbours = False if adjacency is None else adjacency
         return group_test(
             values, adjacency=neighbours, correction=correction, times=times, **options
