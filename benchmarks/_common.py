@@ -53,13 +53,13 @@ def reference_workload(lengths=TRIAL_LENGTHS, n_features=16, n_channels=61, r=0.
     return X, y
 
 
-def timed(function, repeats=1):
-    """Return the median wall-clock seconds of the calls, and the last result."""
+def timed(function, repeats=1, clock=time.perf_counter):
+    """Return the median seconds of the calls, by default on the wall clock, and the last result."""
     seconds = []
     for _ in range(repeats):
-        begin = time.perf_counter()
+        begin = clock()
         result = function()
-        seconds.append(time.perf_counter() - begin)
+        seconds.append(clock() - begin)
     return float(np.median(seconds)), result
 
 

@@ -25,10 +25,11 @@ from skstrf import RidgeTRF, RidgeTRFCV
 from skstrf.exceptions import AlphaEdgeWarning
 
 WINDOW, ALPHAS, N_FOLDS = (TMIN, TMAX, SFREQ), np.logspace(2, 8, 13), 4
+LIKE_PEERS = {"scoring": "corrcoef", "progress": False}
 
 
 def search(X, y):
-    return RidgeTRFCV(*WINDOW, alphas=ALPHAS, cv=N_FOLDS, progress=False).fit(X, y)
+    return RidgeTRFCV(*WINDOW, alphas=ALPHAS, cv=N_FOLDS, **LIKE_PEERS).fit(X, y)
 
 
 def as_epochs(trials):
@@ -67,7 +68,7 @@ def against_fftrf(X, y):
     )
     print(f"  skstrf's best held-out r: {model.best_score_:.4f}")
     envelope, eeg = reference_workload(list(map(len, X)), 1, y[0].shape[1] + 3)
-    model = RidgeTRFCV(-0.26, 0, SFREQ, alphas=ALPHAS, cv=N_FOLDS, progress=False)
+    model = RidgeTRFCV(-0.26, 0, SFREQ, alphas=ALPHAS, cv=N_FOLDS, **LIKE_PEERS)
     ours, theirs = (
         timed(lambda: model.fit(eeg, envelope), 3)[0],
         fastest_fftrf(envelope, eeg, 0, 0.26, -1),

@@ -6,6 +6,7 @@ beforehand, and not timed.
 """
 
 import tempfile
+import time
 import tracemalloc
 from pathlib import Path
 
@@ -26,18 +27,24 @@ SEARCH = {"alphas": ALPHAS, "cv": N_FOLDS, "scoring": "fve", "alpha_per_target":
 BATCHES = {"n_targets_batch": 2000, "n_alphas_batch": 5, "n_targets_batch_refit": 2000}
 
 
-def measured(function, y_test):
+def measured(function, y_test, clock):
     """Return the seconds, the peak megabytes held by NumPy, and the mean held-out r of a call."""
     tracemalloc.start()
-    seconds, predicted = timed(function)
+    seconds, predicted = timed(function, clock=clock)
     megabytes = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
     return seconds, megabytes, corrcoef([np.concatenate(y_test)], [predicted]).mean()
 
 
-def ours(model, data):
+def clock(args):
+    """Count CPU time on one thread, which other work on the machine disturbs least."""
+    alone = args.threads == 1 and not args.device and args.backend == "numpy"
+    return time.process_time if alone else time.perf_counter
+
+
+def ours(args, model, data):
     X, y, X_test, y_test = data
-    return measured(lambda: np.concatenate(model.fit(X, y).predict(X_test)), y_test)
+    return measured(lambda: np.concatenate(model.fit(X, y).predict(X_test)), y_test, clock(args))
 
 
 def himalaya(args, data, n_bands=1):
@@ -64,7 +71,7 @@ def himalaya(args, data, n_bands=1):
         cross = np.stack([a @ b.T for a, b in zip(test_bands, bands, strict=True)])
         return backend.to_numpy(model.predict(cross))
 
-    return measured(one_band if n_bands == 1 else several_bands, y_test)
+    return measured(one_band if n_bands == 1 else several_bands, y_test, clock(args))
 
 
 def compare(job, own, peer, theirs, *, r_floor, **targets):
@@ -80,16 +87,25 @@ def compare(job, own, peer, theirs, *, r_floor, **targets):
 def ridge(args, sizes):
     """RidgeTRFCV and BayesianTRF against one run of KernelRidgeCV."""
     data, common = voxelwise_workload(args.voxels, *sizes), {"device": args.device}
-    own = ours(skstrf.RidgeTRFCV(*WINDOW, progress=False, **SEARCH, **common), data)
+    own = ours(args, skstrf.RidgeTRFCV(*WINDOW, progress=False, **SEARCH, **common), data)
     theirs = himalaya(args, data)
     compare("13 alphas x 5 folds", own, "KernelRidgeCV", theirs, r_floor=0.995, floor=1.5, aim=5)
     return data, theirs
 
 
+def fast(args, sizes):
+    """The fast search alone against KernelRidgeCV."""
+    data = voxelwise_workload(args.voxels, *sizes)
+    model = skstrf.RidgeTRFCV(*WINDOW, search="fast", progress=False, **SEARCH)
+    own, theirs = ours(args, model, data), himalaya(args, data)
+    job = f"{args.voxels:,} voxels, {model.search_} search"
+    compare(job, own, "KernelRidgeCV", theirs, r_floor=0.99, floor=6, aim=15)
+
+
 def bayesian(args, sizes):
     """The part ``ridge``, and then BayesianTRF against the same run of the peer."""
     data, theirs = ridge(args, sizes)
-    own = ours(skstrf.BayesianTRF(*WINDOW, device=args.device, progress=False), data)
+    own = ours(args, skstrf.BayesianTRF(*WINDOW, device=args.device, progress=False), data)
     compare("BayesianTRF", own, "KernelRidgeCV", theirs, r_floor=0.95, floor=8)
 
 
@@ -99,7 +115,7 @@ def bands(args, sizes):
     columns = dict(zip("abc", np.split(np.arange(data[0].shape[2]), 3), strict=True))
     options = {"max_candidates": args.candidates, "device": args.device, "progress": False}
     model = skstrf.BandedRidgeTRFCV(*WINDOW, bands=columns, **SEARCH, **options)
-    own, theirs = ours(model, data), himalaya(args, data, n_bands=3)
+    own, theirs = ours(args, model, data), himalaya(args, data, n_bands=3)
     peer = f"MultipleKernelRidgeCV ({args.candidates} candidates)"
     job = f"Three bands ({model.cv_scores_.shape[1]} candidates)"
     compare(job, own, peer, theirs, r_floor=0.99, floor=1.5)
@@ -122,7 +138,7 @@ def scaling(args, sizes):
             X, y, X_test, y_test = voxelwise_workload(n_voxels, *sizes)
             np.save(Path(folder, "y.npy"), y)
             y, y_test = np.load(Path(folder, "y.npy"), mmap_mode="r"), y_test.copy()
-            seconds, megabytes, _ = ours(model, (X, y, X_test, y_test))
+            seconds, megabytes, _ = ours(args, model, (X, y, X_test, y_test))
         print(
             f"{n_voxels:,} voxels: {seconds:.3g} s, {megabytes:,.0f} MB, of which coef_ "
             f"{model.coef_.nbytes / 1e6:,.0f} MB; y is {y.nbytes / 1e6:,.0f} MB on disk",
@@ -135,7 +151,7 @@ def scaling(args, sizes):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (ridge, bayesian, bands, prediction, scaling)}
+    parts = {part.__name__: part for part in (ridge, fast, bayesian, bands, prediction, scaling)}
 
     def add_arguments(parser):
         parser.add_argument("--only", nargs="+", choices=parts)
@@ -146,6 +162,6 @@ if __name__ == "__main__":
 
     args = start(__doc__, add_arguments)
     if args.quick:
-        args.voxels, args.candidates = 400, 3
-    for name in args.only or ["bayesian", "bands", "prediction", "scaling"]:
+        args.voxels, args.candidates = 500, 3
+    for name in args.only or ["fast", "bayesian", "bands", "prediction", "scaling"]:
         parts[name](args, (48, 20) if args.quick else ())

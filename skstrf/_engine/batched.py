@@ -145,6 +145,8 @@ class BatchedProblem(DualProblem):
             if (scores := search.scores(alphas)) is not None:
                 self._blocks = search
                 return scores[:, None]
+            if search.misranked:
+                break
             del search
         return None
 

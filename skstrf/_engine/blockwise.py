@@ -28,6 +28,9 @@ _STEPS = 16
 _MAX_CONDITION = 2e4
 # The ranking has failed if the sampled channels' own choices explain this share more.
 _MAX_LOSS = 0.02
+# With more than one weight for two rows, it must also have this rank correlation with their own
+# choices. Below it, very smooth features and noise lost up to 3 % of r at no cost in R².
+_MIN_AGREEMENT = 0.91
 # The R² that a channel may seem to lose for want of the alphas that the precision cannot resolve.
 _MAX_UNRESOLVED = 0.01
 
@@ -74,8 +77,19 @@ def _ranking_fails(curves: np.ndarray, shared: np.ndarray) -> bool:
     return bool(losses.mean() > max(_MAX_LOSS * np.maximum(ranked, 0).mean(), 2 * error))
 
 
+def _ranking_agrees(ranks: np.ndarray, choices: np.ndarray) -> bool:
+    from scipy.stats import spearmanr
+
+    if not (np.ptp(ranks) and np.ptp(choices)):
+        return not np.ptp(choices)
+    return bool(spearmanr(ranks, choices).statistic >= _MIN_AGREEMENT)
+
+
 class BlockSearch:
     """The search of a problem whose channels are measured at the rows that ``tests`` tile."""
+
+    #: Whether the ranking has failed, which a higher precision would not mend.
+    misranked = False
 
     def __init__(self, problem: "BatchedProblem", tests: Sequence[np.ndarray], dtype: type) -> None:
         self.problem, self.dtype, pad = problem, dtype, problem.pad(problem.signal.all_rows())
@@ -202,8 +216,14 @@ class BlockSearch:
         weights = np.exp((distances.min(axis=0) - distances) / 2)
         by_rank = curves @ (weights / weights.sum(axis=0))
         chosen = by_rank.sum(axis=0).argmax(axis=0)
-        too_small = not resolved.all() and tried[chosen[ranks[varying]]].min() == tried.min()
-        if too_small or _ranking_fails(curves, chosen[ranks[sampled]]):
+        if not resolved.all() and tried[chosen[ranks[varying]]].min() == tried.min():
+            return None
+        crowded = 2 * self.problem.design.n_weights > len(self.left)
+        self.misranked = _ranking_fails(curves, chosen[ranks[sampled]]) or (
+            crowded
+            and not _ranking_agrees(ranks[sampled], tried[curves.sum(axis=0).argmax(axis=0)])
+        )
+        if self.misranked:
             return None
         scores = np.full((len(self.folds), len(alphas), len(ranks)), np.nan, self.dtype)
         scores[:, resolved] = np.where(self.norms > 0, by_rank[..., ranks], np.nan)

@@ -40,6 +40,8 @@ _SPAN = {"ridge": (-2, 2), "smoothness": (-2, 6)}
 _BELOW_SMALLEST, _LOWEST = 3, -16
 # The masks of this many folds are made once, and kept.
 _FEW_FOLDS = 10
+# scikit-learn requires that this many samples be fitted, even if every fold of them is flat.
+_TOY_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -238,7 +240,8 @@ class BaseRidgeSearch(BaseRidgeTRF):
         best, self.best_score_ = choose(
             scores.reshape(len(scores), -1, problem.n_channels), per_channel=per_channel
         )
-        if np.isnan(self.best_score_) and scores[0, ..., 0].size > 1 and _varies(problem.y):
+        matters = scores[0, ..., 0].size > 1 and problem.signal.n_rows > _TOY_ROWS
+        if np.isnan(self.best_score_) and matters and _varies(problem.y):
             raise ValueError(
                 "No fold of cv can be scored, so no penalty can be chosen: in each fold, every "
                 "channel of y is flat or NaN, or has only 1 sample. Use longer folds, or give "
