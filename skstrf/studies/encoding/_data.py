@@ -74,7 +74,9 @@ class Recordings:
     def _open(self, base: Path) -> io.Dataset:
         """Pass the reader each key that it has an argument for."""
         spec = self.spec
-        picks = list(dict.fromkeys([*(spec.channels or ["data"]), *self.references]))
+        # An average reference is that of the whole cap, however few channels are analysed.
+        others = ["data"] if spec.reference == ["average"] else self.references
+        picks = list(dict.fromkeys([*(spec.channels or ["data"]), *others]))
         options: dict[str, Any] = vars(spec) | {"picks": picks, "external": bool(self.references)}
         for name in ("stimuli", "participants", "trials", "mask", "atlas"):
             options[name] = options[name] and base / Path(options[name]).expanduser()
@@ -120,11 +122,15 @@ class Recordings:
         kinds = dict(zip(info.ch_names, info.get_channel_types(), strict=True))
         # The other readers have chosen the channels already, by name or by type.
         named = [name for name in spec.channels or [] if name in kinds or spec.format == "cnd"]
-        for name in [n for n in (*self.references, *named, *self.bad[subject]) if n not in kinds]:
+        # A bad channel that is not among those chosen was not read, and does no harm.
+        lowered = {name.lower() for name in kinds}
+        bad = [name for name in self.bad[subject] if not spec.channels or name.lower() in lowered]
+        for name in [n for n in (*self.references, *named, *bad) if n not in kinds]:
             raise ValueError(f"{where} has no channel {name!r}. {suggest(name, kinds)}")
         # CND's external channels come last, and serve only as a reference.
         own = list(kinds)[:1] if spec.format == "cnd" else kinds.keys() - self.references
         analysed = {kinds[name] for name in named or own}
+        analysed = analysed & set(spec.channels or ()) or analysed
         chosen = named or [name for name in kinds if kinds[name] in analysed]
         is_mixed = len(analysed) > 1 and not analysed <= INTRACRANIAL and spec.format != "cnd"
         if is_mixed and (spec.reference or not analysed <= {"mag", "grad", "eeg"}):
@@ -151,14 +157,18 @@ class Recordings:
             return list(self.data.y[subject])
         spec, info, trials = self.spec, self.info(subject), []
         names, weights = info.ch_names, cache(partial(_interpolation_weights, info))
+        read, kinds = self.data.infos[subject], set(info.get_channel_types())
+        alike = zip(read.ch_names, read.get_channel_types(), strict=True)
+        unanalysed = [name for name, kind in alike if kind in kinds and name not in names]
         delay = round(self.delays[subject] * self.sfreq)
         for trial in self.data.y[subject]:
-            trial.loc[:, self.bad[subject]] = np.nan
+            trial.loc[:, trial.columns.isin(self.bad[subject])] = np.nan
             signal = trial[names].to_numpy(copy=True)
             if spec.interpolate and 0 < (bad := np.isnan(signal).all(axis=0)).sum() < len(names):
                 signal[:, bad] = signal[:, ~bad] @ weights(tuple(np.flatnonzero(bad)))[:, ~bad].T
             if spec.reference == ["average"]:
-                signal -= mean_of_scored(signal, axis=1)[:, None]
+                every = np.hstack([signal, trial[unanalysed].to_numpy()])
+                signal -= mean_of_scored(every, axis=1)[:, None]
             elif self.references:
                 signal -= trial[self.references].to_numpy().mean(axis=1, keepdims=True)
             if spec.amplitude:

@@ -10,11 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from skstrf.exceptions import DataWarning
 from skstrf.studies.encoding import read_plan, run_study_file
 from skstrf.studies.encoding._fits.cases import Trials, _first_samples
 from skstrf.studies.encoding._statistics.tests import holm
 from tests.studies.encoding.conftest import edit
-from tests.studies.encoding.designs import BACK, FRONT, SFREQ, evoke, peak, subjects, write
+from tests.studies.encoding.designs import BACK, FRONT, SFREQ, evoke, peak, stream, subjects, write
 
 OTHER = {"other": {"kind": "array", "sound": "{other}.npy"}}
 N1 = {"N1": [0.06, 0.18, "negative"]}
@@ -214,6 +215,7 @@ def test_one_subjects_few_stimuli_do_not_change_anothers_folds(tmp_path):
     [
         ({"statistics": {"within": "sesion"}}, "Did you mean 'session'?"),
         ({"statistics": {"within": {"session": [1, 3]}}}, "nobody has session = '3'"),
+        ({"statistics": {"within": "time"}}, "the results have a column 'time'"),
         ({"statistics": {"within": "constant"}}, "only the level"),
         ({"statistics": {"within": "arm"}}, "no subject has every level"),
         (
@@ -230,7 +232,9 @@ def test_one_subjects_few_stimuli_do_not_change_anothers_folds(tmp_path):
     ],
 )
 def test_a_fault_in_the_design_is_named_by_the_check(tmp_path, tables, message):
-    trials = [t for s in (1, 2) for t in listening(2, seconds=4, session=s, copy=s, constant="c")]
+    trials = [
+        t for s in (1, 2) for t in listening(2, seconds=4, session=s, copy=s, constant="c", time=s)
+    ]
     trials = [trial | {"arm": trial["subject"]} for trial in trials]
     with pytest.raises(ValueError, match=re.escape(message)):
         read_plan(write(tmp_path, trials, frontal, predictors=OTHER, **tables))
@@ -258,3 +262,61 @@ def test_a_condition_keeps_exactly_its_share_of_measured_samples(masks, share):
     numbers, count = np.arange(len(y)), max(1, round(share * sum(map(sum, masks))))
     kept = _first_samples(Trials(y, y, [f"s{n % 3}" for n in numbers], numbers, numbers), count, 0)
     assert sum(map(np.count_nonzero, kept.measured())) == count
+
+
+def shared_noise(row):
+    return frontal(row) + evoke(f"{row.story}?", row.duration, peak(0, 4), FRONT)
+
+
+def test_each_column_of_a_predictor_must_pass_by_itself(tmp_path):
+    predictors = {"story": {"kind": "array", "file": "{story}.npy", "sfreq": SFREQ}}
+    path = write(tmp_path, listening(7), shared_noise, noise=0.5, predictors=predictors)
+    for story in "abc":
+        np.save(tmp_path / story, np.c_[stream(story, 12), stream(f"{story}!", 12)])
+    tests = rows(run_study_file(path, report=False), measure="kernel")
+    assert (tests["pvalue_subjects"] < 0.05).all()
+    assert (tests["pvalue_corrected"] < 0.05).tolist() == [True, False]
+
+
+def test_a_column_that_never_changes_has_no_kernel(tmp_path):
+    predictors = {"story": {"kind": "array", "file": "{subject}{story}.npy", "sfreq": SFREQ}}
+    path = write(tmp_path, listening(2), frontal, noise=0.5, predictors=predictors)
+    for story in "abc":
+        np.save(tmp_path / f"S00{story}", stream(story, 12))
+        np.save(tmp_path / f"S01{story}", np.zeros(12 * SFREQ))
+    with pytest.warns(DataWarning, match="S01: The predictor story never changes"):
+        results = run_study_file(path, report=False)
+    assert pd.read_csv(results.folder / "kernels.csv")["mean"].min() < -0.9
+    assert results.peaks["mean_amplitude"].isna().tolist() == [False, True]
+
+
+def test_the_average_reference_does_not_depend_on_the_channels_analysed(tmp_path):
+    data = {"reference": "average", "bad_channels": {"S00": "Oz"}}
+    whole, few = (
+        read_plan(write(tmp_path, listening(1), frontal, data=data | own)).recordings.load("S00")[0]
+        for own in ({}, {"channels": ["Fz", "Cz"]})
+    )
+    assert_allclose(few, whole[["Fz", "Cz"]], atol=1e-12)
+
+
+def test_a_condition_without_a_response_keeps_its_patient_and_its_folds(tmp_path):
+    trials = listening(2, level="on") + listening(2, "def", 48, level="off")
+
+    def respond(row):
+        return evoke(row.story, row.duration, peak(0.1) * (row.level == "on"), [1, 0, 0, 0])
+
+    info, tables = mne.create_info(4, SFREQ, "seeg"), {"statistics": {"within": "level"}}
+    tables |= {"validation": {"hold_out": "stimuli"}}
+    results = run_study_file(write(tmp_path, trials, respond, info=info, **tables), report=False)
+    assert results.summary["n_subjects"].tolist() == [2, 2]
+    assert_allclose(results.quality["minutes_in_conditions"], 1.2)
+    assert any("too few subjects to show an effect of level" in text for text in results.findings)
+
+
+def test_a_masker_in_every_trial_does_not_hide_that_the_stories_differ(tmp_path):
+    trials = listening(1, level="x", other="babble") + listening(
+        1, "def", level="y", other="babble"
+    )
+    tables = {"predictors": OTHER, "models": {"m": ["story", "other"]}}
+    path = write(tmp_path, trials, frontal, statistics={"within": "level"}, **tables)
+    assert read_plan(path).conditions_differ

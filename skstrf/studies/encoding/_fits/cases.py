@@ -34,22 +34,33 @@ class Trials:
         return [~np.isnan(trial.to_numpy()).all(axis=1) for trial in self.y]
 
 
-def _first_samples(trials: Trials, count: int, shortest: int) -> Trials:
+def _first_samples(trials: Trials, count: int, shortest: int, n_stimuli: int = 1) -> Trials:
     """Keep ``count`` measured samples: whole trials, and the start of one more.
 
     The order is that of the stimuli, and then of their repeats, so subjects who heard the same
-    keep the same and get the same folds.
+    keep the same and get the same folds. If that left too few stimuli for ``n_stimuli`` folds, the
+    start of as many is kept.
     """
     repeat = pd.Series(trials.labels).groupby(trials.labels).cumcount()
     trials = trials.take(np.lexsort((trials.labels, repeat)))
     measured = trials.measured()
     before = np.cumsum([0, *map(np.count_nonzero, measured)])
     last = min(int(np.searchsorted(before, count)), len(measured)) - 1
-    stop = np.flatnonzero(measured[last])[count - before[last] - 1] + 1
-    if stop < shortest and last and stop < len(measured[last]):
-        return trials.take(np.arange(last))
-    kept = trials.take(np.arange(last + 1))
-    return replace(kept, X=[*kept.X[:-1], kept.X[-1][:stop]], y=[*kept.y[:-1], kept.y[-1][:stop]])
+    counts = np.diff(np.minimum(before[: last + 2], count))
+    if last and counts[-1] < min(shortest, before[last + 1] - before[last]):
+        counts = counts[:-1]
+    if len(counts) < (
+        needed := np.sort(np.unique(trials.groups, return_index=True)[1])[n_stimuli - 1] + 1
+    ):
+        counts = np.diff(before[: needed + 1] * min(count, before[needed]) // before[needed]).clip(
+            1
+        )
+    stops = [np.flatnonzero(own)[n - 1] + 1 for own, n in zip(measured, counts, strict=False)]
+    kept = trials.take(np.arange(len(stops)))
+    X, y = (
+        [trial[:stop] for trial, stop in zip(own, stops, strict=True)] for own in (kept.X, kept.y)
+    )
+    return replace(kept, X=X, y=y)
 
 
 def split_conditions(plan: "Plan", subject: str, trials: Trials) -> dict["Cell", Trials]:
@@ -73,7 +84,10 @@ def split_conditions(plan: "Plan", subject: str, trials: Trials) -> dict["Cell",
     shortest = round(
         plan.study.validation.cv * 2 * (tmax.max() - tmin.min()) * plan.recordings.sfreq
     )
-    return {cell: _first_samples(part, least, shortest) for cell, part in parts.items()}
+    fewest = min(len(set(part.groups)) for part in parts.values())
+    # Two folds still need the stimuli that make hold_out = "auto" take whole ones.
+    folds = 1 if plan.holds_out_time(fewest) else min(fewest, max(plan.study.validation.cv, 3))
+    return {cell: _first_samples(part, least, shortest, folds) for cell, part in parts.items()}
 
 
 def choose_folds(plan: "Plan", trials: Trials, n_stimuli: int) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from operator import call
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import Bunch
 
 from ...._storage import fingerprint
@@ -45,7 +46,7 @@ def store_predictors(plan: "Plan", n_jobs: int | None, progress: bool) -> None:
         try:
             pieces = list(predictor.pieces())
             with progress_bar(desc=predictor.name, total=len(pieces), enabled=progress) as bar:
-                jobs = None if predictor.kind.source == "words" else n_jobs
+                jobs = None if predictor.kind.is_pretrained else n_jobs
                 work = Work(open_store(plan.folder), bar, jobs, keep=lambda key, result: {})
                 work.compute(call, work.missing(pieces))
             predictor.prepare()
@@ -120,6 +121,11 @@ def _case_pieces(plan: "Plan", case: Case, trials: Trials, n_stimuli: int) -> It
         )
 
 
+def _constant_columns(X: list[pd.DataFrame]) -> list[str]:
+    bounds = [bound(x.to_numpy(), axis=0) for x in X for bound in (np.min, np.max)]
+    return list(X[0].columns[np.ptp(bounds, axis=0) == 0])
+
+
 def _subject_pieces(plan: "Plan", subject: str, trials: Trials, measured: Bunch) -> Iterator[Piece]:
     """Yield the fits and the noise ceiling of each condition."""
     is_test = plan.is_test[subject][trials.rows] if plan.is_test else np.zeros(len(trials.y), bool)
@@ -127,6 +133,7 @@ def _subject_pieces(plan: "Plan", subject: str, trials: Trials, measured: Bunch)
         raise ValueError("Its training trials are bad throughout. Exclude it.")
     parts = split_conditions(plan, subject, trials.take(np.flatnonzero(~is_test)))
     n_stimuli, used = min(len(set(part.groups)) for part in parts.values()), 0
+    measured.constant = {cell: _constant_columns(part.X) for cell, part in parts.items()}
     for cell, part in parts.items():
         in_cell = np.array([plan.trial_cells[subject][row] == cell for row in trials.rows])
         test = trials.take(np.flatnonzero(is_test & in_cell))
@@ -148,9 +155,8 @@ def _read_subject(plan: "Plan", subject: str) -> tuple[Bunch, list[Piece]]:
     measured = measure_subject(
         None if plan.is_fmri else probe, y, plan.recordings.sfreq, plan.infos[subject]
     )
-    varies = np.ptp([bound for x in X for bound in (x.min(), x.max())], axis=0) > 0
-    names = {owner.name for owner, own in zip(plan.owners(), varies, strict=True) if own}
-    measured.flat = [predictor.name for predictor in plan.used if predictor.name not in names]
+    constant = set(_constant_columns(X))
+    measured.flat = [p.name for p in plan.used if constant.issuperset(p.columns)]
     trials = Trials(X, y, plan.labels[subject], plan.stimuli[subject], np.arange(len(y)))
     # A trial that is bad throughout would make an empty fold.
     trials = trials.take(np.flatnonzero([own.any() for own in trials.measured()]))
@@ -207,6 +213,7 @@ def fit_plan(
     cells = [set(own) & set(plan.cells or [()]) for own in plan.trial_cells.values()]
     n_pieces = sum(1 + per_case * len(own) for own in cells)
     n_pieces += int((plan.headers["stimuli"] < plan.headers["trials"]).sum()) * (not plan.backward)
-    return fit_subjects(
-        plan.recordings.subjects, pieces_of, n_pieces, folder, n_jobs, progress
-    ), measured
+    fits = fit_subjects(plan.recordings.subjects, pieces_of, n_pieces, folder, n_jobs, progress)
+    for subject, own in measured.items():
+        fits.constant |= {(subject, *cell): names for cell, names in own.constant.items()}
+    return fits, measured

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
@@ -30,6 +30,8 @@ class Fits:
     results: dict[Key, Result]
     failed: dict[str, str]
     n_fitted: int
+    #: For each case, the columns of ``X`` that never change in it.
+    constant: dict[Case, list[str]] = field(default_factory=dict)
 
     @property
     def cases(self) -> list[Case]:

@@ -12,10 +12,14 @@ from .plan import Plan
 
 # With more, the interactions are past reading, and the cells have little data.
 _MOST_FACTORS = 2
+# The columns of the tables to which a factor adds its own.
+_TAKEN = {"accuracy", "amplitude", "baseline", "ceiling", "chance", "channel", "gain", "latency"}
+_TAKEN |= {"layer", "mean", "mode", "model", "peak", "predictor", "pvalue", "region", "score"}
+_TAKEN |= {"sem", "threshold", "time", "unit", "window"}
 
 
 def _as_label(value: object) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value)
+    return f"{value:.15g}" if isinstance(value, float) else str(value)
 
 
 def check_design(plan: Plan, problems: Problems) -> None:
@@ -59,6 +63,11 @@ def _read_levels(
             else suggest(factor, table.columns)
         )
         raise ValueError(f"the table of trials has no column {factor!r}. {advice}")
+    if factor in _TAKEN:
+        raise ValueError(
+            f"the results have a column {factor!r} of their own. Rename yours, or copy it with "
+            "columns in [data]."
+        )
     found = sorted(set(table[factor].dropna().map(_as_label)), key=io.natural_order)
     levels = [
         next((f for f in found if f.lstrip("0") == str(w).lstrip("0")), str(w)) for w in wanted

@@ -166,10 +166,12 @@ class Plan:
     @cached_property
     def conditions_differ(self) -> bool:
         """Whether any subject had other stimuli in one condition than in another."""
-        for subject, cells in self.trial_cells.items():
-            heard: dict[Cell, set[str]] = {}
-            for cell, label in zip(cells, self.labels[subject], strict=True):
-                heard.setdefault(cell, set()).add(label)
+        for subject, cells in self.trial_cells.items() if self.within else ():
+            heard: dict[Cell, set[tuple[str, ...]]] = {}
+            for cell, trial in zip(cells, self.recordings.trials(subject), strict=True):
+                heard.setdefault(cell, set()).add(
+                    tuple(p.digest(p.record(trial)) for p in self.used)
+                )
             if len({frozenset(heard[cell]) for cell in self.cells if cell in heard}) > 1:
                 return True
         return False
@@ -234,6 +236,7 @@ class Plan:
         """The models whose kernels come from one penalty for all subjects."""
         searched = self.study.estimator.kind in ("ridge", "banded") and not self.backward
         searched &= not self.voxelwise
+        searched &= not self.study.validation.pool
         return self.shown if searched and self.study.kernels.alpha != "own" else []
 
     def owners(self) -> list[Predictor]:

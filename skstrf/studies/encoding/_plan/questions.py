@@ -18,7 +18,8 @@ class Question(NamedTuple):
     """Whether the columns ``added`` matter beside those of ``baseline``.
 
     ``measure`` is ``"added"`` for a step up the models, ``"unique"`` for one predictor of a model,
-    ``"response"`` for any predictor at all, and ``"kernel"`` for a difference between kernels.
+    ``"column"`` for one column of that, ``"response"`` for any predictor at all, and ``"kernel"``
+    for a difference between kernels.
     """
 
     measure: str
@@ -47,7 +48,7 @@ class Questions:
 
     def __init__(self, plan: "Plan") -> None:
         self._plan, self._derived = plan, dict[_Derived, int]()
-        self.all = [*self._steps(), *self._unique(), *self._between_talkers()]
+        self.all = [*self._steps(), *self._unique(), *self._each_column(), *self._between_talkers()]
         if plan.conditions_differ:
             self.all += self._between_conditions()
         if plan.intracranial:
@@ -98,6 +99,17 @@ class Questions:
         for model in dict.fromkeys([*self._plan.largest, *self._plan.shown]):
             for name in self._plan.study.models[model]:
                 yield self._ask("unique", model, [name])
+
+    def _each_column(self) -> Iterator[Question]:
+        """Ask of each column that is drawn by itself, since one may matter and the next not."""
+        plan = self._plan
+        for model in [] if plan.voxelwise else plan.shown:
+            for predictor in (p for p in plan.of_model(model) if p.n_curves > 1):
+                for name, own in zip(
+                    predictor.columns, self._columns([predictor.name]), strict=True
+                ):
+                    others = tuple(column for column in plan.columns(model) if column != own)
+                    yield Question("column", model, name, others, (own,))
 
     def _derive(self, signs: dict[str, int], codes: np.ndarray | None = None) -> tuple[int, ...]:
         """Add or subtract predictors column by column, once for each row of ``codes``."""

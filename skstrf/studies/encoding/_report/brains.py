@@ -1,4 +1,4 @@
-"""The report's section of brain maps."""
+"""The report's sections on the noise ceiling and the brain maps."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -74,7 +74,7 @@ def draw_map(own: Map, is_shown: np.ndarray, label: str) -> Figure | None:
             # The mask is the background. Its largest value is drawn white, and the peak hides that.
             grey[peak] = 1
             brain, cuts = image.new_img_like(shown, grey), (places.affine @ [*peak, 1])[:3]
-            options |= {"black_bg": False, "draw_cross": False, "dim": 0}
+            options |= {"black_bg": False, "draw_cross": False, "dim": 2}
             plotting.plot_stat_map(shown, brain, cuts, **options)
     scale = ScalarMappable(Normalize(0, top), colormaps[_COLOURS])
     figure.colorbar(scale, cax=figure.add_axes((0.9, 0.15, 0.015, 0.7)), label=label)
@@ -122,3 +122,27 @@ def add_maps(page: "_Page", plan: Plan, scores: pd.DataFrame, maps: list[Map], l
                 is_shown, caption = test.values <= 0.05, "Where the score is significant."
             title = f"{measure.capitalize()}{f' of {model}' * bool(model)} in {who}"
             page.figure(draw_map(own, is_shown, label), title, caption)
+
+
+def add_ceiling(page: "_Page", plan: Plan, scores: pd.DataFrame) -> None:
+    """Set each model's score against the ceiling, if stimuli were repeated."""
+    if "ceiling" not in scores:
+        return
+    page.add("h3", "Noise ceiling")
+    page.add(
+        "p",
+        "The ceiling is the score that the true response would reach, as estimated from the "
+        "repeats of a stimulus (Schoppe et al., 2016). A channel has one only if its repeats share "
+        "a signal, with p ≤ 0.001. These are means over such channels, and then over subjects.",
+    )
+    rows = scores.dropna(subset="ceiling")
+    if plan.voxelwise:
+        rows = rows.assign(score=rows["score_reliable"])
+    keys = ["model", *plan.within]
+    means = rows.groupby([*keys, "subject"], sort=False)[["score", "ceiling"]].mean()
+    by_model = means.groupby(keys, sort=False)
+    table = by_model.mean().assign(n_subjects=by_model.size()).reset_index()
+    if len(table):
+        page.table(table.assign(share=table["score"] / table["ceiling"]))
+    else:
+        page.add("p", "No channel has one.")

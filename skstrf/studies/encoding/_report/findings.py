@@ -103,7 +103,16 @@ def state_findings(plan: Plan, group: Group, tests: pd.DataFrame) -> list[str]:
     rest, lacking = tests[(tests["family"] != "predictors") & tests["pvalue"].notna()], []
     for family, rows in rest.groupby("family", sort=False):
         passed = rows[rows["pvalue_corrected"] <= LEVEL]
-        if not len(passed):
+        if (
+            not len(passed)
+            and family in plan.within_effects
+            and (least := len(rows) * 2 / 2.0 ** rows["n_subjects"].max()) > LEVEL
+        ):
+            sentences.append(
+                f"There are too few subjects to show an effect of {_effect(family)}: with "
+                f"{counted(len(rows), 'test')}, no corrected p can be below {min(least, 1):.2g}."
+            )
+        elif not len(passed):
             words = {
                 "models": "a better model among rivals",
                 "contrasts": "a difference between the kernels",

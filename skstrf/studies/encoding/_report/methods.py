@@ -48,7 +48,7 @@ def _in_words(value: object) -> str:
 def _predictor(predictor: Predictor) -> str:
     keys = ("of", "sound", "channel", "columns", "n_components", "weights", "band", "tmin", "tmax")
     options = {key: getattr(predictor.spec, key) for key in keys} | predictor.spec.options
-    if predictor.kind.source == "words":
+    if predictor.kind.is_pretrained:
         options |= {"model": predictor.step.model, "revision": predictor.version}
     count = f"{len(predictor.columns)} columns" * (len(predictor.columns) > 1)
     details = "; ".join(filter(None, [predictor.kind.words, count, _settings(options)]))
@@ -206,7 +206,7 @@ def describe_methods(
 ) -> str:
     """Write the paragraph."""
     libraries = [*_LIBRARIES, *["nilearn"] * plan.is_fmri]
-    if any(predictor.kind.source == "words" for predictor in plan.predictors.values()):
+    if any(predictor.kind.is_pretrained for predictor in plan.predictors.values()):
         libraries += ["torch", "transformers"]
     versions = [f"Python {platform.python_version()}", *(f"{n} {version(n)}" for n in libraries)]
     software = f"The analysis used skstrf {__version__}, with {listed(versions)}."

@@ -98,7 +98,7 @@ def make_report(
     _add_quality(page, plan, results, group, alignment, notes)
     _add_predictors(page, plan, results, group)
     _add_scores(page, plan, results, group)
-    _add_ceiling(page, plan, results.scores)
+    brains.add_ceiling(page, plan, results.scores)
     brains.add_maps(page, plan, results.scores, maps, SCORES[study.validation.scoring])
     _add_layers(page, plan, results)
     _add_effects(page, plan, results, group)
@@ -159,7 +159,7 @@ def _add_quality(
         notes.append(f"With fewer than {_ENOUGH} subjects, a p-value may be unable to reach 0.05.")
     for predictor in (p for p in plan.used if not p.is_comparable):
         notes.append(
-            f"The components of {predictor.name} differ by subject, so it has no mean kernel."
+            f"The columns of {predictor.name} differ by subject, so it has no mean kernel."
         )
     if plan.within:
         kept = results.quality["minutes_in_conditions"].sum() / results.quality["minutes"].sum()
@@ -264,29 +264,6 @@ def _add_scores(page: _Page, plan: Plan, results: Bunch, group: Group) -> None:
     )
     caption = "Means over subjects. Dots: channels with a corrected p ≤ 0.05."
     page.figure(score_figures.draw_maps(plan, group), "Scalp maps", caption)
-
-
-def _add_ceiling(page: _Page, plan: Plan, scores: pd.DataFrame) -> None:
-    if "ceiling" not in scores:
-        return
-    page.add("h3", "Noise ceiling")
-    page.add(
-        "p",
-        "The ceiling is the score that the true response would reach, as estimated from the "
-        "repeats of a stimulus (Schoppe et al., 2016). A channel has one only if its repeats share "
-        "a signal, with p ≤ 0.001. These are means over such channels, and then over subjects.",
-    )
-    rows = scores.dropna(subset="ceiling")
-    if plan.voxelwise:
-        rows = rows.assign(score=rows["score_reliable"])
-    keys = ["model", *plan.within]
-    means = rows.groupby([*keys, "subject"], sort=False)[["score", "ceiling"]].mean()
-    by_model = means.groupby(keys, sort=False)
-    table = by_model.mean().assign(n_subjects=by_model.size()).reset_index()
-    if len(table):
-        page.table(table.assign(share=table["score"] / table["ceiling"]))
-    else:
-        page.add("p", "No channel has one.")
 
 
 def _add_layers(page: _Page, plan: Plan, results: Bunch) -> None:

@@ -65,6 +65,9 @@ def stack_kernels(fits: Fits, model: str, layout: Layout) -> Kernels:
     assert read.ch_names is not None
     values = read.values[:, pd.Index(read.ch_names).get_indexer(layout.names)]
     values = values * layout.channels["scale"].to_numpy()[:, None, None]
+    for own, case in zip(values, fits.cases, strict=True):
+        # The weights of a column that never changed are 0, but no response was measured.
+        own[:, np.isin(read.feature_names or [], fits.constant.get(case, []))] = np.nan
     return Kernels(values, read.times, layout.names, read.feature_names, [c[0] for c in fits.cases])
 
 
@@ -78,7 +81,8 @@ def split_responses(plan: Plan, model: str, kernels: Kernels) -> Iterator[Respon
 def _time_courses(response: Response) -> dict[str, np.ndarray]:
     predictor = response.predictor
     if predictor.kind.summed:
-        return {predictor.name: response.values.sum(axis=2)}
+        total = np.nansum(response.values, axis=2)
+        return {predictor.name: np.where(np.isnan(response.values).all(axis=2), np.nan, total)}
     if not predictor.n_curves:
         return {}
     return dict(zip(predictor.columns, np.moveaxis(response.values, 2, 0), strict=True))
@@ -172,10 +176,8 @@ def run_kernel_tests(plan: Plan, tests: Tests, answers: Answers, curve: Curve) -
     for region, mean in curve.means.items():
         # A peak cannot differ unless the kernel does, so both have the same gates.
         gates = answers.differences(model, curve.predictor, region)
-        if plan.backward:
-            gates[""] = answers.model_gate(model, region)
-        elif not is_contrast:
-            gates[""] = answers.gate("unique", model, curve.predictor, region)
+        if not is_contrast:
+            gates[""] = answers.kernel_gate(model, curve.predictor, curve.name, region)
         labels = Labels("kernel", model, curve.name, "", region)
         values = mean[:, None] if region or layout.intracranial else curve.values
         tests.run(labels, values, against_zero="two-sided", gates=gates, times=curve.times)

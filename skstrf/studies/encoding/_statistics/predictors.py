@@ -70,6 +70,16 @@ class Answers:
         question = self.plan.questions.find(measure, model, predictor)
         return self.corrected[question.key, region] if question else np.nan
 
+    def kernel_gate(self, model: str, predictor: str, curve: str, region: str) -> float:
+        """Return the corrected p-value of a predictor and, of several curves, of this one."""
+        gate = self.gate("unique", model, predictor, region)
+        if (question := self.plan.questions.find("column", model, curve)) is None:
+            return gate
+        if (result := self.results.get((question.key, region))) is None:
+            return np.nan
+        count = self.plan.predictors[predictor].n_curves
+        return float(np.max([gate, result.pvalue, min(1, count * result.pvalue_stimuli)]))
+
     def model_gate(self, model: str, region: str) -> float:
         """Return the corrected p-value that some part of a model matters."""
         columns = set(self.plan.columns(model))
@@ -94,7 +104,9 @@ class Answers:
                 columns=["measure", "model", "predictor", "channel", "effect_size", "pvalue"]
             )
         ]
-        for question in (q for q in self.plan.questions.all if q.measure != "kernel"):
+        for question in (
+            q for q in self.plan.questions.all if q.measure not in ("kernel", "column")
+        ):
             result = self.results.get((question.key, ""))
             if subject is not None:
                 try:

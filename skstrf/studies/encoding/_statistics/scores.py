@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.linalg import helmert
 
 from ...._utils import mean_of_scored
-from .._fits import CHOICE, Fits
+from .._fits import CHOICE, Case, Fits
 from .._plan import Plan
 from .layout import Layout
 from .predictors import Answers
@@ -42,6 +42,15 @@ class Scores:
         return Scores(self.channels - other.channels, folds)
 
 
+def _chosen(plan: Plan, fits: Fits, case: Case) -> np.ndarray | bool:
+    """Join, fold by fold, the electrodes that any of a patient's conditions chose."""
+    if not (own := fits.get(case, CHOICE)):
+        return True
+    others = [fits.get((case[0], *cell), CHOICE) for cell in plan.cells]
+    shape = own["chosen"].shape
+    return np.any([np.resize(each["chosen"], shape) for each in [own, *others] if each], axis=0)
+
+
 def gather_scores(plan: Plan, fits: Fits, layout: Layout, model: str) -> Scores:
     """Put each case's scores in the layout's order.
 
@@ -52,7 +61,7 @@ def gather_scores(plan: Plan, fits: Fits, layout: Layout, model: str) -> Scores:
     for case in fits.cases:
         result = fits.scored(case, model)
         values = np.vstack([result["scores"], result["folds"]])
-        chosen = fits.get(case, CHOICE).get("chosen", True)
+        chosen = _chosen(plan, fits, case)
         folds[""].append(mean_of_scored(np.where(chosen, values[1:], np.nan), axis=1))
         if not plan.backward:
             placed = np.full((len(values), len(layout.names)), np.nan)

@@ -101,7 +101,7 @@ class PredictorKeys:
     weights: v.Numbers | None = key("what each of its columns is multiplied by")
     band: v.Band | None = key("filter it, in Hz")
     variable: v.Text | None = key("which array of the file")
-    sfreq: v.Positive | None = key("the array's rate, in Hz")
+    sfreq: v.Positive | None = key("the array's rate, or the speech model's, in Hz")
     name: v.Text | None = key("the CND feature set")
     #: The arguments of its transformer.
     options: dict[str, Any] = field(default_factory=dict)
