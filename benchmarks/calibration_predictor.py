@@ -3,6 +3,8 @@
 Needs SKSTRF_TEST_DATA. The runs are seeded, and a test passes at p <= 0.05.
 """
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from _common import start
@@ -19,7 +21,7 @@ from _predictor_cases import (
     z_score,
 )
 
-from skstrf import BoostingTRF, RidgeTRF
+from skstrf import BoostingTRF, RidgeTRF, RidgeTRFCV
 from skstrf.metrics import corrcoef
 from skstrf.stats import PredictorTests, group_test
 
@@ -63,11 +65,11 @@ def run_tests(baseline, predictors, subjects, rng, alone=False, n_flips=199):
     return rows
 
 
-def ridge_scores(X, y):
+def ridge_scores(model, X, y):
     """Return the held-out r of each channel, as a mean over five blocks of time."""
     X, y, scores = np.split(z_score(X), 5), np.split(y, 5), []
     for k in range(5):
-        model = RidgeTRF(0, TMAX, SFREQ, alpha=1000).fit(X[:k] + X[k + 1 :], y[:k] + y[k + 1 :])
+        model.fit(X[:k] + X[k + 1 :], y[:k] + y[k + 1 :])
         scores.append(corrcoef(y[k], model.predict(X[k])))
     return np.mean(scores, axis=0)
 
@@ -78,11 +80,16 @@ def boosting_scores(X, y):
     return model.set_params(padding="zero", progress=False).fit(X, y).test_proportion_explained_
 
 
-PEERS = {"gain": ridge_scores, "boosting": boosting_scores}
+PEERS = {
+    "fixed": partial(ridge_scores, RidgeTRF(0, TMAX, SFREQ, alpha=1000)),
+    "heavy": partial(ridge_scores, RidgeTRF(0, TMAX, SFREQ, alpha=100_000)),
+    "tuned": partial(ridge_scores, RidgeTRFCV(0, TMAX, SFREQ, cv=4, progress=False)),
+    "boosting": boosting_scores,
+}
 
 
 def run_peers(envelope, predictor, eeg, reduced=None):
-    """Test each listener's mean gain. No channel's fit depends on another's, so all fit at once."""
+    """Test each listener's mean gain. All are fitted at once, so they share a tuned penalty."""
     y, row = np.hstack(list(eeg)), {}
     for name, score in PEERS.items():
         before = score(envelope[:, None], y) if reduced is None else reduced[name]
@@ -155,12 +162,14 @@ PARTS = {real: 500, simulated: 500, peer_real: 500, power: 60, peer_power: 30}
 
 def add_arguments(parser):
     parser.add_argument("--only", choices=[part.__name__ for part in PARTS])
+    parser.add_argument("--peer", choices=list(PEERS), help="by default all")
     parser.add_argument("--runs", type=int, help="for each rate")
     parser.add_argument("--settled", action="store_true", help="use the other nine listeners")
 
 
 if __name__ == "__main__":
     args = start(__doc__, add_arguments)
+    PEERS = {name: score for name, score in PEERS.items() if args.peer in (None, name)}
     runs = 2 if args.quick else args.runs
     for part, usual in PARTS.items():
         if args.only in (None, part.__name__):
