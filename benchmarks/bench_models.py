@@ -130,7 +130,9 @@ def compare_sharing(folder, args):
         "StateNet per listener": apart(statenet),
         "Shared backbone, subject embeddings": together(embedded),
         "Shared backbone, separate readouts": together(statenet),
-        "Ridge per listener": apart(RidgeTRFCV(0, 0.5, 64, cv=4)),
+        "Ridge per listener, searched by r": apart(
+            RidgeTRFCV(0, 0.5, 64, cv=4, scoring="corrcoef")
+        ),
     }
     print_header(
         f"Model ({n_listeners} listeners)",

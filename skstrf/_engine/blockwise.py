@@ -99,7 +99,8 @@ class BlockSearch:
         # Relative to the mean diagonal of Z'Z, so that float32 holds any units.
         self.unit = float(np.vdot(table.values, table.values)) / n_weights or 1.0
         table.values /= np.sqrt(self.unit)
-        self.means, Z, self.wide = table.means, table.values.astype(dtype), n_rows <= n_weights
+        Z: np.ndarray = table.values.astype(dtype)
+        self.means, self.wide = table.means, n_rows <= n_weights
         del table
         inner = Z @ Z.T if self.wide else Z.T @ Z
         values, vectors = linalg.eigh(inner.T, driver="evd", overwrite_a=True, check_finite=False)
@@ -112,7 +113,7 @@ class BlockSearch:
             roots = np.sqrt(self.values).astype(dtype)
             self.left, self.right = Z @ (vectors / roots), (vectors * roots).T
         #: Each channel in the directions. The kernels will take its place.
-        self.rotated = np.zeros((problem.n_channels, problem.design.n_columns), dtype)
+        self.rotated: np.ndarray = np.zeros((problem.n_channels, problem.design.n_columns), dtype)
         self.norms, self.y_means = np.zeros((2, problem.n_channels))
 
     def _is_resolved(self, alphas: np.ndarray) -> np.ndarray:
@@ -123,7 +124,9 @@ class BlockSearch:
     def _read(self, channels: np.ndarray) -> np.ndarray:
         """Return (n_rows, n_channels), centred and of norm 1, or 0 for a flat channel."""
         problem = self.problem
-        y = read_channels(problem.y, problem.rows, channels, np.result_type(self.dtype, *problem.y))
+        y = read_channels(
+            problem.y, problem.rows, channels, np.result_type(self.dtype, *problem.y).type
+        )
         y -= (centre := problem.y_centre[channels].astype(y.dtype))
         means = y.mean(axis=0, dtype=float)
         y -= means.astype(y.dtype)
@@ -148,7 +151,8 @@ class BlockSearch:
         ranks, lefts = np.zeros(len(self.norms), dtype=int), [self.left[f] for f in self.folds]
         for some in channel_batches(self.problem.groups[0].channels, n_rows):
             y = self._read(some)
-            whole, squares, own = np.zeros((3, len(some), rank), self.dtype)
+            buffers: np.ndarray = np.zeros((3, len(some), rank), self.dtype)
+            whole, squares, own = buffers
             for rows, left in zip(self.folds, lefts, strict=True):
                 whole += np.matmul(y[rows].T, left, out=own)
                 squares += np.square(own, out=own)
@@ -225,14 +229,14 @@ class BlockSearch:
         )
         if self.misranked:
             return None
-        scores = np.full((len(self.folds), len(alphas), len(ranks)), np.nan, self.dtype)
+        scores: np.ndarray = np.full((len(self.folds), len(alphas), len(ranks)), np.nan, self.dtype)
         scores[:, resolved] = np.where(self.norms > 0, by_rank[..., ranks], np.nan)
         return scores
 
     def fit(self, alphas: np.ndarray) -> Models:
         """Turn the rotated channels, in place, into the kernels for each one's alpha."""
         problem, kernels, rank = self.problem, self.rotated, len(self.right)
-        right = problem.design.expand(self.right).astype(self.dtype, copy=False)
+        right: np.ndarray = problem.design.expand(self.right).astype(self.dtype, copy=False)
         distinct, index = np.unique(alphas / self.unit, return_inverse=True)
         gains = (1 / (self.values + distinct[:, None])).astype(self.dtype)
         units = (self.norms / np.sqrt(self.unit)).astype(self.dtype)

@@ -28,7 +28,7 @@ class Directions:
         unit = float(np.trace(gram)) / len(gram) or 1.0
         gram /= unit
         if penalized.all():
-            matrix = gram.astype(dtype, copy=False).T
+            matrix: np.ndarray = gram.astype(dtype, copy=False).T
             values, vectors = linalg.eigh(
                 matrix, driver="evd", overwrite_a=True, check_finite=False
             )

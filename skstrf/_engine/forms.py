@@ -83,5 +83,13 @@ def make_problem(
         f"channels of {n_rows:,} samples",
         remedy="Use a shorter lag window, a lower sampling rate or fewer features.",
     )
-    options = {"pad_with_mean": pad_with_mean, "fit_intercept": fit_intercept}
-    return form(signal, y, design, usable, groups=groups, backend=backend or Backend(), **options)
+    return form(
+        signal,
+        y,
+        design,
+        usable,
+        groups=groups,
+        backend=backend or Backend(),
+        pad_with_mean=pad_with_mean,
+        fit_intercept=fit_intercept,
+    )

@@ -49,7 +49,8 @@ class Recording:
         """Return the features' centre, and each trial's means around it and its variances."""
         centre = typical_values(self.x, lambda: column_means(self.x))
         pairs = [((x - centre).mean(axis=0), (x - centre).var(axis=0)) for x in self.x]
-        return centre, *np.transpose(pairs, (1, 0, 2))
+        means, variances = np.transpose(pairs, (1, 0, 2))
+        return centre, means, variances
 
     def rows_of(self, trials: np.ndarray) -> np.ndarray:
         """Return the mask of these trials' rows."""

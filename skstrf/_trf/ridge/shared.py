@@ -96,7 +96,7 @@ class _Model:
         """The names of the features, if they reach the TRF."""
         if self.scaler is None or self.x.names is None:
             return self.x.names
-        return read_features(clone(self.scaler).fit_transform([self.X[0][:2]])).names
+        return read_features(clone(self.scaler).fit_transform([self.X[0]])).names
 
     @cached_property
     def windows(self) -> LagWindows:
