@@ -53,7 +53,9 @@ def himalaya(X, y, n_iter):
 
 
 def ours(X, y, kind=BandedRidgeTRFCV, **options):
-    model = kind(*WINDOW, alphas=ALPHAS, alpha_per_target=True, progress=False, **options)
+    model = kind(
+        *WINDOW, alphas=ALPHAS, alpha_per_target=True, scoring="corrcoef", progress=False, **options
+    )
     return np.vstack(model.fit(X[:N_TRAIN], y[:N_TRAIN]).predict(X[N_TRAIN:]))
 
 
