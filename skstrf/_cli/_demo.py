@@ -3,6 +3,7 @@
 import argparse
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from sklearn.model_selection import GroupKFold, cross_val_predict
@@ -15,7 +16,10 @@ from ..viz import plot_kernel
 
 _NAME = "skstrf_demo.png"
 # Without a date, a figure has the same bytes each time.
-_UNDATED = {"pdf": {"metadata": {"CreationDate": None}}, "svg": {"metadata": {"Date": None}}}
+_UNDATED: dict[str, dict[str, Any]] = {
+    "pdf": {"metadata": {"CreationDate": None}},
+    "svg": {"metadata": {"Date": None}},
+}
 
 
 def _is_demo(path: Path, figure: bytes) -> bool:

@@ -7,8 +7,8 @@ from importlib import metadata
 from pathlib import Path
 
 # The libraries whose numbers go into stored results.
-_LIBRARIES = ("numpy", "scipy", "scikit-learn", "mne", "numba")
-_LIBRARIES += ("librosa", "nilearn", "SimpleITK", "torch", "transformers")
+_LIBRARIES = ["numpy", "scipy", "scikit-learn", "mne", "numba"]
+_LIBRARIES += ["librosa", "nilearn", "SimpleITK", "torch", "transformers"]
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 from .base import TrialRegressor as TrialRegressor
 from .base import usable_rows as usable_rows
 from .bayesian.estimator import BayesianTRF as BayesianTRF
+from .bayesian.noise import Noise as Noise
 from .boosting.estimator import BoostingTRF as BoostingTRF
 from .cca.estimator import LaggedCCA as LaggedCCA
 from .kernels import Kernels as Kernels
@@ -17,7 +18,6 @@ from .ridge.banded import BandedRidgeTRFCV as BandedRidgeTRFCV
 from .ridge.estimators import RidgeTRF as RidgeTRF
 from .ridge.estimators import RidgeTRFCV as RidgeTRFCV
 from .ridge.population import PopulationTRF as PopulationTRF
+from .ridge.shared import SharedFits as SharedFits
 from .saving import load_trf as load_trf
 from .saving import save_trf as save_trf
-from .bayesian.noise import Noise as Noise
-from .ridge.shared import SharedFits as SharedFits

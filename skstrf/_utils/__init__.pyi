@@ -1,6 +1,8 @@
 from .atomic import atomic_path as atomic_path
 from .atomic import temporary_path as temporary_path
 from .atomic import writing as writing
+from .cache import BoundedCache as BoundedCache
+from .cache import digest_arrays as digest_arrays
 from .caught import warn_once as warn_once
 from .caught import with_warnings as with_warnings
 from .checks import FloatOrArray as FloatOrArray
@@ -15,6 +17,7 @@ from .checks import check_positive as check_positive
 from .exports import attach as attach
 from .jit import compiled as compiled
 from .jit import helper as helper
+from .locks import locked as locked
 from .means import mean_of_scored as mean_of_scored
 from .memory import require_memory as require_memory
 from .optional import import_optional as import_optional
@@ -22,6 +25,3 @@ from .parallel import run_tasks as run_tasks
 from .progress import progress_bar as progress_bar
 from .pvalues import permutation_pvalue as permutation_pvalue
 from .pvalues import tie_threshold as tie_threshold
-from .locks import locked as locked
-from .cache import BoundedCache as BoundedCache
-from .cache import digest_arrays as digest_arrays

@@ -2,13 +2,13 @@ from ._bids import read_bids as read_bids
 from ._cnd import read_cnd as read_cnd
 from ._dataset import Dataset as Dataset
 from ._files import read_files as read_files
+from ._fmriprep import read_fmriprep as read_fmriprep
 from ._resampling import Resampler as Resampler
 from ._single import read_audio as read_audio
 from ._single import read_textgrid as read_textgrid
-from ._subjects import select_subjects as select_subjects
-from ._survey import survey as survey
-from ._templates import natural_order as natural_order
 from ._sources import are_sources as are_sources
 from ._sources import as_source_estimate as as_source_estimate
-from ._fmriprep import read_fmriprep as read_fmriprep
+from ._subjects import select_subjects as select_subjects
 from ._survey import Survey as Survey
+from ._survey import survey as survey
+from ._templates import natural_order as natural_order

@@ -1,3 +1,4 @@
+from ._ceiling import noise_ceiling as noise_ceiling
 from ._ceiling import normalized_corrcoef as normalized_corrcoef
 from ._ceiling import signal_power as signal_power
 from ._inputs import read_pair as read_pair
@@ -6,4 +7,3 @@ from ._scorer import make_trf_scorer as make_trf_scorer
 from ._scores import corrcoef as corrcoef
 from ._scores import fve as fve
 from ._scores import proportion_explained as proportion_explained
-from ._ceiling import noise_ceiling as noise_ceiling

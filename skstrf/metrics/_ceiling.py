@@ -161,7 +161,8 @@ def signal_power(y: TrialsLike) -> np.ndarray:
 def _variance(series: list[np.ndarray]) -> np.ndarray:
     """Pool the variance within each of some (n_times, n_channels)."""
     squares = sum(np.nansum(_centred(own).astype(float) ** 2, axis=0) for own in series)
-    return squares / sum(np.maximum((~np.isnan(own)).sum(axis=0) - 1, 0) for own in series)
+    counts = sum(np.maximum((~np.isnan(own)).sum(axis=0) - 1, 0) for own in series)
+    return np.asarray(squares / counts)
 
 
 def _ceiling(trials: list[np.ndarray], of: str, level: float) -> np.ndarray:

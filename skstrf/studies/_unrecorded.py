@@ -13,8 +13,8 @@ _PAGE = r'<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>'
 _STYLED = _PAGE + r".*?<style>\s*body \{ font: 15px/1.5 system-ui"
 _SETTINGS = r'\{\s+"format_version": 1,\s+"skstrf_version": "[^"]+",\s+'
 _PICTURE = r".PNG.*?Matplotlib version"
-_FIGURES = "alignment-of-sound-and-recording", "held-out-scores", "scalp-maps"
-_FIGURES += "scores-by-*", "effect-of-*", "response-to-*"
+_FIGURES = ["alignment-of-sound-and-recording", "held-out-scores", "scalp-maps"]
+_FIGURES += ["scores-by-*", "effect-of-*", "response-to-*"]
 # For each study, the names of its files, and how each begins.
 _STARTS = {
     "encoding": {

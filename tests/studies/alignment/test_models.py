@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.spatial.distance import pdist
 
 from skstrf._cli import main
-from skstrf.exceptions import DataWarning, InferenceWarning
+from skstrf.exceptions import InferenceWarning
 from skstrf.fmri import Patterns
 from skstrf.studies.alignment import _figures, _layers, run_study
 from skstrf.studies.alignment._inputs import read_features, read_models

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,7 +47,7 @@ class PredictorTests:
 
     def __init__(
         self,
-        contrasts: Mapping[Hashable, tuple[Sequence[int], Sequence[int]]],
+        contrasts: Mapping[Any, tuple[Sequence[int], Sequence[int]]],
         tmin: float | Sequence[float] | np.ndarray,
         tmax: float | Sequence[float] | np.ndarray,
         sfreq: float,
@@ -98,7 +99,7 @@ class PredictorTests:
 
     def combine(
         self,
-        summaries: Mapping[Hashable, Summary],
+        summaries: Mapping[Any, Summary],
         key: Hashable,
         channels: Iterable[Hashable] | None = None,
         shared_channels: bool = True,

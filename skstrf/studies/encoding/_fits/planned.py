@@ -59,11 +59,12 @@ def _piece(key: Key, inputs: object, function: Callable[..., Result], *arguments
 
 
 def _units(plan: "Plan", subject: str, trials: Trials, folds: dict[str, Any]) -> dict[str, Unit]:
-    models, options = plan.study.models, folds | {"scoring": plan.study.validation.scoring}
+    models = plan.study.models
+    options: dict[str, Any] = folds | {"scoring": plan.study.validation.scoring}
     if not plan.backward:
         pairs = {name: (plan.estimator(name), plan.columns(name)) for name in models}
         return Comparison(pairs, trials.X, {subject: trials.y}, **options).units(subject)
-    units = {}
+    units: dict[str, Unit] = {}
     for name in models:
         decoded = {subject: [x.iloc[:, plan.columns(name)] for x in trials.X]}
         units |= Comparison({name: plan.estimator(name)}, trials.y, decoded, **options).units(
@@ -180,10 +181,9 @@ def fit_plan(
     While that holds, the recording need not be read and filtered to find them.
     """
     store_predictors(plan, n_jobs, progress)
-    store, study, measured = open_store(plan.folder), asdict(plan.study), {}
-    study = fingerprint(
-        [study | {"title": None}, plan.trf, plan.questions.tests.settings, plan.levels]
-    )
+    store, measured = open_store(plan.folder), {}
+    keys = asdict(plan.study) | {"title": None}
+    study = fingerprint([keys, plan.trf, plan.questions.tests.settings, plan.levels])
 
     def pieces_of(subject: str) -> list[Piece]:
         if subject in plan.faults:

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -27,14 +27,14 @@ def summarize(
     return {"summary": tests.summarize(X, y, labels)}
 
 
-def choose_electrodes(unit: "Unit", columns: list[int], options: dict[str, object]) -> Result:
+def choose_electrodes(unit: "Unit", columns: list[int], options: dict[str, Any]) -> Result:
     """Find, for each fold, the electrodes that respond in its training data."""
     chosen = np.ones((len(unit.splits.pairs), len(unit.data.channels)), bool)
     for row, (train, _) in zip(chosen, unit.splits.pairs, strict=True):
         X, y = unit.data.take(train)
         try:
             result = stats.predictor_test(
-                [np.asarray(x)[:, columns] for x in X], y, added=slice(None), **options
+                [np.asarray(x)[:, columns] for x in X], y, added=range(len(columns)), **options
             )
         except ValueError as error:
             message = f"Responsive electrodes cannot be chosen, so all count in the score: {error}"
@@ -62,7 +62,7 @@ def decode(
     trials: Trials,
     streams: list[list[str]],
     n_blocks: int,
-    options: dict[str, object],
+    options: dict[str, Any],
 ) -> Result:
     """Decide in held-out windows which of the ``streams`` is attended. The first one is."""
     parts = [

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from sklearn.utils import Bunch
@@ -79,7 +80,7 @@ def model_files(models: Iterable[str]) -> list[str]:
 
 
 def fit_subjects(
-    subjects: Sequence[str],
+    subjects: Sequence[Any],
     pieces_of: Callable[[str], Iterable[Piece]],
     n_pieces: int,
     folder: OutputFolder,

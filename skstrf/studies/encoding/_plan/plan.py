@@ -286,7 +286,7 @@ class Plan:
         """Build the step that standardises a model's columns."""
         if not self.study.estimator.balance:
             return TrialScaler()
-        return BalancedScaler([len(self.owners()[i].columns) for i in self.columns(model)])
+        return BalancedScaler([self.used.index(self.owners()[i]) for i in self.columns(model)])
 
     def estimator(self, model: str) -> Pipeline:
         """Build a model's estimator, for all columns of ``X``."""
@@ -298,7 +298,7 @@ class Plan:
                 own.set_params(bands=bands)
             return make_pipeline(self.scaler(model), own)
         spec, (tmin, tmax) = self.study.estimator, self.window(model)
-        options = ({"search": "fast"} if spec.kind == "ridge" else {}) | spec.options
+        options = ({"search": "fast"} if spec.kind in ("ridge", "banded") else {}) | spec.options
         if self.voxelwise and spec.kind == "ridge":
             options.setdefault("alpha_per_target", True)
         if self.backward:

@@ -27,7 +27,7 @@ def draw_predictors(plan: Plan, subject: str) -> Figure:
     count = np.searchsorted(np.cumsum([trial.duration for trial in trials]), _SAMPLED) + 1
     X = [join_frames(used, trial, int(trial.duration * sfreq)) for trial in trials[:count]]
     figure = new_figure(max(0.8 + 0.6 * len(used), 2.6))
-    left, right = figure.subfigures(1, 2, width_ratios=[1.8, 1])
+    left, right = figure.subfigures(1, 2, width_ratios=[1.8, 1], squeeze=False)[0]
     first = X[0][: max(round(_SHOWN * sfreq), 100 * plan.is_fmri)]
     axes = left.subplots(len(used), squeeze=False, sharex=True)[:, 0]
     for ax, predictor in zip(axes, used, strict=True):

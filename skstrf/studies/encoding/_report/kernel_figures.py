@@ -33,7 +33,7 @@ def _draw_band(ax: Axes, plan: Plan, group: Group, curve: Curve, effect: str, re
     layout, tests, values = group.layout, group.tests, curve.means[region]
     mask = tests.significant(Labels("kernel", curve.model, curve.name, effect, region))
     if mask is not None:
-        mask = (mask if len(mask) == 1 else mask[layout.find(curve.channels)]).any(axis=0)
+        mask = np.asarray(mask[[0] if len(mask) == 1 else layout.find(curve.channels)].any(axis=0))
     place = region or ", ".join(curve.channels[:6]) + " …" * (len(curve.channels) > 6)
     lines = {"": tests.by_subject(values)}
     if effect:

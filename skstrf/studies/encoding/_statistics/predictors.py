@@ -1,5 +1,7 @@
 """Does a predictor matter? The tests over stimuli and subjects, and the gates that they give."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -16,7 +18,7 @@ class Answers:
         self.plan, self.results, self.notes = plan, dict[tuple[str, str], PredictorResult](), {}
         study = plan.study
         summaries = self._summaries = {s: fits.get((s,), SUMMARY)["summary"] for s in fits.subjects}
-        options = {
+        options: dict[str, Any] = {
             "n_permutations": study.statistics.n_permutations,
             "random_state": study.random_state,
         }

@@ -129,7 +129,7 @@ class Tests:
         for effect in [""] * bool(against_zero) + self.plan.effects:
             own, gate = labels._replace(effect=effect), (gates or {}).get(effect)
             sample, subjects, design = self._sample(values if means is None else means, effect)
-            options = self.options | {"alternative": against_zero} | design
+            options: dict[str, Any] = self.options | {"alternative": against_zero} | design
             row = self.add(own, subjects, pvalue_stimuli=gate)
             # A test over stimuli that could not be made has not been passed.
             least = 0.0 if gate is None else np.nan_to_num(gate, nan=1)
