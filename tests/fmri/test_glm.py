@@ -72,7 +72,7 @@ def test_haxby_faces_differ_from_houses(haxby):
     assert np.mean(np.array(null) >= distance(pair.stimuli)) < 0.02
     assert distance(pair.stimuli) > 0.2 > 10 * abs(np.median(null))
     options = {"labels": patterns.stimuli, "folds": patterns.runs, "precision": precision}
-    rdm = rsa.compute_rdm(patterns.values, metric="crossnobis", **options)
+    rdm = rsa.compute_rdm(patterns.values, metric="crossnobis", allow_bias=True, **options)
     face, house = np.searchsorted(np.unique(patterns.stimuli), ["face", "house"])
     assert squareform(rdm)[face, house] == rdm.max()
 

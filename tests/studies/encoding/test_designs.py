@@ -320,3 +320,9 @@ def test_a_masker_in_every_trial_does_not_hide_that_the_stories_differ(tmp_path)
     tables = {"predictors": OTHER, "models": {"m": ["story", "other"]}}
     path = write(tmp_path, trials, frontal, statistics={"within": "level"}, **tables)
     assert read_plan(path).conditions_differ
+
+
+def test_few_permutations_do_not_hide_a_strong_predictor(tmp_path):
+    tables = {"regions": {"front": "Fz", "back": "Pz"}, "statistics": {"n_permutations": 20}}
+    results = run_study_file(write(tmp_path, listening(1), frontal, **tables), report=False)
+    assert corrected(results, measure="added") < 0.05

@@ -36,6 +36,8 @@ def check_design(plan: Plan, problems: Problems) -> None:
                 )
             if name not in table or name in design:
                 advice = "Give it once." if name in design else suggest(name, table.columns)
+                if name not in design and name in plan.table:
+                    advice = "It is a column of the trials, so name it in within."
                 raise ValueError(
                     f"the participants' table has no further column {name!r}. {advice}"
                 )
@@ -129,9 +131,7 @@ def check_channels(plan: Plan, problems: Problems) -> None:
         ] = plan.channels_of(predictor)
     for where, names in named.items():
         for name in [name for name in names if name not in channels]:
-            problems.append(
-                f"{where}: no subject has {name!r}. {suggest(name, [*channels, *study.regions])}"
-            )
+            problems.append(f"{where}: no subject has {name!r}. {suggest(name, channels)}")
     own_peaks = [
         name for name, value in (study.kernels.peaks or {}).items() if isinstance(value, dict)
     ]

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 # A longer study shows the subjects with the fewest and the most minutes.
 _MOST_SUBJECTS = 40
+# Few studies have more tests of one effect.
+_MANY_TESTS = 50
 
 
 def _data(plan: "Plan", table: pd.DataFrame) -> list[tuple[str, str]]:
@@ -64,6 +66,9 @@ def _work(plan: "Plan") -> list[tuple[str, str]]:
     lines += [("Conditions", f"{name}: {listed(levels)}") for name, levels in plan.levels.items()]
     lines += [("Region", f"{name}: {brief(names)}") for name, names in study.regions.items()]
     lines += [("Effects", listed(plan.effects))] if plan.effects else []
+    if plan.within and (most := int(0.05 * 2.0 ** min(len(headers) - 1, 20))) < _MANY_TESTS:
+        room = f"{len(headers)} subjects can show a condition's effect among {most} tests at most"
+        lines.append(("Note", f"{room}. Each model, region, kernel and peak adds some."))
     kind = f"{study.estimator.direction} {study.estimator.kind} model"
     total = counted(len(headers) * len(study.models) * (len(plan.cells) or 1), kind)
     return [*lines, ("To fit", f"{total}, less any that are stored in {plan.folder}")]

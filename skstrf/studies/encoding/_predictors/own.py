@@ -78,7 +78,7 @@ class FromOwnClass(Predictor):
         return {name: value for name, value in record.items() if value is not None}
 
     def _build(self, folder: Path, subject: str | None) -> Any:
-        module_name, _, name = self.spec.kind.partition(":")
+        module_name, _, name = self.spec.kind.replace(".py:", ":").partition(":")
         try:
             module = importlib.import_module(module_name)
         except ModuleNotFoundError as error:

@@ -91,6 +91,25 @@ def _effect(effect: str) -> str:
     return f"the interaction of {listed(effect.split(':'))}" if ":" in effect else effect
 
 
+def _out_of_reach(plan: Plan, family: str, rows: pd.DataFrame) -> str:
+    """Say so if no test of an effect could have passed its family's correction."""
+    if family not in plan.effects:
+        return ""
+    tests, count = counted(len(rows), "test"), plan.study.statistics.n_permutations
+    flips = 2.0 ** (rows["n_subjects"].max() - 1) if family in plan.within_effects else np.inf
+    if len(rows) / flips > LEVEL:
+        return (
+            f"There are too few subjects to show an effect of {_effect(family)} among {tests}. "
+            "Each model, region and peak adds tests, so name only those that you need."
+        )
+    if len(rows) / (count + 1) > LEVEL:
+        return (
+            f"There are too few permutations to show an effect of {_effect(family)} among {tests}. "
+            f"Raise n_permutations to {100 * len(rows)} or more."
+        )
+    return ""
+
+
 def state_findings(plan: Plan, group: Group, tests: pd.DataFrame) -> list[str]:
     """Say what was found, and what was tested and not found."""
     sentences = _predictors(tests)
@@ -100,18 +119,11 @@ def state_findings(plan: Plan, group: Group, tests: pd.DataFrame) -> list[str]:
         sentences.append(
             f"{count:.0f} of {counted(total, 'electrode')} respond, corrected within each patient."
         )
-    rest, lacking = tests[(tests["family"] != "predictors") & tests["pvalue"].notna()], []
+    rest, lacking = tests[(tests["family"] != "predictors") & tests["pvalue_corrected"].notna()], []
     for family, rows in rest.groupby("family", sort=False):
         passed = rows[rows["pvalue_corrected"] <= LEVEL]
-        if (
-            not len(passed)
-            and family in plan.within_effects
-            and (least := len(rows) * 2 / 2.0 ** rows["n_subjects"].max()) > LEVEL
-        ):
-            sentences.append(
-                f"There are too few subjects to show an effect of {_effect(family)}: with "
-                f"{counted(len(rows), 'test')}, no corrected p can be below {min(least, 1):.2g}."
-            )
+        if not len(passed) and (obstacle := _out_of_reach(plan, family, rows)):
+            sentences.append(obstacle)
         elif not len(passed):
             words = {
                 "models": "a better model among rivals",

@@ -161,18 +161,19 @@ def _models(plan: Plan, group: Group) -> list[str]:
 
 
 def _tests(plan: Plan, group: Group) -> list[str]:
-    spec = plan.study.statistics
     sentences = [
         "Each step up the models, and each predictor of a largest model, was tested by a sign-flip "
         "score test (Hemerik et al., 2020) that had to pass over segments of the stimuli"
-        f"{' and over subjects' * (len(group.subjects) > 1)}, with up to {spec.n_permutations:,} "
-        "permutations."
+        f"{' and over subjects' * (len(group.subjects) > 1)}, with up to "
+        f"{group.answers.n_permutations:,} permutations."
     ]
     if len(group.subjects) > 1:
         sentences.append(
             "Scores and gains were tested against zero (one-sided)"
             f"{'' if plan.voxelwise else ', as were kernels (two-sided),'} "
-            "by flipping the signs of subjects, and counted only if their predictors had passed."
+            "by flipping the signs of subjects up to "
+            f"{plan.study.statistics.n_permutations:,} times, and counted only if their predictors "
+            "had passed."
         )
     if plan.effects and len(group.subjects) > 1:
         adjusted = ", groups and covariates being adjusted for each other" * (

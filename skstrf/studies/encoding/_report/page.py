@@ -262,7 +262,7 @@ def _add_scores(page: _Page, plan: Plan, results: Bunch, group: Group) -> None:
     page.tests(
         tests[tests["measure"].isin(["score", "gain"]) & (tests["effect"] == "")], "contrast"
     )
-    caption = "Means over subjects. Dots: channels with a corrected p ≤ 0.05."
+    caption = "Means over subjects. White dots: channels with a corrected p ≤ 0.05."
     page.figure(score_figures.draw_maps(plan, group), "Scalp maps", caption)
 
 
@@ -299,7 +299,7 @@ def _add_effects(page: _Page, plan: Plan, results: Bunch, group: Group) -> None:
         page.figure(score_figures.draw_effect(plan, group, effect), f"Scores by {effect}", caption)
         figure, caption = (
             score_figures.draw_maps(plan, group, effect),
-            "Dots: channels with a corrected p ≤ 0.05.",
+            "White dots: channels with a corrected p ≤ 0.05.",
         )
         page.figure(figure, f"Effect of {effect} on the scalp", caption)
 
@@ -342,7 +342,7 @@ def _add_kernels(page: _Page, plan: Plan, results: Bunch, group: Group) -> None:
             )
             caption = (
                 f"Top left: {curve.why}. Lines are means over subjects, and bands one standard "
-                f"error each way. Shaded lags and dots have a corrected p ≤ 0.05.{summed}"
+                f"error each way. Shaded lags and white dots have a corrected p ≤ 0.05.{summed}"
             )
             page.figure(
                 kernel_figures.draw_kernel(plan, group, curve),

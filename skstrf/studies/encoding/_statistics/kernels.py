@@ -20,6 +20,11 @@ from .tests import Labels, Tests
 _FRONTOCENTRAL = ("fz", "fcz", "cz", "fc1", "fc2")
 #: The family of the contrasts between two predictors' kernels.
 CONTRASTS = "contrasts"
+_UNNAMED = {
+    "pvalue_corrected": np.nan,
+    "family": "",
+    "note": "In no family: name the peak to test it.",
+}
 
 
 @dataclass(frozen=True)
@@ -190,6 +195,9 @@ def run_kernel_tests(plan: Plan, tests: Tests, answers: Answers, curve: Curve) -
                     table[measure].to_numpy(),
                 )
                 tests.run(own, values[:, None], means=values, gates=gates)
+                # Nobody asked for this peak, so it must not cost the other tests their power.
+                for effect in [] if plan.peaks_of(curve.predictor) else plan.effects:
+                    tests.rows[own._replace(effect=effect)] |= _UNNAMED
             columns = {"model": model, "predictor": curve.name, "region": region, "peak": peak}
             tables.append(tests.cases.assign(**columns).join(table).assign(unit=unit))
     return pd.concat(tables, ignore_index=True)

@@ -10,6 +10,9 @@ from .._fits import SUMMARY, Fits
 from .._plan import Plan, Question
 from .tests import PREDICTORS, Labels, Tests, holm
 
+# The fewest permutations for each test of the family: five times what p = 0.05 needs.
+_PER_TEST = 100
+
 
 class Answers:
     """The answers to a plan's questions, in all channels (the region "") and in each region."""
@@ -18,13 +21,18 @@ class Answers:
         self.plan, self.results, self.notes = plan, dict[tuple[str, str], PredictorResult](), {}
         study = plan.study
         summaries = self._summaries = {s: fits.get((s,), SUMMARY)["summary"] for s in fits.subjects}
+        regions = {"": None, **study.regions}
+        asked = [q for q in plan.questions.all if q.measure in ("added", "unique")]
+        # Two rows may ask the same, which is one test.
+        distinct = list({(q.key, region): None for q in asked for region in regions})
+        #: With fewer, even the strongest effect could not survive the correction.
+        self.n_permutations = max(study.statistics.n_permutations, _PER_TEST * len(distinct))
         options: dict[str, Any] = {
-            "n_permutations": study.statistics.n_permutations,
+            "n_permutations": self.n_permutations,
             "random_state": study.random_state,
         }
         self._options = options
         options["shared_channels"] = not tests.layout.intracranial and not plan.voxelwise
-        regions = {"": None, **study.regions}
         for key in {question.key: None for question in plan.questions.all}:
             for region, channels in regions.items():
                 try:
@@ -34,9 +42,6 @@ class Answers:
                     self.results[key, region] = result
                 except ValueError as error:
                     self.notes[key, region] = str(error)
-        asked = [q for q in plan.questions.all if q.measure in ("added", "unique")]
-        # Two rows may ask the same, which is one test.
-        distinct = list({(q.key, region): None for q in asked for region in regions})
         # A useless predictor passes over stimuli only by chance, so that is the test to correct.
         # That over subjects must pass as well, but with few of them it could bear no correction.
         over_stimuli = [

@@ -96,6 +96,7 @@ def _read_predictor(given: Any, where: str, problems: Problems) -> PredictorKeys
     name = given.get("kind") if isinstance(given, dict) else None
     if (kind := Kind.named(name)) is None:
         advice = suggest(name, KINDS) if name else 'Write it as { kind = "envelope" }.'
+        advice = 'Write your own as "module:Class".' if "." in str(name) else advice
         problems.append(f"{where} has no {f'known kind ({name!r})' if name else 'kind'}. {advice}")
         return PredictorKeys()
     # The user's own class judges its arguments when it is loaded.
