@@ -53,9 +53,9 @@ def main():
         )
 
 
-def run(command, env):
-    """Run a command, and return the resources that it alone used."""
-    process = subprocess.Popen(command, cwd=ROOT, env=env, stdout=subprocess.DEVNULL)
+def run(command, env, checkout=ROOT):
+    """Run a command in a checkout, and return the resources that it alone used."""
+    process = subprocess.Popen(command, cwd=checkout, env=env, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:

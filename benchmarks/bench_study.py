@@ -97,10 +97,8 @@ def main():
         print(f"The same command again, with nothing to fit: {again:.1f} s of CPU", flush=True)
         if args.release:
             path.write_text(f'output = "release"\n{study}')
-            os.chdir(temporary)
-            theirs = cpu_seconds(run(command, env | {"PYTHONPATH": str(args.release)}))
+            theirs = cpu_seconds(run(command, env, args.release))
             report("Files to report", cpu_seconds(usage), "the release", theirs, floor=4, aim=10)
-            os.chdir(Path(__file__).parent)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ T = TypeVar("T")
 #: Sums and eigenvectors. Matrices that are quicker to make again must not push these out.
 STIMULI = BoundedCache(224 * 2**20)
 #: Factorisations for one alpha, and the matrices of test rows.
-MATRICES = BoundedCache(320 * 2**20)
+MATRICES = BoundedCache(240 * 2**20)
 _QUICK = ("solver", "judge")
 
 
