@@ -43,10 +43,18 @@ class Contrast:
         return np.argsort(np.concatenate([np.arange(n) for n in self.sizes]), kind="stable")
 
     @cached_property
+    def _transforms(self) -> list[np.ndarray]:
+        return [fft.dct(np.eye(n), norm="ortho", axis=0) for n in self.sizes]
+
+    @property
     def cosines(self) -> np.ndarray:
         """The orthogonal matrix from the added lags to their cosines, the slowest first."""
-        blocks = (fft.dct(np.eye(n), norm="ortho", axis=0) for n in self.sizes)
-        return linalg.block_diag(*blocks)[self._order]
+        return linalg.block_diag(*self._transforms)[self._order]
+
+    def in_cosines(self, values: np.ndarray) -> np.ndarray:
+        """Return ``values @ cosines.T``, a feature at a time, for (n_rows, n_added) values."""
+        parts = zip(np.split(values, self.sizes.cumsum()[:-1], 1), self._transforms, strict=True)
+        return np.take(np.hstack([part @ own.T for part, own in parts]), self._order, axis=1)
 
     @cached_property
     def priors(self) -> np.ndarray:
@@ -60,11 +68,11 @@ class Contrast:
     @cached_property
     def peaks(self) -> np.ndarray:
         """Kernels with one broad peak, at 9 latencies: (9, n_shared cosines, n_added features)."""
-        result = []
+        result, cosines = [], self.cosines[:N_SHARED]
         for latency in np.linspace(0, 1, 9):
             places = ((np.arange(n) + 0.5) / n for n in self.sizes)
             peaks = (np.exp(-((8 * (own - latency)) ** 2) / 2)[:, None] for own in places)
-            result.append(self.cosines[:N_SHARED] @ linalg.block_diag(*peaks))
+            result.append(cosines @ linalg.block_diag(*peaks))
         return np.array(result)
 
     @cached_property
@@ -175,12 +183,15 @@ class Added:
         return lost / np.maximum(totals, _TINY)[:, None, None]
 
     def _explained(self, scores: np.ndarray, kept: float) -> np.ndarray:
-        """Estimate the variance that the columns explain, from products of different segments."""
-        flat = scores.reshape(len(scores), -1)
-        kernels = linalg.cho_solve((self._factor, True), flat, check_finite=False)
-        spread, kernels = (own.reshape(scores.shape) for own in (self._raw @ kernels, kernels))
-        whole = np.einsum("ac,ac->c", kernels.sum(axis=1), spread.sum(axis=1))
-        by_chance = np.einsum("akc,akc->c", kernels, spread) / kept
+        """Estimate the variance that the columns explain, from products of different segments.
+
+        ``scores`` has the shape (n_channels, n_segments, n_added).
+        """
+        flat = scores.reshape(-1, scores.shape[2])
+        kernels = linalg.cho_solve((self._factor, True), flat.T, check_finite=False).T
+        spread, kernels = (own.reshape(scores.shape) for own in (kernels @ self._raw, kernels))
+        whole = np.einsum("ca,ca->c", kernels.sum(axis=1), spread.sum(axis=1))
+        by_chance = np.einsum("cka,cka->c", kernels, spread) / kept
         return (whole - by_chance) / max(1 - self.shares @ self.shares / kept, 0.1)
 
     def summarize(self, products: np.ndarray, noise: Loudness) -> dict[str, np.ndarray]:
@@ -196,13 +207,15 @@ class Added:
         """
         contrast, count = self._contrast, len(self._contrast.baseline)
         scores = products[:, count:] - self._weights.T @ products[:, :count]
+        scores, scales = np.ascontiguousarray(scores.transpose(2, 0, 1)), self._scales[:, 0]
+        scores[..., scales == 0] = 0
         overlap = self._overlap(noise)
-        new = scores.transpose(1, 0, 2) * (self._scales > 0)[..., None]
-        explained = self._explained(new, max(1 - np.trace(overlap[0]), 0.1))
-        scores = np.ascontiguousarray(
-            (contrast.cosines @ (self._scales * scores)).transpose(2, 0, 1)
+        explained = self._explained(scores, max(1 - np.trace(overlap[0]), 0.1))
+        scores *= scales
+        scores = contrast.in_cosines(scores.reshape(-1, len(scales))).reshape(scores.shape)
+        pairs = np.stack(
+            [(scores * own) @ scores.swapaxes(1, 2) for own in contrast.priors], axis=1
         )
-        pairs = (scores[:, None] * contrast.priors[:, None]) @ scores.transpose(0, 2, 1)[:, None]
         energies = np.maximum(np.trace(pairs, axis1=2, axis2=3), _TINY)
         first, second = np.triu_indices(len(products), 1)
         shared = scores[..., :N_SHARED] / np.sqrt(energies[:, 1, None, None])
