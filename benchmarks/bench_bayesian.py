@@ -60,7 +60,7 @@ class Fourier:
 
 MODELS = {
     "BayesianTRF": lambda *window: BayesianTRF(*window, progress=False),
-    "RidgeTRFCV": lambda *window: RidgeTRFCV(*window, cv=4, scoring="r", progress=False),
+    "RidgeTRFCV": lambda *window: RidgeTRFCV(*window, cv=4, scoring="corrcoef", progress=False),
     "BoostingTRF": lambda *window: BoostingTRF(
         *window, partitions=4, basis=0.05 * (window[2] < 200), progress=False
     ),

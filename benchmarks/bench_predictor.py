@@ -1,4 +1,4 @@
-"""predictor_test beside one cross-validation, on 30 subjects of the reference workload."""
+"""predictor_test beside one cross-validation, on subjects of the reference workload."""
 
 from collections.abc import Mapping
 
@@ -33,13 +33,14 @@ class Listeners(Mapping):
 
 
 def add_arguments(parser):
+    parser.add_argument("--subjects", type=int, default=6)
     parser.add_argument("--bad-spans", type=int, default=0, help="of 1 s, in each subject's trials")
 
 
 if __name__ == "__main__":
     args = start(__doc__, add_arguments)
     X, y = reference_workload(TRIAL_LENGTHS[:6], 3, 4) if args.quick else reference_workload()
-    subjects = Listeners(y, 2 if args.quick else 30, args.bad_spans)
+    subjects = Listeners(y, 2 if args.quick else args.subjects, args.bad_spans)
     window = {"tmin": TMIN, "tmax": TMAX, "sfreq": SFREQ}
     ours, _ = timed(lambda: predictor_test(X, subjects, added=[0], progress=False, **window))
     models = {"full": RidgeTRFCV(**window, cv=4)}
