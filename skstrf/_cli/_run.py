@@ -43,8 +43,8 @@ def run(args: argparse.Namespace) -> int:
         return INCOMPLETE if plan.faults else 0
 
     results = run_plan(plan, report=not args.no_report, n_jobs=args.n_jobs, progress=progress)
-    table = results.summary.replace("", None).dropna(axis=1, how="all")
-    print("\n" + table.fillna("-").to_string(index=False, float_format="{:.3g}".format) + "\n")
+    table = results.summary.mask(results.summary == "").dropna(axis=1, how="all")
+    print("\n" + table.to_string(index=False, float_format="{:.3g}".format, na_rep="-") + "\n")
     print(*results.findings, "", sep="\n")
     for flag in results.flags:
         print(f"Flag: {flag}")

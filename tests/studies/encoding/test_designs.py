@@ -326,3 +326,9 @@ def test_few_permutations_do_not_hide_a_strong_predictor(tmp_path):
     tables = {"regions": {"front": "Fz", "back": "Pz"}, "statistics": {"n_permutations": 20}}
     results = run_study_file(write(tmp_path, listening(1), frontal, **tables), report=False)
     assert corrected(results, measure="added") < 0.05
+
+
+def test_the_findings_say_that_three_subjects_are_few(tmp_path):
+    models = {"story": ["story"], "both": ["story", "other"]}
+    path = write(tmp_path, listening(3), frontal, predictors=OTHER, models=models)
+    assert run_study_file(path, report=False).findings[-1].startswith("With 3 subjects, even")

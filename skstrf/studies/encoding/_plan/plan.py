@@ -286,7 +286,9 @@ class Plan:
         """Build the step that standardises a model's columns."""
         if not self.study.estimator.balance:
             return TrialScaler()
-        return BalancedScaler([self.used.index(self.owners()[i]) for i in self.columns(model)])
+        # Numbered within the model, so that its stored fit holds when other models change.
+        names = np.array([owner.name for owner in self.owners()])[self.columns(model)]
+        return BalancedScaler(np.unique(names, return_inverse=True)[1].tolist())
 
     def estimator(self, model: str) -> Pipeline:
         """Build a model's estimator, for all columns of ``X``."""

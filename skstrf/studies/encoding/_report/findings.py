@@ -11,6 +11,8 @@ from .._words import counted, listed
 
 #: The corrected p-value up to which a result is a finding.
 LEVEL = 0.05
+# With fewer subjects, no pattern of their signs is rare enough for a two-sided test at that level.
+_ENOUGH_SUBJECTS = 6
 
 
 def format_p(pvalue: float) -> str:
@@ -137,4 +139,11 @@ def state_findings(plan: Plan, group: Group, tests: pd.DataFrame) -> list[str]:
             sentences.append(_sentence(group, *_best(own)))
     if lacking:
         sentences.append(f"The data do not show {', nor '.join(lacking)}.")
+    count, asked = tests["n_subjects"].max(), tests["measure"].isin(["added", "unique"])
+    unshown = lacking or (tests.loc[asked, "pvalue_corrected"] > LEVEL).any()
+    if unshown and 1 < count < _ENOUGH_SUBJECTS:
+        sentences.append(
+            f"With {count:.0f} subjects, even a strong effect can miss the test over subjects. "
+            "The column pvalue_stimuli of tests.csv says what holds for these listeners."
+        )
     return sentences or ["The data support no test. The notes in tests.csv say why."]
