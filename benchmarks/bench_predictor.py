@@ -1,6 +1,8 @@
 """predictor_test beside one cross-validation, on subjects of the reference workload."""
 
+import time
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 from _common import SFREQ, TMAX, TMIN, TRIAL_LENGTHS, reference_workload, report, start, timed
@@ -33,7 +35,7 @@ class Listeners(Mapping):
 
 
 def add_arguments(parser):
-    parser.add_argument("--subjects", type=int, default=6)
+    parser.add_argument("--subjects", type=int, default=30)
     parser.add_argument("--bad-spans", type=int, default=0, help="of 1 s, in each subject's trials")
 
 
@@ -42,7 +44,8 @@ if __name__ == "__main__":
     X, y = reference_workload(TRIAL_LENGTHS[:6], 3, 4) if args.quick else reference_workload()
     subjects = Listeners(y, 2 if args.quick else args.subjects, args.bad_spans)
     window = {"tmin": TMIN, "tmax": TMAX, "sfreq": SFREQ}
-    ours, _ = timed(lambda: predictor_test(X, subjects, added=[0], progress=False, **window))
-    models = {"full": RidgeTRFCV(**window, cv=4)}
-    theirs, _ = timed(lambda: compare_models(models, X, subjects, cv=5, progress=False))
+    cpu = partial(timed, clock=time.process_time)
+    ours, _ = cpu(lambda: predictor_test(X, subjects, added=[0], progress=False, **window))
+    models = {"full": RidgeTRFCV(**window, cv=4, search="fast")}
+    theirs, _ = cpu(lambda: compare_models(models, X, subjects, cv=5, progress=False))
     report("One predictor of all", ours, "one cross-validation", theirs, floor=1)
